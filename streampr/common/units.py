@@ -1,0 +1,76 @@
+"""Durations, sizes and instants as people write them. Time is kept in whole microseconds."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from numbers import Integral
+
+from streampr.common.errors import InputError
+
+MICROSECOND = timedelta(microseconds=1)
+MICROS_PER_SECOND = 1_000_000
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_NUMBER = r"(\d+(?:\.\d+)?)"
+_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "min": 60, "s": 1, "ms": 0.001}
+_DURATION_PART = rf"{_NUMBER}\s*(ms|min|[wdhms])\s*"
+_SIZE_PREFIXES = " kmgt"
+
+
+def parse_duration(value: str | timedelta, *, name: str) -> timedelta:
+    """Read a positive length of time, such as "90s", "1h30m" or "7d"."""
+    if isinstance(value, str) and re.fullmatch(f"(?:{_DURATION_PART})+", value.strip()):
+        parts = re.findall(_DURATION_PART, value)
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
+        duration = timedelta(seconds=min(seconds, 1e11))
+    elif isinstance(value, timedelta):
+        duration = value
+    else:
+        raise InputError(f"{name} must be a duration such as 30s, 15m, 1h, 7d or 2w, not {value!r}")
+    if duration < MICROSECOND:
+        raise InputError(f"{name} must be longer than zero, not {value!r}")
+    return duration
+
+
+def parse_span(value: int | str | timedelta, *, name: str) -> int | timedelta:
+    """Read a number of rows (1000, "1000") or a length of time ("1h")."""
+    if isinstance(value, str) and re.fullmatch(r"\d+(_\d+)*", value.strip()):
+        value = int(value)
+    if isinstance(value, str | timedelta):
+        return parse_duration(value, name=name)
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
+        raise InputError(f"{name} must be 1 row or more, or a duration such as 1h, not {value!r}")
+    return int(value)
+
+
+def format_span(span: int | timedelta) -> str:
+    """Write a span the way `parse_span` reads it."""
+    if isinstance(span, int):
+        return str(span)
+    for unit in ("d", "h", "m", "s"):
+        whole, rest = divmod(span, timedelta(seconds=_SECONDS[unit]))
+        if not rest:
+            return f"{whole}{unit}"
+    return f"{span.total_seconds():f}".rstrip("0") + "s"
+
+
+def parse_size(value: int | str, *, name: str) -> int:
+    """Read a number of bytes, such as 4096, "512MB" (powers of 1000) or "2GiB" (of 1024)."""
+    match = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])(i?))?b?", str(value).strip().lower())
+    if match:
+        number, prefix, binary = match.groups()
+        size = int(float(number) * (1024 if binary else 1000) ** _SIZE_PREFIXES.index(prefix or " "))
+        if size > 0:
+            return size
+    raise InputError(f"{name} must be a size such as 512MB or 2GB, not {value!r}")
+
+
+def to_micros(instant: datetime) -> int:
+    """Microseconds since 1970. A time without a zone is UTC."""
+    if instant.tzinfo is None:
+        instant = instant.replace(tzinfo=UTC)
+    return (instant - EPOCH) // MICROSECOND
+
+
+def from_micros(micros: int) -> datetime:
+    """The UTC time of microseconds since 1970."""
+    return EPOCH + micros * MICROSECOND

@@ -1,0 +1,1 @@
+"""Labels, the accumulator, its windows, snapshots and saved state."""

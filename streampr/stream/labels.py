@@ -1,0 +1,121 @@
+"""Decide which label is the positive class, and refuse a third."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from streampr.common.errors import InputError
+
+# Each pair is (positive, negative). True and false are read as 1 and 0.
+KNOWN_PAIRS = (
+    ("1", "0"),
+    ("1", "-1"),
+    ("t", "f"),
+    ("yes", "no"),
+    ("y", "n"),
+    ("p", "n"),
+    ("pos", "neg"),
+    ("positive", "negative"),
+    ("正", "负"),
+)
+# "<na>" and "nat" are how pandas prints its own missing values.
+MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "<na>", "nat"})
+
+_KNOWN_POSITIVES = frozenset(positive for positive, _ in KNOWN_PAIRS)
+_BOOLEANS = {"true": "1", "false": "0"}
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?")
+
+
+class LabelError(InputError):
+    """A label is missing or fits neither class. The caller adds where it stood."""
+
+
+def class_name(label: object) -> str | None:
+    """One spelling for each class, so that 1, 1.0, " 1" and True agree. None if it is missing."""
+    text = (label.decode(errors="replace") if isinstance(label, bytes) else str(label)).strip()
+    text = text.casefold()
+    if text in MISSING_WORDS:
+        return None
+    if _NUMBER.fullmatch(text):
+        return f"{Decimal(text).normalize() + 0:f}"
+    return _BOOLEANS.get(text, text)
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    """The two classes of a stream: those that were named, and those seen so far.
+
+    It is immutable, so a caller adopts the result of `admit` only once a whole batch is accepted.
+    """
+
+    pos_label: str | None = None
+    seen: frozenset[str] = frozenset()
+
+    @classmethod
+    def named(cls, pos_label: object = None, neg_label: object = None) -> "Labels":
+        """Start from the user's settings. With both named, no class is learned from the data."""
+        positive, negative = class_name(pos_label), class_name(neg_label)
+        for given, name in ((pos_label, positive), (neg_label, negative)):
+            if given is not None and name is None:
+                raise InputError(f"{given!r} means a missing label, so it cannot name a class")
+        if negative is None:
+            return cls(positive)
+        if positive == negative:
+            raise InputError(f"the positive and the negative label are both {pos_label!r}")
+        return cls(positive).admit(neg_label)
+
+    def admit(self, label: object) -> "Labels":
+        """These labels after `label` has been seen. Raises LabelError if it fits neither class."""
+        name = class_name(label)
+        if name is None:
+            raise LabelError(f"the label is missing ({label!r})")
+        if name in self.seen:
+            return self
+        seen = self.seen | {name}
+        if problem := self._problem_with(seen, name):
+            raise LabelError(problem)
+        return replace(self, seen=seen)
+
+    def is_positive(self, label: object) -> bool:
+        """Whether a label that was admitted is the positive class."""
+        name = class_name(label)
+        return name in _KNOWN_POSITIVES if self.pos_label is None else name == self.pos_label
+
+    def merged(self, other: "Labels") -> "Labels":
+        """The labels of two streams taken as one."""
+        mine, theirs = self._positive(), other._positive()
+        if mine and theirs and mine != theirs:
+            raise InputError(f"cannot merge: the positive labels differ ({mine!r} and {theirs!r})")
+        labels = Labels(self.pos_label or other.pos_label)
+        try:
+            for side in (self, other):
+                for name in sorted(side.seen):
+                    labels = labels.admit(name)
+                    if labels.is_positive(name) != side.is_positive(name):
+                        raise LabelError(f"{name!r} is the positive label on one side only")
+        except LabelError as error:
+            raise InputError(f"cannot merge: {error}") from None
+        return labels
+
+    def _positive(self) -> str | None:
+        return self.pos_label or min(self.seen & _KNOWN_POSITIVES, default=None)
+
+    def _problem_with(self, seen: frozenset[str], name: str) -> str | None:
+        if len(seen) > 2:
+            return f"the label {name!r} is a third class, after {_listed(self.seen)}"
+        if self.pos_label is not None:
+            if len(seen - {self.pos_label}) > 1:
+                return f"neither of the labels {_listed(seen)} is the positive, {self.pos_label!r}"
+        elif not any(seen <= set(pair) for pair in KNOWN_PAIRS):
+            if _NUMBER.fullmatch(name) and "." in name:
+                return f"the label {name} looks like a score: are labels and scores swapped?"
+            return (
+                f"cannot tell which class is positive from {_listed(seen)}: "
+                "name it with pos_label (--pos-label)"
+            )
+        return None
+
+
+def _listed(names: Iterable[str]) -> str:
+    return " and ".join(map(repr, sorted(names)))
