@@ -1,0 +1,45 @@
+"""Keep the scores of several stores, together, within one amount of memory."""
+
+import weakref
+from collections.abc import Collection
+from typing import Protocol
+
+from streampr.common.atomic import StrPath
+from streampr.scores.spill import SpillFile
+
+
+class Spillable(Protocol):
+    @property
+    def nbytes(self) -> int:
+        """The bytes of scores held in memory."""
+
+    def shrink(self) -> None:
+        """Sort what is loose, and store repeated scores as counts."""
+
+    def spill(self, file: SpillFile) -> None:
+        """Move scores to disk. If that fails, every row must still be held."""
+
+
+class Budget:
+    """A number of bytes, and the folder for what does not fit in them."""
+
+    __slots__ = ("_file", "folder", "limit")
+
+    def __init__(self, limit: int, folder: StrPath | None = None) -> None:
+        self.limit = limit
+        self.folder = folder
+        # Weak, so that the file goes with the last run in it.
+        self._file: weakref.ref[SpillFile] | None = None
+
+    def enforce(self, stores: Collection[Spillable]) -> None:
+        """Bring `stores` back within the limit, or raise StorageError and lose nothing."""
+        if sum(store.nbytes for store in stores) <= self.limit:
+            return
+        for store in stores:
+            store.shrink()
+        # Freeing half the budget at least keeps these rounds rare and the runs on disk long.
+        if sum(store.nbytes for store in stores) > self.limit // 2:
+            file = (self._file and self._file()) or SpillFile(self.folder)
+            self._file = weakref.ref(file)
+            for store in stores:
+                store.spill(file)

@@ -1,0 +1,164 @@
+"""Walk scores from the highest down, a range at a time, wherever they are kept.
+
+Every metric is a fold over these ranges, so it is written once for memory, disk and a cluster.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from streampr.common.cpu import threaded_map
+from streampr.scores import run as runs
+from streampr.scores.run import Run, join
+from streampr.scores.spill import AnyRun
+
+T = TypeVar("T")
+
+RANGE_ENTRIES = 1 << 18
+
+
+@dataclass(slots=True)
+class Total:
+    """The size of one class: its rows, their weight, and the root of their squared weights."""
+
+    rows: int
+    weight: float
+    norm: float
+    weighted: bool = False
+
+    @classmethod
+    def of(cls, parts: Sequence[AnyRun]) -> "Total":
+        rows, weighted = 0, False
+        for part in parts:
+            rows += part.rows
+            weighted |= part.weighted
+        if not weighted:
+            return cls(rows, rows, math.sqrt(rows))
+        weight = math.fsum(part.weight() for part in parts)
+        return cls(rows, weight, math.hypot(*(part.norm() for part in parts)), True)
+
+    def __add__(self, other: "Total") -> "Total":
+        norm, weighted = math.hypot(self.norm, other.norm), self.weighted or other.weighted
+        return Total(self.rows + other.rows, self.weight + other.weight, norm, weighted)
+
+    @property
+    def effective_rows(self) -> float:
+        """Kish's effective sample size."""
+        return (self.weight / self.norm) ** 2 if self.weighted and self.norm else self.weight
+
+
+@dataclass(slots=True)
+class Part:
+    """What one class has in a range of scores, and what it weighs above the range and in all.
+
+    Every entry of `run` has weight. Its counts may be fractions: see `pool_tie`.
+    """
+
+    run: Run
+    above: float
+    total: Total
+
+
+@dataclass(slots=True)
+class ScoreRange:
+    """Neighbouring scores of both classes. Equal scores never fall in different ranges."""
+
+    positives: Part
+    negatives: Part
+
+    @property
+    def weighted(self) -> bool:
+        return self.positives.total.weighted or self.negatives.total.weighted
+
+
+class Ranked(Protocol):
+    """An unchanging set of labelled scores."""
+
+    @property
+    def positives(self) -> Total: ...
+
+    @property
+    def negatives(self) -> Total: ...
+
+    def map(self, function: Callable[[ScoreRange], T]) -> Iterator[T]:
+        """The function's result for each range, highest first. There is one range at least."""
+
+
+class SortedRuns:
+    """The ranges of runs in memory and on disk."""
+
+    __slots__ = ("_only_range", "negative_runs", "negatives", "positive_runs", "positives")
+
+    def __init__(self, positives: Sequence[AnyRun], negatives: Sequence[AnyRun]) -> None:
+        self.positive_runs = tuple(positives)
+        self.negative_runs = tuple(negatives)
+        self.positives = Total.of(positives)
+        self.negatives = Total.of(negatives)
+        self._only_range: ScoreRange | None = None
+
+    def map(self, function: Callable[[ScoreRange], T]) -> Iterator[T]:
+        if self._only_range is None:
+            every_run = self.positive_runs + self.negative_runs
+            if sum(map(len, every_run)) > RANGE_ENTRIES:
+                slices = threaded_map(self.slice, score_bounds(every_run, RANGE_ENTRIES))
+                return threaded_map(function, self._placed(slices))
+            self._only_range = ScoreRange(
+                Part(_whole(self.positive_runs), 0, self.positives),
+                Part(_whole(self.negative_runs), 0, self.negatives),
+            )
+        return iter((function(self._only_range),))
+
+    def slice(self, bounds: tuple[float, float]) -> tuple[Run, Run]:
+        """The positives and the negatives with low <= score <= high."""
+        return _between(self.positive_runs, *bounds), _between(self.negative_runs, *bounds)
+
+    def _placed(self, slices: Iterable[tuple[Run, Run]]) -> Iterator[ScoreRange]:
+        tp: float = 0
+        fp: float = 0
+        for positives, negatives in slices:
+            yield ScoreRange(
+                Part(positives, tp, self.positives), Part(negatives, fp, self.negatives)
+            )
+            tp += positives.weight()
+            fp += negatives.weight()
+
+
+def score_bounds(parts: Sequence[AnyRun], entries: int) -> list[tuple[float, float]]:
+    """Closed intervals, highest first, that cover all scores with about `entries` entries each.
+
+    A score with more entries than that gets an interval of its own.
+    """
+    fences = np.concatenate([part.fences for part in parts])
+    fences.sort()
+    step = max(1, entries // runs.FENCE_STRIDE)
+    cuts, repeats = np.unique(fences[step::step], return_counts=True)
+    crowded = cuts[(repeats > 1) & (cuts < math.inf)].tolist()
+    lows = sorted({-math.inf, *cuts.tolist(), *(math.nextafter(cut, math.inf) for cut in crowded)})
+    highs = [*(math.nextafter(low, -math.inf) for low in lows[1:]), math.inf]
+    return list(zip(lows, highs, strict=True))[::-1]
+
+
+def pool_tie(tied: Run) -> Run:
+    """One entry with the weight, and the sum of squared weights, of many entries of one score."""
+    if not tied.weighted:
+        return Run(tied.scores[:1].copy(), np.array([tied.rows]))
+    size = Total.of([tied]).effective_rows
+    return Run(tied.scores[:1].copy(), np.array([size]), np.array([tied.weight() / (size or 1)]))
+
+
+def _between(parts: Sequence[AnyRun], low: float, high: float) -> Run:
+    pieces = (piece for part in parts for piece in part.pieces(low, high))
+    return _with_weight(join(list(map(pool_tie, pieces) if low == high else pieces)))
+
+
+def _whole(parts: Sequence[AnyRun]) -> Run:
+    return _with_weight(join([p if isinstance(p, Run) else p.read(0, len(p)) for p in parts]))
+
+
+def _with_weight(run: Run) -> Run:
+    """A row of weight 0 adds no threshold."""
+    mass = run.mass()
+    return run if mass is None or mass.all() else run[mass > 0]

@@ -1,0 +1,59 @@
+"""Sort an array of scores as fast as this processor can."""
+
+import sys
+
+import numpy as np
+
+from streampr.common.arrays import Floats
+from streampr.common.cpu import THREADS, numpy_sorts_slowly, threaded_map
+
+_WORTH_THREADS = 1 << 19
+_WORTH_POLARS = 1 << 12
+_WORTH_IMPORTING_POLARS = 1 << 20
+
+
+def sort_in_place(scores: Floats) -> None:
+    """Sort ascending. O(n log n), on two threads when there is enough to share."""
+    if scores.size < _WORTH_POLARS:
+        scores.sort()
+    elif _ascends(scores):
+        return
+    elif _ascends(scores[::-1]):
+        scores[:] = scores[::-1]
+    elif scores.size < _WORTH_THREADS or THREADS == 1:
+        _sort(scores)
+    else:
+        middle = _partition(scores)
+        list(threaded_map(_sort, (scores[:middle], scores[middle:])))
+
+
+def _ascends(scores: Floats) -> bool:
+    return all((part[1:] >= part[:-1]).all() for part in (scores[:32], scores))
+
+
+def _partition(scores: Floats) -> int:
+    """Move the lower half or so to the front, and return where it ends."""
+    if not numpy_sorts_slowly():
+        scores.partition(scores.size // 2)
+        return scores.size // 2
+    low = scores < np.sort(scores[:: scores.size // 1000])[500]
+    middle = int(np.count_nonzero(low))
+    too_high, too_low = threaded_map(np.flatnonzero, (~low[:middle], low[middle:]))
+    front, back = scores[:middle], scores[middle:]
+    front[too_high], back[too_low] = back.take(too_low), front.take(too_high)
+    return middle
+
+
+def _sort(scores: Floats) -> None:
+    worth_polars = "polars" in sys.modules or scores.size >= _WORTH_IMPORTING_POLARS
+    if not (worth_polars and numpy_sorts_slowly()):
+        scores.sort()
+        return
+    import polars as pl
+
+    # Floats sort twice as fast by their bits, which only reverses those below zero.
+    bits = scores.view(np.int64)
+    ordered = pl.Series(bits).sort(multithreaded=False).to_numpy()
+    below_zero = ordered.searchsorted(0)
+    bits[:below_zero] = ordered[:below_zero][::-1]
+    bits[below_zero:] = ordered[below_zero:]

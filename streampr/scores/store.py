@@ -1,0 +1,243 @@
+"""Hold every score exactly, in a few sorted runs for each class."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streampr.common.arrays import Floats
+from streampr.scores.ranges import SortedRuns
+from streampr.scores.run import EMPTY, Run, collapse, concatenate, join, sort_entries
+from streampr.scores.spill import AnyRun, SpilledRun, SpillFile
+
+# Loose rows wait for a read, since one large sort is cheaper than many small ones and their merge.
+# The first sort comes early all the same, to find out whether scores repeat.
+_FIRST_SORT = 1 << 19
+_LARGEST_SORT = 1 << 25
+_LARGEST_WEIGHTED_SORT = 1 << 20
+# Each run is this many times the size of the next, so there are O(log n) of them.
+RUN_RATIO = 8
+# Merging copies. Larger runs stay apart, and are joined a range at a time when they are read.
+_LARGEST_MERGE = 1 << 22
+
+
+class ClassScores:
+    """The rows of one class: loose ones, sorted ones, and those that are due to be taken out."""
+
+    __slots__ = ("_loose", "_loose_gone", "_loose_rows", "_owed", "gone", "runs", "spilled")
+
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+        self.gone: list[Run] = []
+        self.spilled: list[SpilledRun] = []
+        self._loose: list[Run] = []
+        self._loose_gone: list[Run] = []
+        self._loose_rows = 0
+        self._owed = 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum([part.nbytes for part in self._in_memory()])
+
+    @property
+    def plain(self) -> bool:
+        """Whether all rows are in memory and without weights, so that they can be ranked."""
+        return not (self.spilled or any(part.weighted for part in self._in_memory()))
+
+    def add(self, rows: Run) -> None:
+        """Take over rows in any order, and their arrays. O(1) until they are sorted."""
+        if not len(rows.scores):
+            return
+        self._loose.append(rows)
+        self._loose_rows += len(rows.scores)
+        if len(self._loose) > 256 or (self._loose_rows >= _FIRST_SORT and self._sort_is_due()):
+            self.sort()
+
+    def add_sorted(self, run: AnyRun) -> None:
+        if isinstance(run, SpilledRun):
+            self.spilled.append(run)
+        elif len(run.scores):
+            self.runs = _stacked(self.runs, collapse(run), collapsing=True)
+
+    def discard(self, rows: Run) -> None:
+        """Take out rows that are known to be held. O(1), amortised over `settle`."""
+        if not len(rows):
+            return
+        self._loose_gone.append(rows)
+        self._owed += len(rows)
+        if self._owed * 3 > self._loose_rows + sum(map(len, self.runs)):
+            self.settle()
+        elif len(self._loose_gone) > 256:
+            self.sort()
+
+    def sort(self) -> None:
+        """Put loose rows into runs. Rows that are in runs already are merged, never sorted."""
+        if self._loose:
+            self.add_sorted(sort_entries(_gathered(self._loose)))
+            self._loose, self._loose_rows = [], 0
+        if self._loose_gone:
+            run = sort_entries(_gathered(self._loose_gone))
+            self.gone, self._loose_gone = _stacked(self.gone, run, collapsing=False), []
+
+    def settle(self) -> None:
+        """Sort, and cancel the rows that are due to go, so that the runs hold what is left."""
+        self.sort()
+        if self.gone:
+            (self.runs, self.spilled), _ = self.without(join(self.gone))
+            self.gone, self._owed = [], 0
+
+    def without(self, wanted: Run) -> tuple[tuple[list[Run], list[SpilledRun]], Run]:
+        """The runs that would be left without `wanted`, and the part of it that is not held."""
+        runs, spilled = [], []
+        for run in self.runs:
+            run, wanted = run.without(wanted)
+            if len(run):
+                runs.append(_unweighted_if_ones(run))
+        for on_disk in self.spilled:
+            on_disk, wanted = on_disk.without(wanted)
+            if on_disk.rows:
+                spilled.append(on_disk)
+        return (runs, spilled), wanted
+
+    def compact(self) -> None:
+        """Leave one run in memory."""
+        self.settle()
+        if len(self.runs) > 1:
+            self.runs = [collapse(join(self.runs))]
+
+    def frozen(self) -> list[AnyRun]:
+        self.settle()
+        return [*self.runs, *self.spilled]
+
+    def signed_runs(self) -> list[tuple[Run, int]]:
+        """The runs of a plain class, with -1 for those of rows that no longer count."""
+        self.sort()
+        return [*((run, 1) for run in self.runs), *((run, -1) for run in self.gone)]
+
+    def rows_from(self, scores: Floats) -> tuple[Floats, Floats]:
+        """For a plain class, the rows at or above each score, and those above. O(log n) each."""
+        at_or_above, above = np.zeros((2, len(scores)))
+        for run, sign in self.signed_runs():
+            below, up_to = run.ranks(scores)
+            if run.counts is not None:
+                rows_before = np.concatenate(([0], run.counts.cumsum()))
+                below, up_to = rows_before[below], rows_before[up_to]
+            at_or_above += sign * (run.rows - below)
+            above += sign * (run.rows - up_to)
+        return at_or_above, above
+
+    def spill(self, file: SpillFile) -> None:
+        self.settle()
+        while self.runs:
+            self.spilled.append(SpilledRun.write(self.runs[-1], file))
+            self.runs.pop()
+
+    def _in_memory(self) -> list[Run]:
+        return [*self.runs, *self.gone, *self._loose, *self._loose_gone]
+
+    def _sort_is_due(self) -> bool:
+        weighted = self._loose[-1].weighted
+        largest = _LARGEST_WEIGHTED_SORT if weighted else _LARGEST_SORT
+        if self.runs and self.runs[-1].counts is not None:
+            return self._loose_rows >= min(largest, len(self.runs[-1]))
+        return self._loose_rows >= largest or not (self.runs or self.spilled)
+
+
+class ScoreStore:
+    """The scores of both classes, kept apart so that sorting moves values and no indices."""
+
+    __slots__ = ("negatives", "positives")
+
+    def __init__(self) -> None:
+        self.positives = ClassScores()
+        self.negatives = ClassScores()
+
+    def __iter__(self) -> Iterator[ClassScores]:
+        return iter((self.positives, self.negatives))
+
+    @property
+    def nbytes(self) -> int:
+        return self.positives.nbytes + self.negatives.nbytes
+
+    @property
+    def plain(self) -> bool:
+        return self.positives.plain and self.negatives.plain
+
+    def class_rows(self) -> tuple[int, int]:
+        """The positive and the negative rows of a plain store."""
+        positives, negatives = (
+            sum(sign * run.rows for run, sign in side.signed_runs()) for side in self
+        )
+        return positives, negatives
+
+    def add(self, positives: Run, negatives: Run) -> None:
+        """Take over unsorted rows, and their arrays."""
+        self.positives.add(positives)
+        self.negatives.add(negatives)
+
+    def discard(self, positives: Run, negatives: Run) -> None:
+        """Take out unsorted rows that are known to be held."""
+        self.positives.discard(positives)
+        self.negatives.discard(negatives)
+
+    def remove(self, positives: Run, negatives: Run) -> tuple[Run, Run]:
+        """Take out these sorted rows, or none if any is not held. Returns those that are not."""
+        for side in self:
+            side.settle()
+        kept_positives, absent_positives = self.positives.without(positives)
+        kept_negatives, absent_negatives = self.negatives.without(negatives)
+        if len(absent_positives) or len(absent_negatives):
+            return absent_positives, absent_negatives
+        self.positives.runs, self.positives.spilled = kept_positives
+        self.negatives.runs, self.negatives.spilled = kept_negatives
+        return EMPTY, EMPTY
+
+    def merge(self, other: SortedRuns) -> None:
+        """Add the rows of a frozen store. Large runs are shared, not copied."""
+        for side, runs in zip(self, (other.positive_runs, other.negative_runs), strict=True):
+            for run in runs:
+                side.add_sorted(run)
+
+    def freeze(self) -> SortedRuns:
+        """The rows held now. It shares the runs, and later changes do not reach it."""
+        return SortedRuns(self.positives.frozen(), self.negatives.frozen())
+
+    def shrink(self) -> None:
+        for side in self:
+            side.settle()
+
+    def spill(self, file: SpillFile) -> None:
+        for side in self:
+            side.spill(file)
+
+
+def _gathered(chunks: list[Run]) -> Run:
+    """Replace the chunks by one. Each is freed as it is copied, so memory does not double."""
+    if len(chunks) == 1:
+        return chunks[0]
+    if any(len(chunk.columns) > 1 for chunk in chunks):
+        chunks[:] = [concatenate(chunks)]
+        return chunks[0]
+    end = sum(map(len, chunks))
+    scores = np.empty(end)
+    while chunks:
+        chunk = chunks.pop().scores
+        scores[end - len(chunk) : end] = chunk
+        end -= len(chunk)
+    chunks.append(Run(scores))
+    return chunks[0]
+
+
+def _stacked(runs: list[Run], run: Run, *, collapsing: bool) -> list[Run]:
+    """The runs with one more on top, merged with those that are not much larger."""
+    runs = runs.copy()
+    while runs and len(run) * RUN_RATIO > len(runs[-1]) <= _LARGEST_MERGE - len(run):
+        run = join([runs.pop(), run])
+        run = collapse(run) if collapsing else run
+    return [*runs, run]
+
+
+def _unweighted_if_ones(run: Run) -> Run:
+    """Once the last weighted row has gone, the fast unweighted paths apply again."""
+    return (
+        Run(run.scores, run.counts) if run.weights is not None and (run.weights == 1).all() else run
+    )
