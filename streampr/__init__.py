@@ -1,0 +1,52 @@
+"""Exact PR and ROC curves, AUC and average precision, as predictions arrive."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from streampr.charts import pr_chart, roc_chart
+    from streampr.common.errors import InputError, StateError, StorageError, StreamprError
+    from streampr.evaluation import Evaluation, evaluate
+    from streampr.monitor import Monitor
+    from streampr.stream.accumulator import Accumulator, load
+    from streampr.stream.rolling import rolling_roc_auc
+    from streampr.stream.snapshot import Snapshot
+
+__all__ = [
+    "Accumulator",
+    "Evaluation",
+    "InputError",
+    "Monitor",
+    "Snapshot",
+    "StateError",
+    "StorageError",
+    "StreamprError",
+    "evaluate",
+    "load",
+    "pr_chart",
+    "roc_chart",
+    "rolling_roc_auc",
+]
+
+# Each name is loaded on first use, so that a service pays for neither Polars nor Altair.
+_HOMES = {
+    "charts": ("pr_chart", "roc_chart"),
+    "common.errors": ("InputError", "StateError", "StorageError", "StreamprError"),
+    "evaluation": ("Evaluation", "evaluate"),
+    "monitor": ("Monitor",),
+    "stream.accumulator": ("Accumulator", "load"),
+    "stream.rolling": ("rolling_roc_auc",),
+    "stream.snapshot": ("Snapshot",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"streampr.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'streampr' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 
 from streampr.common.errors import InputError
 
@@ -33,8 +34,12 @@ class LabelError(InputError):
 
 def class_name(label: object) -> str | None:
     """One spelling for each class, so that 1, 1.0, " 1" and True agree. None if it is missing."""
-    text = (label.decode(errors="replace") if isinstance(label, bytes) else str(label)).strip()
-    text = text.casefold()
+    return _class_name(label.decode(errors="replace") if isinstance(label, bytes) else str(label))
+
+
+@lru_cache(maxsize=256)
+def _class_name(spelling: str) -> str | None:
+    text = spelling.strip().casefold()
     if text in MISSING_WORDS:
         return None
     if _NUMBER.fullmatch(text):
@@ -55,6 +60,8 @@ class Labels:
     @classmethod
     def named(cls, pos_label: object = None, neg_label: object = None) -> "Labels":
         """Start from the user's settings. With both named, no class is learned from the data."""
+        if pos_label is None and neg_label is None:
+            return _UNNAMED
         positive, negative = class_name(pos_label), class_name(neg_label)
         for given, name in ((pos_label, positive), (neg_label, negative)):
             if given is not None and name is None:
@@ -70,12 +77,7 @@ class Labels:
         name = class_name(label)
         if name is None:
             raise LabelError(f"the label is missing ({label!r})")
-        if name in self.seen:
-            return self
-        seen = self.seen | {name}
-        if problem := self._problem_with(seen, name):
-            raise LabelError(problem)
-        return replace(self, seen=seen)
+        return self if name in self.seen else _with_class(self.pos_label, self.seen, name)
 
     def is_positive(self, label: object) -> bool:
         """Whether a label that was admitted is the positive class."""
@@ -101,20 +103,28 @@ class Labels:
     def _positive(self) -> str | None:
         return self.pos_label or min(self.seen & _KNOWN_POSITIVES, default=None)
 
-    def _problem_with(self, seen: frozenset[str], name: str) -> str | None:
-        if len(seen) > 2:
-            return f"the label {name!r} is a third class, after {_listed(self.seen)}"
-        if self.pos_label is not None:
-            if len(seen - {self.pos_label}) > 1:
-                return f"neither of the labels {_listed(seen)} is the positive, {self.pos_label!r}"
-        elif not any(seen <= set(pair) for pair in KNOWN_PAIRS):
-            if _NUMBER.fullmatch(name) and "." in name:
-                return f"the label {name} looks like a score: are labels and scores swapped?"
-            return (
-                f"cannot tell which class is positive from {_listed(seen)}: "
-                "name it with pos_label (--pos-label)"
+
+_UNNAMED = Labels()
+
+
+@lru_cache(maxsize=256)
+def _with_class(pos_label: str | None, known: frozenset[str], name: str) -> Labels:
+    seen = known | {name}
+    if len(seen) > 2:
+        raise LabelError(f"the label {name!r} is a third class, after {_listed(known)}")
+    if pos_label is not None:
+        if len(seen - {pos_label}) > 1:
+            raise LabelError(
+                f"neither of the labels {_listed(seen)} is the positive, {pos_label!r}"
             )
-        return None
+    elif not any(seen <= set(pair) for pair in KNOWN_PAIRS):
+        if _NUMBER.fullmatch(name) and "." in name:
+            raise LabelError(f"the label {name} looks like a score: are labels and scores swapped?")
+        raise LabelError(
+            f"cannot tell which class is positive from {_listed(seen)}: "
+            "name it with pos_label (--pos-label)"
+        )
+    return Labels(pos_label, seen)
 
 
 def _listed(names: Iterable[str]) -> str:

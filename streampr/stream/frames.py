@@ -1,0 +1,103 @@
+"""The tables that a snapshot returns. Polars is loaded only when one is asked for."""
+
+from collections.abc import Iterator
+from functools import partial
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streampr.common.arrays import Floats
+from streampr.common.errors import InputError
+from streampr.metrics import calibration
+from streampr.metrics.confusion import Confusion, full_curve, stack
+from streampr.metrics.thinning import thin
+from streampr.scores.ranges import Ranked, ScoreRange
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_COUNTS = ("tp", "fp", "tn", "fn")
+_RATES = ("precision", "recall", "fpr", "fnr", "flagged", "lift")
+
+
+def curve(ranked: Ranked, max_points: int | None, prevalence: float | None) -> "pl.DataFrame":
+    if max_points is not None:
+        _check_count(max_points, "max_points", least=2)
+    parts = list(ranked.map(partial(_curve_part, max_points=max_points, prevalence=prevalence)))
+    table = stack(part for part, _ in parts)
+    if max_points is not None and sum(size for _, size in parts) > max_points:
+        table = thin(table, max_points)
+    return _curve_frame(table, whole_counts=prevalence is None and not _weighted(ranked))
+
+
+def curve_chunks(ranked: Ranked) -> Iterator["pl.DataFrame"]:
+    for table in ranked.map(full_curve):
+        yield _curve_frame(table, whole_counts=not _weighted(ranked))
+
+
+def reliability(ranked: Ranked, bins: int) -> "pl.DataFrame":
+    edges, (positives, negatives, score_sums) = _binned(ranked, 0.0, 1.0, bins)
+    weight = positives + negatives
+    used = weight > 0
+    return _frame(
+        low=edges[:-1][used],
+        high=edges[1:][used],
+        weight=weight[used],
+        mean_score=score_sums[used] / weight[used],
+        positive_rate=positives[used] / weight[used],
+    )
+
+
+def score_distribution(ranked: Ranked, bins: int) -> "pl.DataFrame":
+    finite = [score for part in ranked.map(calibration.finite_extremes) for score in part]
+    low, high = min(finite, default=0.0), max(finite, default=1.0)
+    if low == high:
+        low, high = low - 0.5, high + 0.5
+    edges, (positives, negatives, _) = _binned(ranked, low, high, bins)
+    return _frame(low=edges[:-1], high=edges[1:], positives=positives, negatives=negatives)
+
+
+def _curve_part(
+    scores: ScoreRange, max_points: int | None, prevalence: float | None
+) -> tuple[Confusion[Floats], int]:
+    """One range's rows, thinned if they alone are too many, and how many there were."""
+    table = full_curve(scores)
+    size = len(table.threshold)
+    if max_points is not None and size > max_points:
+        table = thin(table, max_points)
+    # The rows of extreme precision are the same at any prevalence.
+    return table if prevalence is None else table.at_prevalence(prevalence), size
+
+
+def _curve_frame(table: Confusion[Floats], *, whole_counts: bool) -> "pl.DataFrame":
+    kind = np.int64 if whole_counts else np.float64
+    return _frame(
+        threshold=table.threshold,
+        **{name: getattr(table, name).astype(kind, copy=False) for name in _COUNTS},
+        **{name: getattr(table, name) for name in _RATES},
+    )
+
+
+def _binned(ranked: Ranked, low: float, high: float, bins: int) -> tuple[Floats, Floats]:
+    _check_count(bins, "bins", least=1)
+    share = np.arange(bins + 1) / bins
+    edges = low * (1 - share) + high * share  # high - low could overflow
+    inner_edges = np.maximum.accumulate(edges[1:-1])
+    parts = ranked.map(partial(calibration.bin_sums, inner_edges=inner_edges))
+    return edges, np.sum(list(parts), axis=0)
+
+
+def _weighted(ranked: Ranked) -> bool:
+    return ranked.positives.weighted or ranked.negatives.weighted
+
+
+def _check_count(value: object, name: str, *, least: int) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+
+
+def _frame(**columns: Any) -> "pl.DataFrame":
+    import polars as pl
+
+    return pl.DataFrame(columns)

@@ -1,0 +1,121 @@
+"""Save the rows of one or more models, and load them again. docs/state.md describes the file."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import timedelta
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streampr.common.atomic import StrPath
+from streampr.common.errors import InputError
+from streampr.common.units import MICROSECOND
+from streampr.scores.run import Run
+from streampr.stream.archive import Archive, Piece, write_archive
+from streampr.stream.held import Contents, Held
+from streampr.stream.labels import Labels
+from streampr.stream.rows import Rows
+from streampr.stream.window import Window
+
+KIND = "state"
+_CLASSES = ("positives", "negatives")
+_COLUMN_TYPES = {
+    "positive": np.bool_,
+    "scores": np.float64,
+    "weights": np.float64,
+    "counts": np.int64,
+    "times": np.int64,
+}
+
+
+def save(
+    path: StrPath, models: Mapping[str, Contents], pieces: Iterable[Piece] = (), **header: Any
+) -> None:
+    """Write the rows of each model, with any further series and header fields."""
+    described = [{"name": name, **describe(contents)} for name, contents in models.items()]
+    rows = (pieces_of(contents, model_series(i)) for i, contents in enumerate(models.values()))
+    write_archive(path, KIND, {"models": described, **header}, chain(*rows, pieces))
+
+
+def model_series(index: int) -> str:
+    return f"models/{index}"
+
+
+def model_index(archive: Archive, name: str | None) -> int:
+    """The place of the named model in a state, or of its only one."""
+    names = [model["name"] for model in archive.header["models"]]
+    if name is None and len(names) == 1:
+        return 0
+    if name not in names:
+        raise InputError(f"choose one of this state's models with model=: {names}")
+    return names.index(name)
+
+
+def describe(contents: Contents) -> dict[str, Any]:
+    """What goes in a header, beside the pieces of `pieces_of`."""
+    labels, window = contents.labels, contents.window
+    return {
+        "pos_label": labels.pos_label,
+        "labels": sorted(labels.seen),
+        "rows": contents.scores.positives.rows + contents.scores.negatives.rows,
+        "window": window and _describe_window(window),
+    }
+
+
+def pieces_of(contents: Contents, series: str) -> Iterator[Piece]:
+    if contents.window is not None:
+        for chunk in contents.window.chunks:
+            columns = {name: getattr(chunk, name) for name in Rows.__slots__}
+            yield f"{series}/window", {k: v for k, v in columns.items() if v is not None}
+        return
+    scores = contents.scores
+    for name, runs in zip(_CLASSES, (scores.positive_runs, scores.negative_runs), strict=True):
+        for run in runs:
+            for piece in run.pieces():
+                yield f"{series}/{name}", piece.columns
+
+
+def restore(
+    archive: Archive, description: Mapping[str, Any], series: str, make_room: Callable[[Held], None]
+) -> Held:
+    """Read what `describe` and `pieces_of` wrote. `make_room` is called after each piece."""
+    labels = Labels(description["pos_label"], frozenset(description["labels"]))
+    window = description["window"]
+    held = Held(labels, window and _window_size(window))
+    if held.window is not None:
+        held.window.late, held.window.latest = window["late"], window["latest"]
+        for columns in archive.pieces(f"{series}/window"):
+            held.hold(Rows(**checked(columns)), window["latest"])
+    else:
+        for name, scores in zip(_CLASSES, held.store, strict=True):
+            for columns in archive.pieces(f"{series}/{name}"):
+                run = Run(**checked(columns))
+                if not (run.scores[1:] >= run.scores[:-1]).all():
+                    raise ValueError("scores are out of order")
+                scores.add_sorted(run)
+                held.rows += run.rows
+                make_room(held)
+    if held.rows != description["rows"]:
+        raise ValueError(f"it holds {held.rows:,} of its {description['rows']:,} rows")
+    return held
+
+
+def checked(columns: dict[str, NDArray[Any]]) -> dict[str, Any]:
+    """Checksums catch accidents. This catches a file that another program wrote wrongly."""
+    for name, column in columns.items():
+        lowest = 0 if name in ("weights", "counts") else -np.inf
+        fits = column.dtype == _COLUMN_TYPES[name] and column.shape == (len(columns["scores"]),)
+        if not (fits and (column >= lowest).all()):
+            raise ValueError(f"its {name} are not valid")
+    return columns
+
+
+def _describe_window(window: Window) -> dict[str, int]:
+    size = window.size
+    extent = {"rows": size} if isinstance(size, int) else {"microseconds": size // MICROSECOND}
+    return {**extent, "latest": window.latest, "late": window.late}
+
+
+def _window_size(window: Mapping[str, int]) -> int | timedelta:
+    return window["rows"] if "rows" in window else window["microseconds"] * MICROSECOND
