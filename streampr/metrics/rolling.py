@@ -1,0 +1,94 @@
+"""ROC AUC after every row of a sequence, for all rows at once.
+
+A row adds its pairs with the window before it, and on leaving takes away those with the window
+after it. Both are rank queries over a stretch of rows, which a wavelet matrix answers together.
+"""
+
+import numpy as np
+
+from streampr.common.arrays import Bools, Floats, Ints
+from streampr.metrics.corners import ratio
+
+# Rows are ranked a block at a time, with a window on either side: fewer ranks need fewer passes.
+BLOCK_ROWS = 1 << 13
+BLOCK_WINDOWS = 10
+# Up to this many rows, comparing every pair is quicker than setting up the passes.
+PAIRWISE_ROWS = 128
+
+
+def rolling_auc(positive: Bools, scores: Floats, window: int) -> Floats:
+    """The AUC of the last `window` rows, after each row. O(n log window), in exact integers."""
+    rows = len(scores)
+    window = min(window, rows)
+    change = np.zeros(rows + window, np.int64)
+    block = max(BLOCK_ROWS, BLOCK_WINDOWS * window)
+    for start in range(0, rows, block):
+        first, stop = max(0, start - window), min(start + block, rows)
+        around = slice(first, stop + window)
+        before, after = _margins(positive[around], scores[around], window)
+        change[start:stop] += before[start - first : stop - first]
+        change[start + window : stop + window] -= after[start - first : stop - first]
+    positives, negatives = (_in_window(member, window) for member in (positive, ~positive))
+    pairs = positives * negatives
+    auc: Floats = ratio(pairs + change[:rows].cumsum(), 2 * pairs)
+    return auc
+
+
+def _in_window(member: Bools, window: int) -> Ints:
+    counts = member.cumsum()
+    counts[window:] = counts[window:] - counts[: len(counts) - window]
+    return counts
+
+
+def _margins(positive: Bools, scores: Floats, window: int) -> Ints:
+    """Each row's well-ordered pairs less its misordered ones, with earlier rows and later ones."""
+    row = np.arange(len(scores))
+    edges = np.array((row - window + 1, row, row + window)).clip(0, len(row))
+    if len(row) <= PAIRWISE_ROWS:
+        order = (scores[:, None] > scores).astype(np.int8) - (scores[:, None] < scores)
+        running = np.zeros((len(row) + 1, len(row)), np.int16)
+        (order * (positive[:, None].astype(np.int8) - positive)).cumsum(0, out=running[1:])
+        return np.diff(running[edges, row], axis=0)
+    # With the positives first and the negatives after them, a row's rivals stand side by side.
+    ranks = _ranks(positive, scores)
+    positives_before = np.concatenate(([0], positive.cumsum())).take(edges)
+    edges = np.where(positive, edges - positives_before + positive.sum(), positives_before)
+    by_class = np.concatenate((ranks.compress(positive), ranks.compress(~positive)))
+    return _lower_less_higher(by_class, ranks, edges) * np.where(positive, 1, -1)
+
+
+def _ranks(positive: Bools, scores: Floats) -> Ints:
+    """Small integers that order the rows of one class against the other as their scores do."""
+    rarer = positive if 2 * np.count_nonzero(positive) <= len(positive) else ~positive
+    distinct = np.unique(scores.compress(rarer))
+    below = distinct.searchsorted(scores)
+    ranks: Ints = 2 * below + (np.append(distinct, np.nan).take(below) == scores)
+    return ranks
+
+
+def _lower_less_higher(values: Ints, queries: Ints, edges: Ints) -> Ints:
+    """Between each query's neighbouring edges, the values below it less those above it.
+
+    Each pass moves the values with a 0 in one bit ahead of those with a 1. The edges follow the
+    values that agree with their query so far, and those that drop out are lower or higher.
+    """
+    size = len(values)
+    narrow = np.int32 if size < 1 << 29 else np.int64
+    values, queries, edges = (column.astype(narrow) for column in (values, queries, edges))
+    position = np.arange(size + 1, dtype=narrow)
+    moves = np.zeros((2, size + 1), narrow)
+    total = agreeing = edges[1:] - edges[:-1]
+    lower = np.zeros_like(total)
+    for shift in reversed(range(int(queries.max()).bit_length())):
+        zero = (values & (1 << shift)) == 0
+        zero.cumsum(out=moves[0, 1:], dtype=narrow)
+        np.subtract(position + moves[0, -1], moves[0], out=moves[1])
+        values = np.concatenate((values.compress(zero), values.compress(~zero)))
+        bit = (queries >> shift) & 1
+        edges = moves.take(edges + bit * (size + 1), mode="clip")
+        still = edges[1:] - edges[:-1]
+        lower += (agreeing - still) * bit
+        agreeing = still
+    higher = total - lower - agreeing
+    margins: Ints = lower - higher
+    return margins
