@@ -46,6 +46,8 @@ class Accumulator:
         pos_label: The positive class, unless the labels are a usual pair such as 0 and 1.
         memory: Scores beyond this size move to disk. A window always stays in memory.
         spill_dir: Where they go. The default is the system's temporary folder.
+        max_scores: Fixed memory for an endless stream: past this many distinct scores, close ones
+            are pooled, and results are approximate within certain bounds.
     """
 
     def __init__(
@@ -55,10 +57,11 @@ class Accumulator:
         pos_label: object = None,
         memory: int | str = DEFAULT_MEMORY,
         spill_dir: StrPath | None = None,
+        max_scores: int | None = None,
     ) -> None:
         size = None if window is None else parse_span(window, name="window")
         self._budget = Budget(parse_size(memory, name="memory"), spill_dir)
-        self._tiers = Tiers(Held(Labels.named(pos_label), size))
+        self._tiers = Tiers(Held(Labels.named(pos_label), size, max_scores))
         self._timed = isinstance(size, timedelta)
         self._lock = threading.Lock()
         self._pending = self._tiers.pending
@@ -333,7 +336,7 @@ def load(
 
 
 def _rebuilt(contents: Contents, memory: int, spill_dir: StrPath | None) -> Accumulator:
-    held = Held(contents.labels, size_of(contents.window))
+    held = Held.like(contents)
     held.absorb(contents)
     accumulator = Accumulator.holding(held, Budget(memory, spill_dir))
     accumulator._spill_if_possible()

@@ -36,6 +36,11 @@ def check_weight(value: Any) -> float:
     return weight
 
 
+def check_count(value: Any, name: str, *, least: int) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+
+
 def check_time(value: Any) -> int:
     """Microseconds since 1970, from a date or time, its ISO 8601 text, or epoch seconds."""
     if value is None:

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from functools import partial
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streampr.common.arrays import Floats
-from streampr.common.errors import InputError
 from streampr.metrics import calibration
 from streampr.metrics.confusion import Confusion, full_curve, stack
 from streampr.metrics.thinning import thin
 from streampr.scores.ranges import Ranked, ScoreRange
+from streampr.stream.checking import check_count
 
 if TYPE_CHECKING:
     import polars as pl
@@ -23,7 +22,7 @@ _RATES = ("precision", "recall", "fpr", "fnr", "flagged", "lift")
 
 def curve(ranked: Ranked, max_points: int | None, prevalence: float | None) -> "pl.DataFrame":
     if max_points is not None:
-        _check_count(max_points, "max_points", least=2)
+        check_count(max_points, "max_points", least=2)
     parts = list(ranked.map(partial(_curve_part, max_points=max_points, prevalence=prevalence)))
     table = stack(part for part, _ in parts)
     if max_points is not None and sum(size for _, size in parts) > max_points:
@@ -80,7 +79,7 @@ def _curve_frame(table: Confusion[Floats], *, whole_counts: bool) -> "pl.DataFra
 
 
 def _binned(ranked: Ranked, low: float, high: float, bins: int) -> tuple[Floats, Floats]:
-    _check_count(bins, "bins", least=1)
+    check_count(bins, "bins", least=1)
     share = np.arange(bins + 1) / bins
     edges = low * (1 - share) + high * share  # high - low could overflow
     inner_edges = np.maximum.accumulate(edges[1:-1])
@@ -90,11 +89,6 @@ def _binned(ranked: Ranked, low: float, high: float, bins: int) -> tuple[Floats,
 
 def _weighted(ranked: Ranked) -> bool:
     return ranked.positives.weighted or ranked.negatives.weighted
-
-
-def _check_count(value: object, name: str, *, least: int) -> None:
-    if not isinstance(value, Integral) or value < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
 
 
 def _frame(**columns: Any) -> "pl.DataFrame":

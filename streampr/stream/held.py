@@ -9,16 +9,20 @@ import numpy as np
 from streampr.common.arrays import Bools
 from streampr.common.errors import InputError
 from streampr.common.units import format_span
+from streampr.scores.grid import Grid, GridStore
 from streampr.scores.matching import claim
 from streampr.scores.ranges import SortedRuns
 from streampr.scores.run import Run, sort_entries
 from streampr.scores.store import ScoreStore
+from streampr.stream.checking import check_count
 from streampr.stream.labels import Labels
 from streampr.stream.rows import Rows
-from streampr.stream.window import Window
+from streampr.stream.window import Window, size_of
 
 # Rows, and +1 if they came or -1 if they went.
 Changes = list[tuple[Rows, int]]
+
+_NO_UNDOING = "a grid cannot take a row out again"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +30,7 @@ class Contents:
     """All that was held at one moment: what is saved, copied and merged."""
 
     labels: Labels
-    scores: SortedRuns
+    scores: SortedRuns | Grid
     window: Window | None = None
 
 
@@ -43,11 +47,27 @@ class Held:
 
     __slots__ = ("labels", "rows", "store", "window")
 
-    def __init__(self, labels: Labels, window: int | timedelta | None = None) -> None:
+    def __init__(
+        self, labels: Labels, window: int | timedelta | None = None, max_scores: int | None = None
+    ) -> None:
+        if max_scores is not None:
+            check_count(max_scores, "max_scores", least=2)
+            if window is not None:
+                raise InputError(f"max_scores cannot have a window: {_NO_UNDOING}")
         self.labels = labels
         self.window = None if window is None else Window(window)
-        self.store = ScoreStore()
+        self.store = ScoreStore() if max_scores is None else GridStore(int(max_scores))
         self.rows = 0
+
+    @classmethod
+    def like(cls, contents: Contents) -> "Held":
+        """Nothing yet, with the settings under which `contents` was held."""
+        return cls(contents.labels, size_of(contents.window), _max_scores(contents.scores))
+
+    @property
+    def plain_store(self) -> ScoreStore | None:
+        """The store, if all its rows are exact, unweighted and in memory."""
+        return self.store if isinstance(self.store, ScoreStore) and self.store.plain else None
 
     def add(self, rows: Rows) -> Changes:
         if self.window is None:
@@ -66,7 +86,7 @@ class Held:
             if not found.all():
                 raise _not_held(rows, found)
             return self._exchange(None, [rows])
-        absent = self.store.remove(*map(sort_entries, rows.by_class()))
+        absent = self._exact_store().remove(*map(sort_entries, rows.by_class()))
         if any(map(len, absent)):
             raise _not_held(rows, ~_last_among(rows, *absent))
         self.rows -= len(rows)
@@ -82,13 +102,20 @@ class Held:
         ]
         if sizes[0] != sizes[1]:
             raise InputError(f"cannot merge: the windows differ ({sizes[0]} and {sizes[1]})")
+        limits = (_max_scores(self.store), _max_scores(other.scores))
+        if limits[1] is not None and limits[0] != limits[1]:
+            raise InputError(f"cannot merge: max_scores differs ({limits[0]} and {limits[1]})")
         self.labels = self.labels.merged(other.labels)
         self.absorb(other)
 
     def absorb(self, other: Contents) -> None:
         """Add rows whose labels and window are known to agree with ours."""
         if self.window is None or other.window is None:
-            self.store.merge(other.scores)
+            if isinstance(self.store, GridStore):
+                self.store.merge(other.scores)
+            else:
+                assert isinstance(other.scores, SortedRuns)
+                self.store.merge(other.scores)
             self.rows += other.scores.positives.rows + other.scores.negatives.rows
             return
         self.window.late += other.window.late
@@ -107,13 +134,18 @@ class Held:
             window.chunks = window.chunks.copy()
         return Contents(self.labels, self.store.freeze(), window)
 
+    def _exact_store(self) -> ScoreStore:
+        if isinstance(self.store, GridStore):
+            raise InputError(f"cannot remove rows under max_scores: {_NO_UNDOING}")
+        return self.store
+
     def _exchange(self, entering: Rows | None, leaving: list[Rows]) -> Changes:
         changes: Changes = []
         if leaving:
             gone = leaving[0] if len(leaving) == 1 else Rows.concatenate(leaving)
             self.rows -= len(gone)
             if self.rows:
-                self.store.discard(*gone.by_class())
+                self._exact_store().discard(*gone.by_class())
             else:
                 self.store = ScoreStore()
             changes.append((gone, -1))
@@ -122,6 +154,10 @@ class Held:
             self.rows += len(entering.scores)
             changes.append((entering, 1))
         return changes
+
+
+def _max_scores(scores: object) -> int | None:
+    return scores.max_scores if isinstance(scores, Grid | GridStore) else None
 
 
 def _last_among(rows: Rows, positives: Run, negatives: Run) -> Bools:

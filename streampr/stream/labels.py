@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Context, Decimal
 from functools import lru_cache
 
 from streampr.common.errors import InputError
@@ -43,7 +43,8 @@ def _class_name(spelling: str) -> str | None:
     if text in MISSING_WORDS:
         return None
     if _NUMBER.fullmatch(text):
-        return f"{Decimal(text).normalize() + 0:f}"
+        exact = Context(prec=len(text) + 100)
+        return f"{exact.add(exact.normalize(Decimal(text)), 0):f}"  # adding 0 turns -0 into 0
     return _BOOLEANS.get(text, text)
 
 

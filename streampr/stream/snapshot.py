@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from streampr.common.arrays import Floats
+from streampr.common.arrays import Bools, Floats
 from streampr.common.errors import InputError
-from streampr.metrics import areas, calibration, confusion, summary, thresholds
+from streampr.metrics import areas, bounds, calibration, confusion, summary, thresholds
+from streampr.metrics.bounds import Bounds
 from streampr.metrics.confusion import Confusion
-from streampr.metrics.corners import corners_of
+from streampr.metrics.corners import Corners, corners_of
 from streampr.metrics.intervals import Interval, Sizes
+from streampr.scores.grid import Grid
 from streampr.scores.ranges import Ranked, ScoreRange
 from streampr.stream import display, frames
 from streampr.stream.checking import check_score
@@ -30,14 +32,6 @@ class BreakEven:
 
     value: float
     threshold: float
-
-
-@dataclass(frozen=True, slots=True)
-class Bounds:
-    """Values that certainly enclose the exact one."""
-
-    low: float
-    high: float
 
 
 class Snapshot:
@@ -80,7 +74,7 @@ class Snapshot:
     @property
     def approximate(self) -> bool:
         """Whether `max_scores` has put different scores together."""
-        return False
+        return isinstance(self.ranked, Grid) and self.ranked.cells.level > 0
 
     def roc_auc(self, *, max_fpr: float | None = None) -> float:
         """The area under the ROC curve; with `max_fpr`, the standardised area up to that rate."""
@@ -167,11 +161,11 @@ class Snapshot:
 
     def roc_auc_bounds(self) -> Bounds:
         """Certain bounds on the exact ROC AUC. They meet unless the snapshot is approximate."""
-        return Bounds(self.roc_auc(), self.roc_auc())
+        return self._bounds(self.roc_auc(), bounds.roc_auc_bounds)
 
     def average_precision_bounds(self) -> Bounds:
         """Certain bounds on the exact average precision, as `roc_auc_bounds`."""
-        return Bounds(self.average_precision(), self.average_precision())
+        return self._bounds(self.average_precision(), bounds.average_precision_bounds)
 
     def summary(self, *, level: float = 0.95, prevalence: float | None = None) -> dict[str, float]:
         """The class sizes, both areas with their intervals, and the break-even value."""
@@ -208,6 +202,8 @@ class Snapshot:
     def score_range(self) -> tuple[float, float]:
         """The lowest and the highest score."""
         scores = [score for part in self._fold(confusion.extremes) for score in part]
+        if isinstance(self.ranked, Grid):
+            scores += self.ranked.cells.high[-1:].tolist()
         return min(scores, default=math.nan), max(scores, default=math.nan)
 
     @property
@@ -253,6 +249,14 @@ class Snapshot:
     def _mean(self, total: float) -> float:
         mean: float = areas.mean_over_positives(total, self.ranked.positives.weight)
         return mean
+
+    def _bounds(self, value: float, enclose: Callable[[Corners, Bools], Bounds]) -> Bounds:
+        if not (isinstance(self.ranked, Grid) and self.approximate):
+            return Bounds(value, value)
+        cells, [corners] = self.ranked.cells, self.ranked.map(corners_of)
+        return enclose(
+            corners, cells.high[cells.low.searchsorted(corners.threshold)] > corners.threshold
+        )
 
     def _losses(self) -> Floats:
         if not self.is_probability:

@@ -1,6 +1,7 @@
 """Save the rows of one or more models, and load them again. docs/state.md describes the file."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict
 from datetime import timedelta
 from itertools import chain
 from typing import Any
@@ -11,6 +12,9 @@ from numpy.typing import NDArray
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.common.units import MICROSECOND
+from streampr.scores.cells import Cells
+from streampr.scores.grid import Grid, GridStore
+from streampr.scores.ranges import Total
 from streampr.scores.run import Run
 from streampr.stream.archive import Archive, Piece, write_archive
 from streampr.stream.held import Contents, Held
@@ -20,6 +24,7 @@ from streampr.stream.window import Window
 
 KIND = "state"
 _CLASSES = ("positives", "negatives")
+_CELL_COLUMNS = ("low", "high", "weight", "norm")
 _COLUMN_TYPES = {
     "positive": np.bool_,
     "scores": np.float64,
@@ -60,6 +65,7 @@ def describe(contents: Contents) -> dict[str, Any]:
         "labels": sorted(labels.seen),
         "rows": contents.scores.positives.rows + contents.scores.negatives.rows,
         "window": window and _describe_window(window),
+        "grid": _describe_grid(contents.scores) if isinstance(contents.scores, Grid) else None,
     }
 
 
@@ -70,6 +76,9 @@ def pieces_of(contents: Contents, series: str) -> Iterator[Piece]:
             yield f"{series}/window", {k: v for k, v in columns.items() if v is not None}
         return
     scores = contents.scores
+    if isinstance(scores, Grid):
+        yield f"{series}/cells", {name: getattr(scores.cells, name) for name in _CELL_COLUMNS}
+        return
     for name, runs in zip(_CLASSES, (scores.positive_runs, scores.negative_runs), strict=True):
         for run in runs:
             for piece in run.pieces():
@@ -81,9 +90,14 @@ def restore(
 ) -> Held:
     """Read what `describe` and `pieces_of` wrote. `make_room` is called after each piece."""
     labels = Labels(description["pos_label"], frozenset(description["labels"]))
-    window = description["window"]
-    held = Held(labels, window and _window_size(window))
-    if held.window is not None:
+    window, grid = description["window"], description["grid"]
+    held = Held(labels, window and _window_size(window), grid and grid["max_scores"])
+    if isinstance(held.store, GridStore):
+        [columns] = archive.pieces(f"{series}/cells")
+        cells = Cells(**columns, level=grid["level"])
+        positives, negatives = (Total(**grid[name]) for name in _CLASSES)
+        held.absorb(Contents(labels, Grid(cells, positives, negatives, grid["max_scores"])))
+    elif held.window is not None:
         held.window.late, held.window.latest = window["late"], window["latest"]
         for columns in archive.pieces(f"{series}/window"):
             held.hold(Rows(**checked(columns)), window["latest"])
@@ -109,6 +123,11 @@ def checked(columns: dict[str, NDArray[Any]]) -> dict[str, Any]:
         if not (fits and (column >= lowest).all()):
             raise ValueError(f"its {name} are not valid")
     return columns
+
+
+def _describe_grid(grid: Grid) -> dict[str, Any]:
+    totals = {name: asdict(getattr(grid, name)) for name in _CLASSES}
+    return {"max_scores": grid.max_scores, "level": grid.cells.level, **totals}
 
 
 def _describe_window(window: Window) -> dict[str, int]:

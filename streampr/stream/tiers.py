@@ -75,7 +75,7 @@ class Tiers:
             self._changed += len(rows.scores)
         if self._table is None:
             return
-        if changes is None or not self._worth_patching():
+        if changes is None or self._store_to_patch() is None:
             self._table, self._unpatched = None, ([], [])
             return
         for rows, step in changes:
@@ -138,8 +138,8 @@ class Tiers:
         elif self.recent is None and self._quick_reads < READS_BEFORE_FOLLOWING:
             return None
         pairs = self.drain()
-        store = self.held.store
-        if self._quick_reads < READS_BEFORE_FOLLOWING or not store.plain:
+        store = self.held.plain_store
+        if self._quick_reads < READS_BEFORE_FOLLOWING or store is None:
             return None
         table = self._patched_table(store) if with_table or self._table else None
         if pairs is None:
@@ -154,14 +154,14 @@ class Tiers:
 
     def _corners(self) -> Corners | None:
         """The patched table, if changes between reads are small enough to make it pay."""
-        if self._table is None and (self._snapshot is not None or not self._worth_patching()):
+        store = self._store_to_patch() if self._table or self._snapshot is None else None
+        if store is None:
             self._changed = 0
             return None
-        store = self.held.store
         return self._patched_table(store).corners(*store.class_rows())
 
-    def _worth_patching(self) -> bool:
-        return self._changed * PATCH_RATIO < self.held.rows and self.held.store.plain
+    def _store_to_patch(self) -> ScoreStore | None:
+        return self.held.plain_store if self._changed * PATCH_RATIO < self.held.rows else None
 
     def _patched_table(self, store: ScoreStore) -> CornerTable:
         if self._table is None:

@@ -1,0 +1,25 @@
+import numpy as np
+import polars  # noqa: F401  (the slow-processor path uses Polars only if it is loaded)
+import pytest
+
+from streampr.scores import sorting
+
+SHAPES = {
+    "mixed signs": lambda rng, n: rng.choice([0.0, -0.0, np.inf, -np.inf, *rng.normal(size=n)], n),
+    "ascending": lambda rng, n: np.arange(n, dtype=float),
+    "descending": lambda rng, n: -np.arange(n, dtype=float),
+    "ascending but the end": lambda rng, n: np.append(np.arange(n - 1.0), 0.5),
+    "two values": lambda rng, n: (rng.random(n) < 0.1).astype(float),
+}
+
+
+@pytest.mark.parametrize("slow_numpy", [False, True])
+@pytest.mark.parametrize("size", [0, 10, 5_000, 20_001])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_route_sorts(shape, size, slow_numpy, monkeypatch):
+    monkeypatch.setattr(sorting, "numpy_sorts_slowly", lambda: slow_numpy)
+    monkeypatch.setattr(sorting, "_WORTH_THREADS", 10_000)
+    scores = SHAPES[shape](np.random.default_rng(0), size)
+    expected = sorted(scores.tolist())
+    sorting.sort_in_place(scores)
+    assert scores.tolist() == expected

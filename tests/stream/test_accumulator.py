@@ -1,0 +1,212 @@
+import doctest
+import subprocess
+import sys
+import threading
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from streampr import Accumulator, InputError
+from streampr.scores import run
+from streampr.stream import accumulator as module
+from tests import reference
+from tests.reference import close, feed
+from tests.tiny import tiny_tiers
+
+
+def sample(rows, seed=0, positive_rate=0.1, decimals=None):
+    rng = np.random.default_rng(seed)
+    labels = rng.random(rows) < positive_rate
+    scores = rng.normal(size=rows) + 1.5 * labels
+    return labels, scores if decimals is None else scores.round(decimals)
+
+
+@given(reference.tables, st.randoms(use_true_random=False), st.integers(1, 15))
+def test_results_depend_on_neither_order_nor_batching(rows, random, batch):
+    random.shuffle(rows)
+    with tiny_tiers():
+        accumulator = Accumulator()
+        for start in range(0, len(rows), batch):
+            feed(accumulator, rows[start : start + batch])
+        reference.assert_matches(accumulator.snapshot(), rows)
+
+
+@pytest.mark.parametrize("decimals", [None, 2, 5])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_million_rows_agree_with_scikit_learn(decimals, weighted):
+    labels, scores = sample(1_000_000, decimals=decimals)
+    weights = np.random.default_rng(1).lognormal(size=len(labels)) if weighted else None
+    accumulator = Accumulator()
+    for part in (slice(700_000), slice(700_000, None)):
+        weight = weights[part] if weighted else None
+        accumulator.update_many(labels[part], scores[part], sample_weight=weight)
+    auc = roc_auc_score(labels, scores, sample_weight=weights)
+    ap = average_precision_score(labels, scores, sample_weight=weights)
+    assert accumulator.roc_auc() == pytest.approx(auc, abs=1e-11)
+    assert accumulator.average_precision() == pytest.approx(ap, abs=1e-11)
+
+
+@pytest.mark.parametrize("window", [None, 700, 9_000])
+@pytest.mark.parametrize("decimals", [None, 1])
+def test_reading_after_every_event_agrees_with_scikit_learn(window, decimals):
+    labels, scores = sample(20_000, decimals=decimals, positive_rate=0.5)
+    accumulator = Accumulator(window=window)
+    for end, row in enumerate(zip(labels.tolist(), scores.tolist(), strict=True), 1):
+        accumulator.update(*row)
+        auc = accumulator.roc_auc()
+        ap = accumulator.average_precision() if end > 14_000 else None
+        if end % 2_500 == 0:
+            held = slice(max(0, end - (window or end)), end)
+            assert auc == close(roc_auc_score(labels[held], scores[held]))
+            assert ap in (None, close(average_precision_score(labels[held], scores[held])))
+
+
+def test_a_read_sorts_only_the_new_rows(monkeypatch):
+    accumulator = Accumulator()
+    accumulator.update_many(*sample(100_000))
+    accumulator.roc_auc()
+    sorted_sizes, sort = [], run.sort_in_place
+    monkeypatch.setattr(run, "sort_in_place", lambda a: (sorted_sizes.append(len(a)), sort(a)))
+    accumulator.update_many(*sample(500, seed=1))
+    accumulator.snapshot().break_even()
+    assert sum(sorted_sizes) == 500
+
+
+@pytest.mark.parametrize(
+    "column",
+    [list, tuple, iter, np.array, pl.Series, pd.Series, lambda values: np.array(values)[:, None]],
+)
+@pytest.mark.parametrize("labels", [[1, 0, 1, 0], [True, False, True, False], list("PNpn")])
+def test_columns_of_any_library(column, labels):
+    accumulator = Accumulator()
+    accumulator.update_many(
+        column(labels), column([0.9, 0.6, 0.4, 0.1]), sample_weight=column([1, 2, 1, 2])
+    )
+    assert accumulator.roc_auc() == 0.75
+
+
+@pytest.mark.parametrize(
+    ("labels", "scores", "message"),
+    [
+        (pd.Series([1, None], dtype="Int64"), [1, 2], r"y_true\[1\].*missing"),
+        (pd.Series([True, None], dtype="boolean"), [1, 2], r"y_true\[1\].*missing"),
+        (pl.Series(["yes", None]), [1, 2], r"y_true\[1\].*missing"),
+        ([1, 0], pl.Series([1, None]), r"y_score\[1\]"),
+        ([1, 0], np.ma.array([1.0, 2.0], mask=[0, 1]), r"y_score\[1\] is masked"),
+        ([1, 0], np.array([1, -(2**63) + 1]), r"y_score\[1\].*too large"),
+        ([1, 0], np.ones((2, 2)), "positive class's column"),
+        ([1, 0, 1], [1, 2], "y_true has 3 values, but y_score has 2"),
+        (1, 0.5, "one value a row"),
+    ],
+)
+def test_odd_columns_are_refused_by_name_and_place(labels, scores, message):
+    with pytest.raises(InputError, match=message):
+        Accumulator().update_many(labels, scores)
+
+
+def test_scores_of_other_types_widen_exactly():
+    accumulator = Accumulator()
+    accumulator.update(np.True_, np.float32(0.1))
+    accumulator.update(np.int8(0), Decimal("0.1"))
+    accumulator.update("1.0", 2**60)
+    assert accumulator.snapshot().curve()["threshold"].to_list() == [2**60, np.float32(0.1), 0.1]
+
+
+def test_the_callers_arrays_are_neither_changed_nor_kept():
+    labels, scores = np.array([True, True, False]), np.array([0.9, 0.1, 0.5])
+    accumulators = [Accumulator(), Accumulator(window=5)]
+    for accumulator in accumulators:
+        accumulator.update_many(labels, scores)
+    assert scores.tolist() == [0.9, 0.1, 0.5]
+    labels[:], scores[:] = False, 0
+    for accumulator in accumulators:
+        accumulator.remove(True, 0.1)
+        assert accumulator.roc_auc() == 1
+
+
+@pytest.mark.parametrize("window", [None, 1_000_000])
+def test_threads_lose_no_row_and_snapshots_are_whole(window):
+    labels, scores = sample(60_000)
+    accumulator = Accumulator(window=window)
+
+    def write(part):
+        for index, row in enumerate(zip(labels[part::3], scores[part::3], strict=True)):
+            accumulator.update(*row)
+            if part == 0 and index > 10_000:
+                accumulator.roc_auc()
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        writers = [threading.Thread(target=write, args=(part,)) for part in range(3)]
+        for writer in writers:
+            writer.start()
+        while any(writer.is_alive() for writer in writers):
+            snapshot = accumulator.snapshot()
+            everything = snapshot.at(-np.inf)
+            assert everything.tp + everything.fp == len(snapshot)
+            writers[0].join(0.01)
+    finally:
+        sys.setswitchinterval(interval)
+    assert len(accumulator) == len(labels)
+    assert accumulator.roc_auc() == close(roc_auc_score(labels, scores))
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "message"),
+    [
+        ({"window": 5}, {"window": 5}, "count windows"),
+        ({"window": "1h"}, {"window": "2h"}, r"windows differ \(1h and 2h\)"),
+        ({}, {"window": "1h"}, "windows differ"),
+        ({"pos_label": 0}, {"pos_label": 1}, "positive labels differ"),
+        ({"pos_label": 0}, {}, "positive labels differ"),
+        ({}, {"max_scores": 9}, "max_scores differs"),
+    ],
+)
+def test_a_merge_without_meaning_is_refused(mine, theirs, message):
+    accumulators = [Accumulator(**mine), Accumulator(**theirs)]
+    for accumulator in accumulators:
+        accumulator.update_many([0, 1], [0.1, 0.2], time=0)
+    with pytest.raises(InputError, match=message):
+        accumulators[0].merge(accumulators[1])
+    assert len(accumulators[0]) == 2
+
+
+def test_merging_with_itself_doubles_the_rows():
+    rows = [(True, 0.9, 1.0), (False, 0.5, 2.0), (True, 0.1, 1.0)]
+    accumulator = feed(Accumulator(), rows)
+    accumulator.merge(accumulator)
+    reference.assert_matches(accumulator.snapshot(), rows * 2)
+
+
+def test_reprs_give_the_figures_and_say_what_is_undefined():
+    accumulator = Accumulator(window="90m")
+    accumulator.update(1, 0.5, time=0)
+    assert repr(accumulator) == (
+        "<Accumulator(window=90m): rows 1, positives 1, ROC AUC undefined (no negatives), "
+        "average precision 1.0000>"
+    )
+    assert "<th>average precision</th><td>1.0000</td>" in accumulator.snapshot()._repr_html_()
+
+
+def test_the_docstring_example_holds():
+    assert doctest.testmod(module)[:2] == (0, 4)
+
+
+def test_the_per_event_path_loads_neither_polars_nor_altair():
+    program = """
+import sys, streampr
+accumulator = streampr.Accumulator(window=10_000)
+for index in range(40_000):
+    accumulator.update(index % 3 == 0, index * 0.37 % 1)
+    index < 100 and accumulator.roc_auc() + accumulator.average_precision()
+accumulator.snapshot().best_threshold()
+print(sorted({"polars", "altair"} & set(sys.modules)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

@@ -1,0 +1,32 @@
+"""Shrink every tier, so that a few dozen rows pass through each hand-over."""
+
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+SIZES = {
+    "scores.grid._FEWEST_WAITING": 3,
+    "scores.ranges.RANGE_ENTRIES": 8,
+    "scores.run.FENCE_STRIDE": 2,
+    "scores.run.PIECE_ENTRIES": 6,
+    "scores.run._WORTH_COLLAPSING": 4,
+    "scores.store.RUN_RATIO": 2,
+    "scores.store._FIRST_SORT": 6,
+    "scores.store._LARGEST_MERGE": 16,
+    "scores.store._LARGEST_SORT": 12,
+    "stream.accumulator.PENDING_ROWS": 9,
+    "stream.recent.FEW_ROWS": 3,
+    "stream.recent.RECENT_ROWS": 5,
+    "stream.recent._WORTH_COMPACTING": 6,
+    "stream.rows._SPLIT_ROWS": 4,
+    "stream.tiers.PATCH_RATIO": 1,
+    "stream.tiers.READS_BEFORE_FOLLOWING": 1,
+    "stream.window.CHUNK_ROWS": 4,
+}
+
+
+@contextmanager
+def tiny_tiers():
+    with ExitStack() as stack:
+        for name, size in SIZES.items():
+            stack.enter_context(patch(f"streampr.{name}", size))
+        yield
