@@ -1,0 +1,102 @@
+"""Altair charts of a snapshot, an accumulator, or several of them by name."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import altair as alt
+import polars as pl
+
+from streampr.charts import calibration, curves, timeline, vega, words
+from streampr.charts.vega import Spec
+from streampr.common.errors import InputError
+from streampr.stream.accumulator import Accumulator
+from streampr.stream.snapshot import Snapshot
+
+Models = Snapshot | Accumulator | Mapping[str, Snapshot | Accumulator]
+
+
+def pr_chart(models: Models, *, prevalence: float | None = None) -> alt.LayerChart:
+    """Precision against recall, with break-even points, their diagonal and the chance level.
+
+    With `prevalence`, precision is what it would be if that share of the rows were positive.
+    """
+    drawn = curves.curves_of(_snapshots(models), prevalence)
+    return _chart(curves.pr_spec(drawn), curves.curve_rows(drawn))
+
+
+def roc_chart(models: Models) -> alt.LayerChart:
+    """The true positive rate against the false positive rate."""
+    drawn = curves.curves_of(_snapshots(models))
+    return _chart(curves.roc_spec(drawn), curves.curve_rows(drawn))
+
+
+def gain_chart(models: Models, *, prevalence: float | None = None) -> alt.LayerChart:
+    """The share of positives found against the share of rows flagged."""
+    drawn = curves.curves_of(_snapshots(models), prevalence)
+    return _chart(curves.gain_spec(drawn), curves.curve_rows(drawn))
+
+
+def lift_chart(models: Models, *, prevalence: float | None = None) -> alt.LayerChart:
+    """Precision as a multiple of the positive rate, against the share of rows flagged."""
+    drawn = curves.curves_of(_snapshots(models), prevalence)
+    return _chart(curves.lift_spec(drawn), curves.curve_rows(drawn))
+
+
+def det_chart(models: Models) -> alt.LayerChart:
+    """The false negative rate against the false positive rate, on normal-deviate axes."""
+    drawn = curves.curves_of(_snapshots(models))
+    return _chart(curves.det_spec(drawn), curves.curve_rows(drawn))
+
+
+def score_chart(models: Models) -> alt.ConcatChart:
+    """The distribution of each class's scores, in a panel for each model."""
+    panels = (
+        _chart(calibration.distribution_spec(name, scores), calibration.distribution_rows(scores))
+        for name, scores in _snapshots(models).items()
+    )
+    return alt.ConcatChart(concat=list(panels), columns=2)
+
+
+def reliability_chart(models: Models) -> alt.LayerChart:
+    """The observed positive rate against the predicted probability. Scores must be from 0 to 1."""
+    snapshots = _snapshots(models)
+    rows = calibration.reliability_rows(snapshots)
+    return _chart(calibration.reliability_spec(snapshots, list(snapshots)), rows)
+
+
+def timeline_chart(
+    periods: pl.DataFrame,
+    metric: Literal["roc_auc", "average_precision", "rows", "positive_rate"] = "roc_auc",
+    *,
+    segment: str = "",
+) -> alt.LayerChart:
+    """One metric of `Evaluation.timeline()`, for all rows or a segment such as "country=US"."""
+    if metric not in timeline.TITLES:
+        raise InputError(f"metric must be one of {', '.join(timeline.TITLES)}, not {metric!r}")
+    periods = periods.filter(pl.col("segment") == segment)
+    if periods.is_empty():
+        raise InputError(f"the timeline has no periods for the segment {segment!r}")
+    models = periods["model"].unique(maintain_order=True).to_list()
+    drawn = timeline.timeline_of(periods, words.shown_names(models))
+    return _chart(timeline.timeline_spec(drawn, metric) | {"width": 640}, drawn.rows)
+
+
+def _snapshots(models: Models) -> dict[str, Snapshot]:
+    named = models if isinstance(models, Mapping) else {"": models}
+    if not named:
+        raise InputError("there are no models to draw")
+    for model in named.values():
+        if not isinstance(model, Snapshot | Accumulator):
+            raise InputError(f"a chart needs snapshots or accumulators, not {type(model).__name__}")
+    names = words.shown_names(named)
+    return {
+        names[name]: model.snapshot() if isinstance(model, Accumulator) else model
+        for name, model in named.items()
+    }
+
+
+def _chart(spec: Spec, rows: pl.DataFrame) -> alt.LayerChart:
+    chart = alt.LayerChart.from_dict(spec, validate=False)
+    # Altair would wrap each row in an object, and refuses a frame of over 5,000.
+    chart.data = {"values": vega.records(rows)}
+    return chart

@@ -1,0 +1,125 @@
+"""The report as one HTML page that needs no network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import jinja2
+import polars as pl
+
+from streampr.charts import calibration, curves, findings, timeline, vega, words
+from streampr.charts.bundle import vega_bundle
+from streampr.charts.content import ReportContent
+from streampr.charts.vega import Spec
+
+_WEIGHT_DIGITS = 8
+
+
+@dataclass
+class _Drawings:
+    """What the page's script is given: specifications, and the tables that they name."""
+
+    specs: dict[str, Spec] = field(default_factory=dict)
+    tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+
+    def add(self, table: str, rows: pl.DataFrame, /, **specs: Spec) -> None:
+        self.specs |= {name: spec | {"data": {"name": table}} for name, spec in specs.items()}
+        parts = rows.partition_by("model") if "model" in rows else [rows]
+        self.tables[table] = [_packed(part) for part in parts]
+
+
+def render_html(content: ReportContent) -> str:
+    """The whole page. Its size does not depend on the number of rows, periods or segments."""
+    names, snapshots = findings.charted_models(content), findings.charted_snapshots(content)
+    drawn = curves.curves_of(snapshots, content.prevalence)
+    drawings = _Drawings()
+    if drawn:
+        _add_curves(drawings, drawn)
+    for number, (name, snapshot) in enumerate(snapshots.items()):
+        spec, key = calibration.distribution_spec(name, snapshot), f"scores{number}"
+        drawings.add(key, calibration.distribution_rows(snapshot), **{key: spec})
+    if probabilities := {
+        name: scores for name, scores in snapshots.items() if scores.is_probability
+    }:
+        spec = calibration.reliability_spec(probabilities, list(snapshots))
+        drawings.add("reliability", calibration.reliability_rows(probabilities), reliability=spec)
+    approximate, line = findings.is_approximate(content), None
+    if content.timeline is not None and len(periods := findings.all_rows(content.timeline)):
+        line = timeline.timeline_of(periods, names)
+        specs = {name: timeline.timeline_spec(line, name, approximate) for name in timeline.TITLES}
+        drawings.add("timeline", line.rows, **specs)
+    return _template().render(
+        content=content,
+        approximate=approximate,
+        names=names,
+        timeline=line,
+        bundle=vega_bundle(),
+        script_data={
+            "specs": drawings.specs,
+            "tables": drawings.tables,
+            "theme": vega.THEME,
+            "starts": [_starting_point(curve, content) for curve in drawn],
+            "refreshSeconds": content.monitor and content.monitor.refresh_seconds,
+        },
+    )
+
+
+def _add_curves(drawings: _Drawings, drawn: Sequence[curves.Curve]) -> None:
+    """Only thresholds and two counts travel; the script works out the rest, to save room."""
+    counts = pl.col("tp", "fp")
+    rows = curves.curve_rows(drawn).select("model", "threshold", counts)
+    if not rows["fp"].dtype.is_integer():
+        is_whole = counts == counts.round()
+        rounded = pl.when(is_whole).then(counts).otherwise(counts.round_sig_figs(_WEIGHT_DIGITS))
+        rows = rows.with_columns(rounded)
+    drawings.add(
+        "curves",
+        rows,
+        pr=curves.with_ring(curves.pr_spec(drawn)),
+        roc=curves.with_ring(curves.roc_spec(drawn)),
+        gain=curves.gain_spec(drawn),
+        lift=curves.lift_spec(drawn),
+        det=curves.det_spec(drawn),
+    )
+
+
+def _starting_point(curve: curves.Curve, content: ReportContent) -> dict[str, Any]:
+    """Where a model's slider starts: at the production threshold, or else at the best F1."""
+    snapshot, prevalence = curve.snapshot, content.prevalence
+    if content.threshold is not None:
+        point, why = snapshot.at(content.threshold, prevalence=prevalence), "in production"
+    elif snapshot.positive_weight:
+        point, why = snapshot.best_threshold(prevalence=prevalence), "best F1"
+    else:
+        return {"model": curve.model}
+    start = {"threshold": vega.plain(point.threshold), "tp": point.tp, "fp": point.fp, "why": why}
+    return {"model": curve.model, "start": start}
+
+
+def _packed(rows: pl.DataFrame) -> dict[str, Any]:
+    """A list for each column, or one value where all rows have the same."""
+    columns = zip(rows.columns, vega.lists(rows), strict=True)
+    return {
+        "length": len(rows),
+        "columns": {
+            name: values[0] if len(set(values)) == 1 else values for name, values in columns
+        },
+    }
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("streampr.charts"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    compact = {"separators": (",", ":"), "ensure_ascii": False, "allow_nan": False}
+    environment.policies["json.dumps_kwargs"] = compact
+    formats = (words.metric, words.percent, words.count, words.p_value, words.moment, words.shorten)
+    environment.filters |= {format.__name__: format for format in formats}
+    environment.globals |= {"findings": findings, "words": words, "colours": vega.COLOURS}
+    return environment.get_template("report.html")
