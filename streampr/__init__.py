@@ -4,7 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from streampr.charts import pr_chart, roc_chart
+    from streampr.charts.api import (
+        det_chart,
+        gain_chart,
+        lift_chart,
+        pr_chart,
+        reliability_chart,
+        roc_chart,
+        score_chart,
+        timeline_chart,
+    )
     from streampr.common.errors import InputError, StateError, StorageError, StreamprError
     from streampr.evaluation import Evaluation, evaluate
     from streampr.monitor import Monitor
@@ -21,16 +30,22 @@ __all__ = [
     "StateError",
     "StorageError",
     "StreamprError",
+    "det_chart",
     "evaluate",
+    "gain_chart",
+    "lift_chart",
     "load",
     "pr_chart",
+    "reliability_chart",
     "roc_chart",
     "rolling_roc_auc",
+    "score_chart",
+    "timeline_chart",
 ]
 
 # Each name is loaded on first use, so that a service pays for neither Polars nor Altair.
 _HOMES = {
-    "charts": ("pr_chart", "roc_chart"),
+    "charts.api": [name for name in __all__ if name.endswith("_chart")],
     "common.errors": ("InputError", "StateError", "StorageError", "StreamprError"),
     "evaluation": ("Evaluation", "evaluate"),
     "monitor": ("Monitor",),

@@ -27,12 +27,12 @@ def curve(ranked: Ranked, max_points: int | None, prevalence: float | None) -> "
     table = stack(part for part, _ in parts)
     if max_points is not None and sum(size for _, size in parts) > max_points:
         table = thin(table, max_points)
-    return _curve_frame(table, whole_counts=prevalence is None and not _weighted(ranked))
+    return _curve_frame(table, ranked, prevalence)
 
 
-def curve_chunks(ranked: Ranked) -> Iterator["pl.DataFrame"]:
-    for table in ranked.map(full_curve):
-        yield _curve_frame(table, whole_counts=not _weighted(ranked))
+def curve_chunks(ranked: Ranked, prevalence: float | None) -> Iterator["pl.DataFrame"]:
+    for table, _ in ranked.map(partial(_curve_part, max_points=None, prevalence=prevalence)):
+        yield _curve_frame(table, ranked, prevalence)
 
 
 def reliability(ranked: Ranked, bins: int) -> "pl.DataFrame":
@@ -69,8 +69,11 @@ def _curve_part(
     return table if prevalence is None else table.at_prevalence(prevalence), size
 
 
-def _curve_frame(table: Confusion[Floats], *, whole_counts: bool) -> "pl.DataFrame":
-    kind = np.int64 if whole_counts else np.float64
+def _curve_frame(
+    table: Confusion[Floats], ranked: Ranked, prevalence: float | None
+) -> "pl.DataFrame":
+    weighted = prevalence is not None or ranked.positives.weighted or ranked.negatives.weighted
+    kind = np.float64 if weighted else np.int64
     return _frame(
         threshold=table.threshold,
         **{name: getattr(table, name).astype(kind, copy=False) for name in _COUNTS},
@@ -85,10 +88,6 @@ def _binned(ranked: Ranked, low: float, high: float, bins: int) -> tuple[Floats,
     inner_edges = np.maximum.accumulate(edges[1:-1])
     parts = ranked.map(partial(calibration.bin_sums, inner_edges=inner_edges))
     return edges, np.sum(list(parts), axis=0)
-
-
-def _weighted(ranked: Ranked) -> bool:
-    return ranked.positives.weighted or ranked.negatives.weighted
 
 
 def _frame(**columns: Any) -> "pl.DataFrame":

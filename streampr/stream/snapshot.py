@@ -145,7 +145,7 @@ class Snapshot:
         goal = thresholds.Goal.of(maximize, min_precision, min_recall, max_fpr, fp_cost, fn_cost)
         if not self.positive_weight:
             raise InputError("no threshold is best: there are no positives")
-        rate = None if prevalence is None else _share(prevalence, "prevalence")
+        rate = _rate(prevalence)
         bests = self.ranked.map(partial(thresholds.best_in_range, goal=goal, prevalence=rate))
         return self.at(thresholds.best_overall(bests, goal), prevalence=rate)
 
@@ -175,7 +175,13 @@ class Snapshot:
             rate = _share(prevalence, "prevalence")
             sums = list(self.ranked.map(partial(summary.range_sums, prevalence=rate)))
         sizes = Sizes(self.ranked.positives.effective_rows, self.ranked.negatives.effective_rows)
-        figures = summary.figures(sums, self.positive_weight, sizes, _share(level, "level"))
+        figures = summary.figures(
+            sums,
+            self.positive_weight,
+            sizes,
+            _share(level, "level"),
+            fixed_rate=prevalence is not None,
+        )
         return {
             "positives": self.positives,
             "negatives": self.negatives,
@@ -192,12 +198,11 @@ class Snapshot:
         With `max_points` it keeps that many rows at most, each still exact. 4,000 of them draw
         every curve to within 0.002.
         """
-        rate = None if prevalence is None else _share(prevalence, "prevalence")
-        return frames.curve(self.ranked, max_points, rate)
+        return frames.curve(self.ranked, max_points, _rate(prevalence))
 
-    def curve_chunks(self) -> Iterator["pl.DataFrame"]:
+    def curve_chunks(self, *, prevalence: float | None = None) -> Iterator["pl.DataFrame"]:
         """The whole of `curve()` in pieces, for a curve that is too large for memory."""
-        return frames.curve_chunks(self.ranked)
+        return frames.curve_chunks(self.ranked, _rate(prevalence))
 
     def score_range(self) -> tuple[float, float]:
         """The lowest and the highest score."""
@@ -269,6 +274,10 @@ def _share(value: float, name: str) -> float:
     if not 0 < value < 1:
         raise InputError(f"{name} must be between 0 and 1, not {value!r}")
     return value
+
+
+def _rate(prevalence: float | None) -> float | None:
+    return None if prevalence is None else _share(prevalence, "prevalence")
 
 
 def _interval(figures: dict[str, float], name: str) -> Interval:
