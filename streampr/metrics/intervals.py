@@ -1,13 +1,21 @@
-"""Confidence intervals without resampling, from sums over the corner table."""
+"""Confidence intervals without resampling. docs/uncertainty.md has their measured coverage."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from streampr.metrics.areas import negatives_outranked
 from streampr.metrics.corners import Corners, Values, ratio
+from streampr.metrics.influence import ClassMoments, mean, spread
+
+# Both were chosen by simulation: see scripts/interval_coverage.py.
+_FADING_ROWS = 5
+_SETTLED_ROWS = 100
+
+# For each range, highest first: its moments by weight and then, with weights, by squared weight.
+RangeMoments = Sequence[Sequence[ClassMoments]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,72 +34,86 @@ class Sizes(NamedTuple):
     negatives: Values
 
 
-def roc_auc_moments(corners: Corners) -> list[Values]:
-    """A range's part of the mean squared DeLong placement of each class."""
-    share = corners.gain / corners.positives
-    outranked = ratio(negatives_outranked(corners), corners.negatives)
-    # A negative's placement is the share of positives above it. Passing a corner raises its
-    # square for the negatives below, and by a smaller step for those tied with the corner.
-    before = corners.tp / corners.positives - share
-    below = 1 - ratio(corners.fp, corners.negatives)
-    tied = 2 * (outranked - below)
-    rise = below * (2 * before + share) + tied * (before + share / 4)
-    return [corners.sum(share * outranked**2), corners.sum(share * rise)]
-
-
-def roc_auc_interval(
-    auc: Values, moments: Sequence[Sequence[Values]], sizes: Sizes, level: float
-) -> Interval:
-    """DeLong's interval, from the moments of each range."""
-    spreads = np.maximum(np.sum(moments, axis=0) - auc**2, 0)
-    variance = sum(ratio(spread, size - 1) for spread, size in zip(spreads, sizes, strict=True))
-    return _on_logit_scale(auc, variance, np.minimum(*sizes), level)
-
-
-def average_precision_moments(corners: Corners) -> list[Values]:
-    """A range's sums for the influence function of AP.
-
-    A row moves the precision of every positive at or below its score. `lift` is that effect for a
-    positive and `drag` for a negative, as far as this range goes; lower ranges add a constant.
-    """
-    share = corners.gain / corners.positives
-    flagged = corners.tp + corners.fp
-    precision = corners.tp / flagged
-    lift_step = corners.gain / flagged * (1 - precision)
-    lift = precision + corners.cumsum(lift_step)
-    drag_step = share * precision * (corners.negatives / flagged)
-    reach = ratio(corners.fp, corners.negatives) * drag_step
-    drag_squares = reach * (2 * corners.cumsum(drag_step) - drag_step)
-    terms = (share, share * lift, share * lift**2, lift_step, reach, drag_squares, drag_step)
-    return [corners.sum(term) for term in terms]
+def roc_auc_interval(auc: Values, moments: RangeMoments, sizes: Sizes, level: float) -> Interval:
+    """The interval around DeLong's standard error, which needs two rows of each class."""
+    variances = _variances(moments, (1 - auc, 1 - auc), [size - 1 for size in sizes])
+    return _interval(auc, variances, np.minimum(*sizes), level)
 
 
 def average_precision_interval(
-    ap: Values, moments: Sequence[Sequence[Values]], sizes: Sizes, level: float
+    ap: Values,
+    cautious_ap: Values,
+    moments: RangeMoments,
+    sizes: Sizes,
+    level: float,
+    *,
+    fixed_rate: bool,
 ) -> Interval:
-    """The influence-function interval, from the moments of each range, highest first."""
-    lift_below = drag_below = positive_spread = negative_spread = 0.0
-    for share, lift, lift_squares, lift_step, reach, drag_squares, drag_step in moments[::-1]:
-        shift = lift_below - ap
-        positive_spread += lift_squares + 2 * shift * lift + shift**2 * share
-        negative_spread += drag_squares + 2 * drag_below * reach
-        lift_below += lift_step
-        drag_below += drag_step
-    variance = ratio(np.maximum(positive_spread, 0), sizes.positives)
-    variance += ratio(negative_spread, sizes.negatives)
-    return _on_logit_scale(ap, variance, sizes.positives, level)
+    """The interval around the influence function's standard error.
+
+    AP also moves with the share of positives that a sample happens to have, unless that is fixed.
+    """
+    drag = mean([by_weight.negatives for by_weight, *_ in moments]) if fixed_rate else 0.0
+    variances = _variances(moments, (ap + drag, drag), sizes)
+    interval = _interval(ap, variances, sizes.positives, level)
+    low = interval.low * np.minimum(ratio(cautious_ap, ap), 1.0)
+    return Interval(low, interval.high, interval.standard_error)
 
 
-def _on_logit_scale(value: Values, variance: Values, size: Values, level: float) -> Interval:
-    from statistics import NormalDist
+def cautious_precision_sum(corners: Corners, negative_rows: Values) -> Values:
+    """AP's sum with one more typical negative at the top, which fades as true positives add up.
 
-    z = NormalDist().inv_cdf((1 + level) / 2)
+    Precision is convex in the false positives, so a sample with few of them overstates it.
+    """
+    typical = corners.negatives / np.maximum(negative_rows, 1.0)
+    unseen = typical * (typical / (typical + corners.tp / _FADING_ROWS))
+    return corners.weigh(corners.tp / (corners.tp + corners.fp + unseen))
+
+
+def safe_variance(kish: Values, sandwich: Values, rows: Values) -> Values:
+    """The variance to build on, for this many effective rows.
+
+    Kish's is right only if weights have nothing to do with scores. The sandwich needs no such
+    thing, but is too small until a sample has met enough of the heavy rows.
+    """
+    return sandwich + np.maximum(kish - sandwich, 0.0) * _SETTLED_ROWS / (_SETTLED_ROWS + rows)
+
+
+@cache
+def normal_quantile(level: float) -> float:
+    """The z of a two-sided interval."""
+    from statistics import NormalDist  # slow to import
+
+    return -NormalDist().inv_cdf((1 - level) / 2)
+
+
+def _variances(
+    moments: RangeMoments, centres: Sequence[Values], sizes: Sequence[Values]
+) -> list[Values]:
+    """Kish's variance and, with weights, the sandwich variance."""
+    return [
+        sum(
+            ratio(spread(ranges, centre), size)
+            for ranges, centre, size in zip(zip(*kind, strict=True), centres, sizes, strict=True)
+        )
+        for kind in zip(*moments, strict=True)
+    ]
+
+
+def _interval(value: Values, variances: Sequence[Values], rows: Values, level: float) -> Interval:
+    """Symmetric on the logit scale, but on each side no narrower than `rows` can justify."""
     with np.errstate(all="ignore"):
-        error = np.sqrt(variance)
-        reach = np.exp(z * error / (value * (1 - value)))
-        low, high = (value / (value + (1 - value) * factor) for factor in (reach, 1 / reach))
-        # A sample without a single error shows no spread, yet may have missed a share of this size.
-        unseen = 1 - ((1 - level) / 2) ** np.divide(1, size)
-    return Interval(
-        np.fmin(low, value * (1 - unseen)), np.fmax(high, value + (1 - value) * unseen), error
-    )
+        margin = normal_quantile(level) * np.sqrt(safe_variance(variances[0], variances[-1], rows))
+        odds = np.exp(margin / (value * (1 - value)))
+        # A sample may miss a share of rows that only guess: those lose or win half their pairs.
+        unseen = 1 - ((1 - level) / 2) ** np.divide(1, 2 * rows - 1)
+        # The logit scale explodes when the only errors are rows of next to no weight.
+        widest = 2 * (margin + unseen)
+        low = np.maximum(value / (value + (1 - value) * odds), value - widest)
+        high = np.minimum(value / (value + (1 - value) / odds), value + widest)
+        # Both are NaN for a perfect sample and for a single row, and then `unseen` alone counts.
+        return Interval(
+            np.fmin(low, value * (1 - unseen)),
+            np.fmax(high, value + (1 - value) * unseen),
+            np.sqrt(variances[0]),
+        )

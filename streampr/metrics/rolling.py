@@ -4,6 +4,8 @@ A row adds its pairs with the window before it, and on leaving takes away those 
 after it. Both are rank queries over a stretch of rows, which a wavelet matrix answers together.
 """
 
+from typing import Any
+
 import numpy as np
 
 from streampr.common.arrays import Bools, Floats, Ints
@@ -48,7 +50,8 @@ def _margins(positive: Bools, scores: Floats, window: int) -> Ints:
         order = (scores[:, None] > scores).astype(np.int8) - (scores[:, None] < scores)
         running = np.zeros((len(row) + 1, len(row)), np.int16)
         (order * (positive[:, None].astype(np.int8) - positive)).cumsum(0, out=running[1:])
-        return np.diff(running[edges, row], axis=0)
+        margins: Ints = np.diff(running[edges, row], axis=0).astype(np.int64)
+        return margins
     # With the positives first and the negatives after them, a row's rivals stand side by side.
     ranks = _ranks(positive, scores)
     positives_before = np.concatenate(([0], positive.cumsum())).take(edges)
@@ -73,8 +76,8 @@ def _lower_less_higher(values: Ints, queries: Ints, edges: Ints) -> Ints:
     values that agree with their query so far, and those that drop out are lower or higher.
     """
     size = len(values)
-    narrow = np.int32 if size < 1 << 29 else np.int64
-    values, queries, edges = (column.astype(narrow) for column in (values, queries, edges))
+    narrow: Any = np.int32 if size < 1 << 29 else np.int64
+    values, queries, edges = values.astype(narrow), queries.astype(narrow), edges.astype(narrow)
     position = np.arange(size + 1, dtype=narrow)
     moves = np.zeros((2, size + 1), narrow)
     total = agreeing = edges[1:] - edges[:-1]

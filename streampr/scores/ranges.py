@@ -10,9 +10,10 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from streampr.common.arrays import Floats
 from streampr.common.cpu import threaded_map
 from streampr.scores import run as runs
-from streampr.scores.run import Run, join
+from streampr.scores.run import EMPTY, Run, join
 from streampr.scores.spill import AnyRun
 
 T = TypeVar("T")
@@ -103,13 +104,18 @@ class SortedRuns:
         if self._only_range is None:
             every_run = self.positive_runs + self.negative_runs
             if sum(map(len, every_run)) > RANGE_ENTRIES:
-                slices = threaded_map(self.slice, score_bounds(every_run, RANGE_ENTRIES))
+                slices = threaded_map(self.slice, score_bounds(self.fences(), RANGE_ENTRIES))
                 return threaded_map(function, self._placed(slices))
             self._only_range = ScoreRange(
                 Part(_whole(self.positive_runs), 0, self.positives),
                 Part(_whole(self.negative_runs), 0, self.negatives),
             )
         return iter((function(self._only_range),))
+
+    def fences(self) -> Floats:
+        """One score in every FENCE_STRIDE entries."""
+        every_run = (EMPTY, *self.positive_runs, *self.negative_runs)
+        return np.concatenate([run.fences for run in every_run])
 
     def slice(self, bounds: tuple[float, float]) -> tuple[Run, Run]:
         """The positives and the negatives with low <= score <= high."""
@@ -126,13 +132,12 @@ class SortedRuns:
             fp += negatives.weight()
 
 
-def score_bounds(parts: Sequence[AnyRun], entries: int) -> list[tuple[float, float]]:
+def score_bounds(fences: Floats, entries: int) -> list[tuple[float, float]]:
     """Closed intervals, highest first, that cover all scores with about `entries` entries each.
 
-    A score with more entries than that gets an interval of its own.
+    `fences` samples the scores, in any order. A score with more entries stands alone.
     """
-    fences = np.concatenate([part.fences for part in parts])
-    fences.sort()
+    fences = np.sort(fences)
     step = max(1, entries // runs.FENCE_STRIDE)
     cuts, repeats = np.unique(fences[step::step], return_counts=True)
     crowded = cuts[(repeats > 1) & (cuts < math.inf)].tolist()
