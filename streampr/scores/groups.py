@@ -37,12 +37,12 @@ class GroupedRun:
         if groups > 1 << 16:
             order = order[(codes[order] >> 16).astype(np.uint16).argsort(kind="stable")]
         sizes = np.bincount(codes, minlength=groups)
-        return cls(entries[order], np.concatenate(([0], sizes.cumsum())))
+        return cls(entries[order], _bounds(sizes))
 
     def rows(self) -> Ints:
         if self.run.counts is None:
             return np.diff(self.bounds)
-        return np.diff(np.concatenate(([0], self.run.counts.cumsum()))[self.bounds])
+        return np.diff(_bounds(self.run.counts)[self.bounds])
 
     def with_weight(self) -> "GroupedRun":
         mass = self.run.mass()
@@ -71,10 +71,10 @@ class GroupedRun:
         run = collapse(self.run, apart=group)
         if run is self.run:
             return self
-        row_bounds = np.concatenate(([0], self.rows().cumsum()))
+        row_bounds = _bounds(self.rows())
         if run.counts is None:
             return GroupedRun(run, row_bounds)
-        return GroupedRun(run, np.concatenate(([0], run.counts.cumsum())).searchsorted(row_bounds))
+        return GroupedRun(run, _bounds(run.counts).searchsorted(row_bounds))
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +86,36 @@ class GroupBlock:
 
 
 @dataclass(frozen=True, slots=True)
+class Unions:
+    """Sets of groups, which may overlap. Set i is that of `codes[starts[i]:stops[i]]`."""
+
+    codes: Ints
+    starts: Ints
+    stops: Ints
+
+    @classmethod
+    def of_each(cls, groups: int) -> "Unions":
+        """A set for each of the groups 0 to `groups`."""
+        codes = np.arange(groups)
+        return cls(codes, codes, codes + 1)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, sets: slice) -> "Unions":
+        return Unions(self.codes, self.starts[sets], self.stops[sets])
+
+    def members(self) -> Ints:
+        """The codes of one set after another."""
+        return self.codes[spans(self.starts, self.stops)]
+
+    def sums(self, values: Ints) -> Ints:
+        """The sum over each set of a value that every group has."""
+        running = _bounds(values[self.codes])
+        return running[self.stops] - running[self.starts]
+
+
+@dataclass(frozen=True, slots=True)
 class Layer:
     """Some rows of each group, end to end, in memory or on disk."""
 
@@ -93,19 +123,35 @@ class Layer:
     bounds: Ints
     is_sorted: bool = True
 
-    def bounds_of(self, first: int, stop: int) -> Ints:
-        """Groups that came after this layer was made are empty in it."""
-        return self.bounds.take(np.arange(first, stop + 1), mode="clip")
+    @property
+    def nbytes(self) -> int:
+        """The bounds of a spilled layer stay in memory, but no spilling would free them."""
+        return self.entries.nbytes and self.entries.nbytes + self.bounds.nbytes
 
-    def read(self, first: int, stop: int) -> GroupedRun:
-        bounds = self.bounds_of(first, stop)
-        return GroupedRun(self.entries.read(int(bounds[0]), int(bounds[-1])), bounds - bounds[0])
+    def extents(self, codes: Ints) -> tuple[Ints, Ints]:
+        """Where each group starts and stops. Those that came after this layer are empty in it."""
+        return self.bounds.take(codes, mode="clip"), self.bounds.take(codes + 1, mode="clip")
 
-    def run_of(self, code: int) -> AnyRun:
-        start, stop = self.bounds_of(code, code + 1).tolist()
-        if isinstance(self.entries, Run):
-            return self.entries[start:stop]
-        return self.entries.section(start, stop)
+    def read(self, codes: Ints) -> GroupedRun:
+        """The entries of one group or more, whose codes ascend."""
+        starts, stops = self.extents(codes)
+        [gaps] = (starts[1:] != stops[:-1]).nonzero()
+        stretches = zip(starts[np.append(0, gaps + 1)], stops[np.append(gaps, -1)], strict=True)
+        if not len(gaps):
+            run = self.entries.read(int(starts[0]), int(stops[-1]))
+        elif isinstance(self.entries, Run):
+            run = self.entries[spans(starts, stops)]
+        else:
+            run = concatenate([self.entries.read(int(a), int(b)) for a, b in stretches])
+        return GroupedRun(run, _bounds(stops - starts))
+
+    def runs(self, codes: Ints) -> Iterator[AnyRun]:
+        """A run for each of the groups that has entries here."""
+        starts, stops = self.extents(codes)
+        filled = starts < stops
+        for start, stop in zip(starts[filled].tolist(), stops[filled].tolist(), strict=True):
+            entries = self.entries
+            yield entries[start:stop] if isinstance(entries, Run) else entries.section(start, stop)
 
 
 class GroupStore:
@@ -117,7 +163,7 @@ class GroupStore:
 
     @property
     def nbytes(self) -> int:
-        return sum(layer.entries.nbytes for layers in self.layers for layer in layers)
+        return sum(layer.nbytes for layers in self.layers for layer in layers)
 
     def add(self, positive: bool, entries: Run, codes: NDArray[Any]) -> None:
         """Add unsorted entries of one class, with the number of each one's group."""
@@ -137,31 +183,32 @@ class GroupStore:
             for layer in layers:
                 for start in range(0, len(layer.entries), ranges.RANGE_ENTRIES):
                     stop = min(start + ranges.RANGE_ENTRIES, len(layer.entries))
-                    codes = layer.bounds.searchsorted(np.arange(start, stop), "right") - 1
+                    sizes = np.diff(layer.bounds.clip(start, stop))
+                    codes = np.arange(len(sizes)).repeat(sizes)
                     yield positive, layer.entries.read(start, stop), codes
 
     def freeze(self, codes: Iterable[int]) -> SortedRuns:
         """The rows of some groups taken together."""
         self.shrink()
-        codes = list(codes)
-        runs = (
-            [run for layer in layers for code in codes if len(run := layer.run_of(code))]
-            for layers in self.layers
+        wanted = np.fromiter(codes, np.int64)
+        return SortedRuns(
+            *([run for layer in layers for run in layer.runs(wanted)] for layers in self.layers)
         )
-        return SortedRuns(*runs)
 
-    def plan(self, groups: int) -> list[range | int]:
-        """Cut groups 0 to `groups` into blocks that fit in memory, and single large groups."""
-        sizes = np.zeros(groups, np.int64)
-        for layer in (*self.layers[0], *self.layers[1]):
-            sizes += np.diff(layer.bounds_of(0, groups))
+    def plan(self, unions: Unions) -> list[slice | int]:
+        """Cut the sets into blocks that fit in memory, and single large sets."""
+        layers = [*self.layers[0], *self.layers[1]]
+        sizes = unions.sums(_sizes(layers, int(unions.codes.max(initial=0)) + 1))
+        # Placing a member in a block costs about as much as an entry, once for each layer.
+        costs = sizes + (unions.stops - unions.starts) * len(layers)
         return [
-            block.start if sizes[block.start] > ranges.RANGE_ENTRIES else block
-            for block in _blocks(sizes)
+            block.start if costs[block.start] > ranges.RANGE_ENTRIES else block
+            for block in _blocks(costs)
         ]
 
-    def block(self, codes: range) -> GroupBlock:
-        return GroupBlock(*(_joined(layers, codes) for layers in self.layers))
+    def block(self, unions: Unions) -> GroupBlock:
+        """The rows of each set, as one sorted group."""
+        return GroupBlock(*(_joined(layers, unions) for layers in self.layers))
 
     def shrink(self) -> None:
         for layers in self.layers:
@@ -183,35 +230,54 @@ class GroupStore:
             if isinstance(layer.entries, Run)
             and (not layer.is_sorted or layer.entries.counts is not None)
         ]
-        sizes = sum(np.diff(layer.bounds_of(0, self.groups)) for layer in joining)
+        each = Unions.of_each(self.groups)
         blocks = list(
             threaded_map(
-                lambda codes: _joined(joining, codes).collapsed(), _blocks(np.array(sizes))
+                lambda codes: _joined(joining, each[codes]).collapsed(),
+                _blocks(_sizes(joining, self.groups)),
             )
         )
         layers[:] = [layer for layer in layers if not any(layer is other for other in joining)]
         joining.clear()
-        ends = np.concatenate([[0], *(np.diff(block.bounds) for block in blocks)]).cumsum()
-        layers.append(Layer(concatenate([block.run for block in blocks]), ends))
+        bounds = _bounds(np.concatenate([np.diff(block.bounds) for block in blocks]))
+        layers.append(Layer(concatenate([block.run for block in blocks]), bounds))
 
 
-def _blocks(sizes: Ints) -> list[range]:
+def _bounds(sizes: Ints) -> Ints:
+    """Where stretches of these sizes start when they stand end to end, and where the last ends."""
+    return np.concatenate(([0], sizes.cumsum()))
+
+
+def _sizes(layers: list[Layer], groups: int) -> Ints:
+    """The entries of each of the groups 0 to `groups`."""
+    edges, sizes = np.arange(groups + 1), np.zeros(groups, np.int64)
+    for layer in layers:
+        sizes += np.diff(layer.bounds.take(edges, mode="clip"))
+    return sizes
+
+
+def _blocks(sizes: Ints) -> list[slice]:
     """Stretches of groups with about a range's worth of entries. A larger group stands alone."""
     [large] = (sizes > ranges.RANGE_ENTRIES).nonzero()
     [filled] = np.diff(sizes.cumsum() // ranges.RANGE_ENTRIES).nonzero()
     cuts = np.unique(np.concatenate(([0, len(sizes)], large, large + 1, filled + 1)))
-    return [range(start, stop) for start, stop in pairwise(cuts.tolist())]
+    return [slice(start, stop) for start, stop in pairwise(cuts.tolist())]
 
 
-def _joined(layers: list[Layer], codes: range) -> GroupedRun:
-    """The entries that the layers have for some neighbouring groups, each group sorted."""
-    parts = [layer.read(codes.start, codes.stop) for layer in layers]
-    if not parts:
-        return GroupedRun(EMPTY, np.zeros(len(codes) + 1, np.int64))
-    if len(parts) == 1 and layers[0].is_sorted:
-        return parts[0]
-    offsets = np.cumsum([0, *(len(part.run) for part in parts[:-1])])
-    bounds = np.array([part.bounds for part in parts])
-    placed = (bounds + offsets[:, None]).T
-    order = spans(placed[:-1].ravel(), placed[1:].ravel())
-    return GroupedRun(concatenate([part.run for part in parts])[order], bounds.sum(axis=0)).sorted()
+def _joined(layers: list[Layer], unions: Unions) -> GroupedRun:
+    """The entries that the layers have for each set, sorted."""
+    members = unions.members()
+    if not layers or not len(members):
+        return GroupedRun(EMPTY, np.zeros(len(unions) + 1, np.int64))
+    codes, places = np.unique(members, return_inverse=True)
+    parts = [layer.read(codes) for layer in layers]
+    # A row for each group and a column for each layer: where its entries lie among all that we read.
+    placed = np.array([part.bounds for part in parts]).T + _bounds(
+        np.array([len(part.run) for part in parts[:-1]], np.int64)
+    )
+    starts, stops = placed[places], placed[places + 1]
+    entries = concatenate([part.run for part in parts])[spans(starts.ravel(), stops.ravel())]
+    bounds = _bounds((stops - starts).sum(axis=1))[_bounds(unions.stops - unions.starts)]
+    joined = GroupedRun(entries, bounds)
+    in_order = len(layers) == 1 and layers[0].is_sorted and (unions.stops - unions.starts < 2).all()
+    return joined if in_order else joined.sorted()

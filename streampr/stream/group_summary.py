@@ -1,5 +1,6 @@
 """The summary of every group in a store: small groups by the block, large ones by snapshot."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,23 +8,50 @@ from numpy.typing import NDArray
 
 from streampr.common.cpu import threaded_map
 from streampr.metrics.summary import block_figures
-from streampr.scores.groups import GroupStore
+from streampr.scores.grid import Grid
+from streampr.scores.grid_groups import GridGroups
+from streampr.scores.groups import GroupStore, Unions
 from streampr.stream.snapshot import Snapshot
+
+Groups = GroupStore | GridGroups
+LEVEL = 0.95
+
+
+def summarise(snapshot: Snapshot, prevalence: float | None = None) -> dict[str, Any]:
+    """The fields of `Snapshot.summary`. On a grid, also the certain bounds of both areas."""
+    figures: dict[str, Any] = snapshot.summary(level=LEVEL, prevalence=prevalence)
+    if isinstance(snapshot.ranked, Grid):
+        figures["approximate"] = snapshot.approximate
+        for name, bounds in (
+            ("roc_auc", snapshot.roc_auc_bounds()),
+            ("average_precision", snapshot.average_precision_bounds()),
+        ):
+            figures |= {f"{name}_at_least": bounds.low, f"{name}_at_most": bounds.high}
+    return figures
 
 
 def summarise_groups(
-    store: GroupStore, groups: int, level: float = 0.95
+    store: Groups, unions: Unions, prevalence: float | None = None
 ) -> dict[str, NDArray[Any]]:
-    """The fields of `Snapshot.summary`, each as an array over the groups 0 to `groups`."""
-    plan = store.plan(groups) or [range(1)]
-    large = {
-        code: Snapshot(store.freeze([code])).summary(level=level)
-        for code in plan
-        if isinstance(code, int)
-    }
+    """The fields of `summarise`, each as an array over one set of groups or more."""
 
-    def figures(codes: range | int) -> dict[str, Any]:
-        return large[codes] if isinstance(codes, int) else block_figures(store.block(codes), level)
+    def alone(index: int) -> dict[str, Any]:
+        members = unions[index : index + 1].members().tolist()
+        return summarise(Snapshot(store.freeze(members)), prevalence)
 
-    parts = list(threaded_map(figures, plan))
-    return {name: np.hstack([part[name] for part in parts])[:groups] for name in parts[0]}
+    if isinstance(store, GridGroups):
+        return _stacked([alone(index) for index in range(len(unions))])
+    plan = store.plan(unions)
+    # These use every thread themselves, and sort the store, which blocks then only read.
+    large = {index: alone(index) for index in plan if isinstance(index, int)}
+
+    def figures(sets: slice | int) -> dict[str, Any]:
+        if isinstance(sets, int):
+            return large[sets]
+        return block_figures(store.block(unions[sets]), LEVEL, prevalence)
+
+    return _stacked(list(threaded_map(figures, plan)))
+
+
+def _stacked(parts: Sequence[dict[str, Any]]) -> dict[str, NDArray[Any]]:
+    return {name: np.hstack([part[name] for part in parts]) for name in parts[0]}

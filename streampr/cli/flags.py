@@ -1,0 +1,64 @@
+"""Offer the fields of an options class as the flags of a command."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import Field, fields
+from functools import wraps
+from typing import Annotated, Any, TypeVar
+
+from cyclopts import Group, Parameter
+
+R = TypeVar("R")
+
+
+def with_flags(options: type) -> Callable[[Callable[..., R]], Callable[..., R]]:
+    """Decorate a command that takes `options=`, so that it takes a flag for each field instead."""
+
+    def decorate(function: Callable[..., R]) -> Callable[..., R]:
+        @wraps(function, ("__module__", "__name__", "__doc__"))
+        def command(*arguments: Any, **flags: Any) -> R:
+            return function(*arguments, options=options(**flags))
+
+        own = inspect.signature(function).parameters.values()
+        parameters = [*(p for p in own if p.name != "options"), *_flags(options)]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in parameters}
+        del command.__wrapped__
+        return command
+
+    return decorate
+
+
+def _flags(options: type) -> Iterator[inspect.Parameter]:
+    """A field stands under the heading of the class that declares it, or declared it last."""
+    groups: dict[str, Group] = {}
+    for field in fields(options):
+        owner = next(c for c in options.__mro__ if field.name in inspect.get_annotations(c))
+        heading = getattr(owner, "heading", "Options")
+        group = groups.setdefault(heading, Group(heading, sort_key=len(groups)))
+        yield inspect.Parameter(
+            field.name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=field.default,
+            annotation=Annotated[_command_line_type(field), _parameter(field, group)],
+        )
+
+
+def _command_line_type(field: Field[Any]) -> Any:
+    if field.default == ():
+        return tuple[str, ...]
+    return next((kind for kind in (bool, int, float) if field.type in (kind, kind | None)), str)
+
+
+def _parameter(field: Field[Any], group: Group) -> Parameter:
+    name = field.name.replace("_", "-")
+    is_flag = isinstance(field.default, bool)
+    return Parameter(
+        name=() if field.default is True else f"--{name}",
+        negative=f"--no-{name}" if field.default is True else (),
+        group=group,
+        help=field.metadata["help"],
+        metavar=field.metadata["placeholder"] or None,
+        show_default=not is_flag and field.default not in (None, ()),
+        json_list=False,
+    )

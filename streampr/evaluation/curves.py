@@ -1,0 +1,54 @@
+"""Write whole curves to a file, a range of scores at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+import polars.selectors as cs
+
+from streampr.common.atomic import StrPath, atomic_write
+from streampr.common.errors import InputError
+from streampr.common.text import csv_text
+
+
+def curve_format(path: StrPath) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".csv", ".parquet"):
+        raise InputError(f"cannot write curves to {path}: the name must end in .csv or .parquet")
+    return suffix
+
+
+def write_curves(
+    path: StrPath, curves: Iterator[tuple[dict[str, str | bool], pl.DataFrame]]
+) -> None:
+    """Write pieces of curves, each with the values that all its rows share. There must be one."""
+    as_csv = curve_format(path) == ".csv"
+
+    def labelled(keys: dict[str, str | bool], piece: pl.DataFrame) -> pl.DataFrame:
+        shared = {
+            name: pl.lit(csv_text(value) if as_csv and isinstance(value, str) else value)
+            for name, value in keys.items()
+        }
+        return piece.with_columns(cs.float().fill_nan(None), **shared).select(*keys, *piece.columns)
+
+    pieces = (labelled(*curve) for curve in curves)
+    with atomic_write(path) as file:
+        (_write_csv if as_csv else _write_parquet)(file, next(pieces), pieces)
+
+
+def _write_csv(file: BinaryIO, first: pl.DataFrame, rest: Iterator[pl.DataFrame]) -> None:
+    first.write_csv(file)
+    for piece in rest:
+        piece.write_csv(file, include_header=False)
+
+
+def _write_parquet(file: BinaryIO, first: pl.DataFrame, rest: Iterator[pl.DataFrame]) -> None:
+    from polars.io.plugins import register_io_source
+
+    def pieces(*_: object) -> Iterator[pl.DataFrame]:
+        yield first
+        # A segment whose weights are all 1 has whole counts, even if the total has not.
+        yield from (piece.cast(first.schema) for piece in rest)
+
+    register_io_source(pieces, schema=first.schema).sink_parquet(file, compression="lz4")

@@ -1,0 +1,71 @@
+"""Join saved states into one evaluation, or say why they do not belong together."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from streampr.common.atomic import StrPath
+from streampr.common.errors import InputError
+from streampr.evaluation.options import MergeOptions, takes_keywords
+from streampr.evaluation.outputs import budget_of, check_outputs
+from streampr.evaluation.questions import Questions
+from streampr.evaluation.result import Evaluation
+from streampr.evaluation.saving import load_tally, read_plan
+from streampr.evaluation.tally import Plan
+
+
+def run_merge(states: StrPath | Sequence[StrPath], options: MergeOptions) -> Evaluation:
+    """Read states that `evaluate(save=...)` or `Accumulator.save` wrote, as one evaluation.
+
+    The result equals that of evaluating all their rows at once. One state alone is just read.
+    The keywords are the options of `streampr merge`.
+    """
+    paths = (
+        list(states) if isinstance(states, Sequence) and not isinstance(states, str) else [states]
+    )
+    if not paths:
+        raise InputError("name one saved state or more")
+    budget, plans = budget_of(options), [read_plan(path) for path in paths]
+    if len({Path(path).resolve() for path in paths}) < len(paths):
+        raise InputError("a state is named twice, which would count its rows twice")
+    check_outputs(options, paths)
+    first = next((i for i, (_, named) in enumerate(plans) if named), 0)
+    plan = plans[first][0]
+    for path, (other, named) in zip(paths, plans, strict=True):
+        if path is not paths[first] and (reason := _obstacle(plan, other, named=named)):
+            raise InputError(f"cannot merge {paths[first]} and {path}: {reason}")
+    Questions.of(options, classes=plan.classes, max_scores=plan.max_scores)
+
+    tally = load_tally(paths[first], budget)
+    for path, (_, named) in zip(paths, plans, strict=True):
+        if path is not paths[first]:
+            other = load_tally(path, budget, models=None if named else plan.models, beside=tally)
+            try:
+                tally.merge(other, budget)
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+    source = Path(paths[0]).name if len(paths) == 1 else f"{len(paths)} saved states"
+    result = Evaluation(tally, options, source=source)
+    result.write(options)
+    return result
+
+
+merge_states = takes_keywords(MergeOptions, run_merge, name="merge_states")
+
+
+def _obstacle(mine: Plan, theirs: Plan, *, named: bool) -> str | None:
+    """Why two plans cannot be merged. An accumulator's rows may join any single model."""
+    same_models = set(mine.models) == set(theirs.models) if named else len(mine.models) == 1
+    if not same_models:
+        return f"their models differ ({list(mine.models)} and {list(theirs.models)})"
+    for what, a, b in (
+        ("segment columns", list(mine.by), list(theirs.by)),
+        ("periods", mine.periods, theirs.periods),
+        ("max_scores", mine.max_scores, theirs.max_scores),
+    ):
+        if a != b:
+            return f"their {what} differ ({a or 'none'} and {b or 'none'})"
+    if mine.classes != theirs.classes:
+        return "only one of them is multiclass"
+    if mine.periods and not mine.periods.timed:
+        return "their periods are numbers of rows, and their rows have no common order"
+    return None

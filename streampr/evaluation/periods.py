@@ -1,0 +1,130 @@
+"""Cut time, or row numbers, into periods, and find what the window of each period covers."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from streampr.common.arrays import Ints
+from streampr.common.errors import InputError
+from streampr.common.units import MICROSECOND, format_span, parse_span
+
+Span = int | timedelta
+
+_HOUR = timedelta(hours=1)
+_WEEK = timedelta(weeks=1)
+_FIRST_MONDAY = timedelta(days=4) // MICROSECOND
+_LARGEST_OFFSET = timedelta(hours=16)
+_MOST_ROWS = 1 << 60
+_WALL_EPOCH = datetime(1970, 1, 1)
+# Zones are looked up within these years, which leaves `datetime` room on both sides.
+_WALL_RANGE = [(datetime(year, 1, 1) - _WALL_EPOCH) // MICROSECOND for year in (2, 9999)]
+_RECENT = (datetime(2025, 1, 1) - _WALL_EPOCH) // MICROSECOND
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Periods `[start, end)` of length `every`, each judged on `[end - window, end)`.
+
+    A position is a time in microseconds, or the number of a row from 0. Periods longer than an
+    hour follow the zone's wall clock, so a day has 23 or 25 hours when the clocks change.
+
+    A window need not be a whole number of periods, so it may start inside one. That point cuts
+    period p into the slots 2p and 2p + 1, and every window is then a stretch of whole slots.
+    """
+
+    every: Span
+    window: Span
+    timezone: str = "UTC"
+
+    @classmethod
+    def of(
+        cls, every: Span | str | None, window: Span | str | None, timezone: str | None = None
+    ) -> "Periods | None":
+        """Periods from the options. Either length stands in for the other."""
+        given = {"every": every, "window": window}
+        spans = [parse_span(span, name=name) for name, span in given.items() if span is not None]
+        if not spans:
+            return None
+        if type(spans[0]) is not type(spans[-1]):
+            raise InputError("every and window must both be numbers of rows, or both durations")
+        timed = isinstance(spans[0], timedelta)
+        return cls(spans[0], spans[-1], (timed and timezone) or "UTC")
+
+    def __str__(self) -> str:
+        unit = "" if self.timed else " rows"
+        every, window = (format_span(span) + unit for span in (self.every, self.window))
+        zone = f" ({self.timezone})" if self.timed else ""
+        return f"every {every}" + ("" if window == every else f", over the last {window}") + zone
+
+    @property
+    def timed(self) -> bool:
+        return isinstance(self.every, timedelta)
+
+    def numbers(self, positions: Ints) -> Ints:
+        """The period that each position falls in."""
+        numbers = (positions - self._origin()) // _length(self.every)
+        if not self._follows_wall_clock():
+            return numbers
+        reach = _LARGEST_OFFSET // MICROSECOND // _length(self.every) + 1
+        guesses = pl.Series(numbers).unique().to_numpy()
+        nearby = np.unique(guesses[:, None] + np.arange(-reach, reach + 1))
+        return nearby[self.starts(nearby).searchsorted(positions, "right") - 1]
+
+    def starts(self, numbers: Ints) -> Ints:
+        """The position at which each period starts. The next one's start is its end."""
+        return self._before(numbers, 0)
+
+    def edges(self, numbers: Ints) -> pl.Series:
+        """The starts as a timeline shows them: zoned times, or row numbers."""
+        starts = pl.Series(self.starts(numbers))
+        if not self.timed:
+            return starts
+        return starts.cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.timezone)
+
+    def slots(self, positions: Ints) -> Ints:
+        """The slot that each position falls in."""
+        numbers, rest = self.numbers(positions), _length(self.window) % _length(self.every)
+        if not rest:
+            return 2 * numbers
+        return 2 * numbers + (positions >= self._before(numbers + 1, rest))
+
+    def windows(self, numbers: Ints) -> tuple[Ints, Ints]:
+        """The first slot in the window of each period, and the first slot after it."""
+        whole, rest = divmod(_length(self.window), _length(self.every))
+        stops = 2 * (numbers + 1)
+        return stops - 2 * whole - bool(rest), stops
+
+    def _follows_wall_clock(self) -> bool:
+        return isinstance(self.every, timedelta) and self.every > _HOUR and self.timezone != "UTC"
+
+    def _origin(self) -> int:
+        """Weeks start on Monday, and hours on the local hour."""
+        if not isinstance(self.every, timedelta):
+            return 0
+        if self.every <= _HOUR and self.timezone != "UTC":
+            return -_offset(self.timezone, _RECENT)
+        return 0 if self.every % _WEEK else _FIRST_MONDAY
+
+    def _before(self, numbers: Ints, lead: int) -> Ints:
+        """The positions that lie `lead` before the start of each period."""
+        positions = numbers * _length(self.every) + (self._origin() - lead)
+        if not self._follows_wall_clock():
+            return positions
+        walls = np.sort(pl.Series(positions).unique().to_numpy())
+        offsets = np.array([_offset(self.timezone, wall) for wall in walls.tolist()], np.int64)
+        return positions - offsets[walls.searchsorted(positions)]
+
+
+def _length(span: Span) -> int:
+    return min(span, _MOST_ROWS) if isinstance(span, int) else span // MICROSECOND
+
+
+@lru_cache(maxsize=1 << 18)
+def _offset(timezone: str, wall: int) -> int:
+    """How far a wall-clock time is ahead of UTC. One that occurs twice is taken the first time."""
+    moment = _WALL_EPOCH + min(max(wall, _WALL_RANGE[0]), _WALL_RANGE[1]) * MICROSECOND
+    return (ZoneInfo(timezone).utcoffset(moment) or timedelta()) // MICROSECOND

@@ -1,0 +1,74 @@
+"""Read a source to its end, and answer for it."""
+
+from collections.abc import Callable
+
+from streampr.common.errors import InputError
+from streampr.evaluation.options import EvaluateOptions, takes_keywords
+from streampr.evaluation.outputs import budget_of, check_outputs
+from streampr.evaluation.periods import Periods
+from streampr.evaluation.questions import Questions
+from streampr.evaluation.result import Evaluation
+from streampr.evaluation.tally import Plan, Tally
+from streampr.scores.budget import Budget
+from streampr.sources import Reader, Source
+
+# Is told what is being done, and the share of it that is done if that is known.
+Progress = Callable[[str, float | None], None]
+
+
+def no_progress(task: str, share: float | None) -> None:
+    """For a caller that shows none."""
+
+
+def run_evaluation(
+    source: Source, options: EvaluateOptions, progress: Progress = no_progress
+) -> Evaluation:
+    """Evaluate the predictions in files, a pipe or frames, exactly and in bounded memory.
+
+    >>> import polars as pl
+    >>> rows = pl.DataFrame({"y": [1, 0, 1, 0], "score": [0.9, 0.6, 0.4, 0.1]})
+    >>> evaluate(rows).snapshot().roc_auc()
+    0.75
+
+    `source` is a path, a glob, a folder or a list of those; "-" for standard input; a Polars
+    DataFrame or LazyFrame; a pandas frame; or an iterable of frames. The keywords are the options
+    of `streampr eval`, with underscores for hyphens, and `header=False` for `--no-header`.
+    """
+    Questions.of(options, classes=options.classes, max_scores=options.max_scores)
+    budget, periods = budget_of(options), _periods_of(options)
+    reader = Reader(source, options.columns(), options.read_options(classes=options.classes))
+    check_outputs(options, reader.files)
+    columns = reader.columns
+    plan = Plan(columns.scores, columns.by, periods, options.classes, options.max_scores)
+    tally = read_tally(reader, Tally(plan), budget, progress)
+    progress("Ranking", None)
+    result = Evaluation(tally, options, source=reader.name)
+    result.summary()
+    progress("Writing", None)
+    result.write(options)
+    return result
+
+
+evaluate = takes_keywords(EvaluateOptions, run_evaluation, name="evaluate")
+
+
+def read_tally(
+    reader: Reader, tally: Tally, budget: Budget, progress: Progress = no_progress
+) -> Tally:
+    """Add every batch of a reader to a tally, within a budget."""
+    for batch in reader:
+        tally.add(batch)
+        budget.enforce(tally.stores())
+        progress("Reading", reader.progress)
+    if not tally.plan.classes:
+        tally.name_labels(reader.labels)
+    return tally
+
+
+def _periods_of(options: EvaluateOptions) -> Periods | None:
+    periods = Periods.of(options.every, options.window, options.timezone)
+    if periods is None and options.time is not None:
+        return Periods.of("1d", None, options.timezone)
+    if periods and periods.timed and options.time is None:
+        raise InputError("periods of time need the column of times: name it with time (--time)")
+    return periods
