@@ -23,7 +23,7 @@ class CornerTable:
         parts = [np.array((c.threshold, c.gain, c.tp, c.fp, c.fp_above)) for c in highest_first]
         self._table = np.concatenate(parts[::-1], axis=1)
 
-    def corners(self, positives: int, negatives: int) -> Corners:
+    def corners(self, positives: float, negatives: float) -> Corners:
         threshold, gain, tp, fp, fp_above = self._table
         return Corners(threshold, gain, tp, fp, fp_above, positives, negatives)
 
@@ -35,7 +35,7 @@ class CornerTable:
         if below < table.shape[1] and table[_THRESHOLD, below] == score:
             table[_FP, below] += step
 
-    def change_positive(self, score: float, step: int, fp: int, fp_above: int) -> None:
+    def change_positive(self, score: float, step: int, fp: float, fp_above: float) -> None:
         """O(p). The negatives at or above the score, and above it, fill a new corner."""
         table = self._table
         at = table[_THRESHOLD].searchsorted(score)

@@ -15,7 +15,7 @@ from streampr.stream import display
 from streampr.stream.checking import Time, check_rows, check_score, check_time, check_weight
 from streampr.stream.held import Contents, Held, NotHeldError
 from streampr.stream.labels import Labels
-from streampr.stream.recent import FIELDS
+from streampr.stream.steps import FIELDS
 from streampr.stream.rows import Rows
 from streampr.stream.snapshot import Snapshot
 from streampr.stream.tiers import Tiers
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 DEFAULT_MEMORY = "1GB"
 PENDING_ROWS = 1 << 14
+_ONE = 1.0
 _KNOWN_SPELLINGS = 64
 _LARGEST_ROW_BYTES = 24
 
@@ -73,13 +74,13 @@ class Accumulator:
         y_true: object,
         y_score: float,
         *,
-        sample_weight: float = 1.0,
+        sample_weight: float = _ONE,
         time: Time | None = None,
     ) -> None:
         """Add one prediction. O(1) until a metric is read. Only a time window uses `time`."""
         if type(y_score) is not float or y_score != y_score:
             y_score = check_score(y_score)
-        if type(sample_weight) is not float or sample_weight != 1.0:
+        if sample_weight is not _ONE:
             sample_weight = check_weight(sample_weight)
         micros = check_time(time) if self._timed else None
         pending = self._pending
@@ -89,7 +90,7 @@ class Accumulator:
             positive = self._is_positive[y_true]
         except (KeyError, TypeError):
             positive = self._learn(y_true)
-        pending += (positive, y_score, sample_weight, micros)  # one atomic step, so no lock
+        pending += (positive, y_score, micros, sample_weight)  # one atomic step, so no lock
 
     def update_many(
         self,
@@ -167,9 +168,8 @@ class Accumulator:
         After a single unweighted row it costs O(log n).
         """
         with self._lock:
-            recent = self._tiers.recent
-            if recent is not None and recent.catch_up():
-                return recent.roc_auc()
+            for auc in self._tiers.aucs:
+                return auc
             auc = self._tiers.roc_auc()
             self._note_size()
             return auc
@@ -181,8 +181,7 @@ class Accumulator:
         """
         with self._lock:
             ap = self._tiers.average_precision()
-            if not self._pending:
-                self._note_size()
+            self._note_size()
             return ap
 
     def snapshot(self) -> Snapshot:
@@ -195,12 +194,7 @@ class Accumulator:
     def __len__(self) -> int:
         """The number of rows held, whatever their weights."""
         with self._lock:
-            recent, held = self._tiers.recent, self._tiers.held
-            if held.window is None:
-                return held.rows + len(self._pending) // FIELDS
-            if recent is not None and recent.catch_up():
-                return sum(recent.class_rows())
-            return self._tiers.settled().rows
+            return self._tiers.rows()
 
     @property
     def window(self) -> int | timedelta | None:

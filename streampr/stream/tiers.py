@@ -5,9 +5,8 @@ a snapshot, for reads after large changes; a patched corner table, for reads aft
 and a view of the pending rows, for reads after every event.
 """
 
+from collections.abc import Iterator
 from typing import Any
-
-import numpy as np
 
 from streampr.metrics import areas
 from streampr.metrics.corners import Corners, corners_of
@@ -15,35 +14,27 @@ from streampr.metrics.patching import Change, CornerTable
 from streampr.scores.store import ScoreStore
 from streampr.stream import recent
 from streampr.stream.held import Changes, Held
-from streampr.stream.recent import FIELDS, Recent
-from streampr.stream.rows import Rows
+from streampr.stream.recent import Recent, Tally
 from streampr.stream.snapshot import Snapshot
+from streampr.stream.steps import FIELDS, rows_of
 
 # Patching beats rebuilding while less than one row in this many has changed.
 PATCH_RATIO = 16
 # Opening a view costs as much as several batches, so the rhythm must have lasted this many reads.
 READS_BEFORE_FOLLOWING = 4
-_EXACT_FLOATS = 2**53
+# A view counts half pairs in a float, which is exact to 2**52.
+_MOST_PAIRS = 2**51
+_NO_AUCS: Iterator[float] = iter(())
 
 
 class Tiers:
     """The held rows and their caches. Only `pending` may be touched without the caller's lock."""
 
-    __slots__ = (
-        "_changed",
-        "_quick_reads",
-        "_snapshot",
-        "_table",
-        "_unpatched",
-        "held",
-        "pending",
-        "recent",
-    )
-
     def __init__(self, held: Held) -> None:
         self.held = held
         self.pending: list[Any] = []
-        self.recent: Recent | None = None
+        self.aucs = _NO_AUCS  # the view's, if there is one; when it stops, ask `roc_auc`
+        self._view: Recent | None = None
         self._snapshot: Snapshot | None = None
         self._table: CornerTable | None = None
         self._unpatched: tuple[list[Change], list[Change]] = ([], [])
@@ -53,20 +44,11 @@ class Tiers:
     def settled(self) -> Held:
         """The held rows with the pending ones among them. Report any change to `note`."""
         self._quick_reads = 0
-        if self.pending or self.recent is not None:
-            self.drain()
+        if self._view is not None:
+            self._close_view()
+        if self.pending:
+            self._take(len(self.pending))
         return self.held
-
-    def drain(self) -> int | None:
-        """Move the pending rows into the held ones. Returns the view's pair count, if current."""
-        view, self.recent = self.recent, None
-        end = len(self.pending)
-        if view is not None:
-            self._take(view.cursor)
-            self._table, self._changed = view.table, 0
-            end -= view.cursor
-        self._take(end)
-        return None if view is None or end else view.pairs
 
     def note(self, changes: Changes | None) -> None:
         """Record how the held rows changed. None stands for a change of unknown rows."""
@@ -78,36 +60,39 @@ class Tiers:
         if changes is None or self._store_to_patch() is None:
             self._table, self._unpatched = None, ([], [])
             return
-        for rows, step in changes:
+        for rows, sign in changes:
             for unpatched, run in zip(self._unpatched, rows.by_class(), strict=True):
                 if len(run):
                     run.scores.sort()
-                    unpatched.append((run.scores, step))
+                    unpatched.append((run.scores, sign))
+
+    def rows(self) -> int:
+        if self.held.window is None:
+            return self.held.rows + len(self.pending) // FIELDS
+        tally = self._view and self._view.tally()
+        return int(tally.positives + tally.negatives) if tally else self.settled().rows
 
     def snapshot(self) -> Snapshot:
-        if self.pending or self.recent is not None:
+        if self.pending:
             self.settled()
         if self._snapshot is None:
             self._snapshot = Snapshot(self.held.store.freeze())
         return self._snapshot
 
     def roc_auc(self) -> float:
-        """For when there is no view, or it cannot catch up."""
-        if view := self._view(with_table=False):
-            return view.roc_auc()
-        if corners := self._corners():
-            return float(areas.mean_over_positives(areas.roc_auc_sum(corners), corners.positives))
-        return self.snapshot().roc_auc()
+        if self.pending and self._new_view(with_table=False):
+            for auc in self.aucs:
+                return auc
+        corners = self._corners()
+        if corners is None:
+            return self.snapshot().roc_auc()
+        return float(areas.mean_over_positives(areas.roc_auc_sum(corners), corners.positives))
 
     def average_precision(self) -> float:
-        view = self.recent
-        if view is None or not view.catch_up() or view.table is None:
-            view = self._view(with_table=True)
-        if view is not None and view.table is not None:
-            view.unread = 0
-            corners: Corners | None = view.table.corners(*view.class_rows())
-        else:
-            corners = self._corners()
+        corners = self._view and self._view.corners()
+        if not corners and self.pending and (view := self._new_view(with_table=True)):
+            corners = view.corners()
+        corners = corners or self._corners()
         if corners is None:
             return self.snapshot().average_precision()
         total = areas.average_precision_sum(corners)
@@ -115,45 +100,51 @@ class Tiers:
 
     def _take(self, end: int) -> None:
         """Other threads may be appending, so only the first `end` values are touched."""
-        if not end:
-            return
-        values, count = self.pending[:end], end // FIELDS
-        weights = values[2::FIELDS]
-        rows = Rows(
-            np.frombuffer(bytes(values[::FIELDS]), np.bool_),
-            np.fromiter(values[1::FIELDS], np.float64, count),
-            None if weights.count(1.0) == count else np.array(weights),
-            None if values[3] is None else np.array(values[3::FIELDS], np.int64),
-        )
-        del self.pending[:end]
-        self.note(self.held.add(rows))
+        if end:
+            window = self.held.window
+            passed = window.pass_over(end // FIELDS) if window else 0
+            rows = rows_of(self.pending, passed * FIELDS, end)
+            del self.pending[:end]
+            self.note(self.held.add(rows))
 
-    def _view(self, *, with_table: bool) -> Recent | None:
-        """Drain, and open a new view if reads have been following single rows."""
-        unseen = len(self.pending) - (self.recent.cursor if self.recent else 0)
-        if unseen > recent.FEW_ROWS * FIELDS:
-            self._quick_reads = 0
-        elif unseen:
-            self._quick_reads += 1
-        elif self.recent is None and self._quick_reads < READS_BEFORE_FOLLOWING:
+    def _close_view(self) -> Tally | None:
+        """Take in the rows that the view has counted. Returns the tally of the held rows."""
+        view, self._view, self.aucs = self._view, None, _NO_AUCS
+        counted = view and view.close()
+        if not counted:
             return None
-        pairs = self.drain()
+        end, tally, table = counted
+        self._take(end)
+        self._table, self._changed = table, 0
+        return tally
+
+    def _new_view(self, *, with_table: bool) -> Recent | None:
+        """Open a view, if reads have been following single rows."""
+        tally = self._close_view()
+        is_quick = len(self.pending) <= recent.FEW_ROWS * FIELDS
+        self._quick_reads = self._quick_reads + 1 if is_quick else 0
         store = self.held.plain_store
         if self._quick_reads < READS_BEFORE_FOLLOWING or store is None:
             return None
-        table = self._patched_table(store) if with_table or self._table else None
-        if pairs is None:
-            corners = (table or self._patched_table(store)).corners(*store.class_rows())
-            if 2 * corners.positives * corners.negatives >= _EXACT_FLOATS:
-                return None
-            pairs = round(2 * corners.weigh(areas.negatives_outranked(corners)))
-        self._table = None  # the view owns it, since it runs ahead of the held rows
-        classes = (store.positives, store.negatives)
-        self.recent = Recent(self.pending, classes, self.held.window, pairs, table)
-        return self.recent
+        wanted = with_table or (self._table is not None and tally is not None)
+        table = self._patched_table(store) if wanted else None
+        if tally is None:
+            corners = self._patched_table(store).corners(*store.class_rows())
+            pairs = corners.weigh(areas.negatives_outranked(corners))
+            tally = Tally(float(corners.positives), float(corners.negatives), float(pairs))
+        if tally.positives * tally.negatives >= _MOST_PAIRS:
+            return None
+        self._table = None  # the view's table runs ahead of the held rows
+        self._view = Recent(self.pending, store, self.held.window, tally, table)
+        self.aucs = self._view.aucs
+        return self._view
 
     def _corners(self) -> Corners | None:
-        """The patched table, if changes between reads are small enough to make it pay."""
+        """The patched table of all rows, if changes between reads are small enough for that."""
+        if self._view is not None:
+            self._close_view()
+        if self.pending:
+            self._take(len(self.pending))
         store = self._store_to_patch() if self._table or self._snapshot is None else None
         if store is None:
             self._changed = 0

@@ -33,13 +33,19 @@ class Window:
     def admit(self, rows: Rows) -> tuple[Rows, list[Rows]]:
         """Take in rows as they arrived. Returns those that entered, and those that expired."""
         if not self.timed:
+            rows = rows[self.pass_over(len(rows)) :]
             latest = self.latest + len(rows)
-            rows = rows[-self.span :]
             return self.hold(replace(rows, times=np.arange(latest - len(rows), latest) + 1), latest)
         times = times_of(rows)
         latest_so_far = np.maximum.accumulate(times).clip(self.latest)
         self.late += int(np.count_nonzero(times <= latest_so_far - self.span))
         return self.hold(rows, int(times.max(initial=self.latest)))
+
+    def pass_over(self, arriving: int) -> int:
+        """Skip those of the next rows that the rest would push out at once. Returns how many."""
+        passed = 0 if self.timed else max(0, arriving - self.span)
+        self.latest += passed
+        return passed
 
     def hold(self, rows: Rows, latest: int) -> tuple[Rows, list[Rows]]:
         """As `admit`, for rows that bring their times and do not count as late."""
