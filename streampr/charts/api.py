@@ -1,5 +1,6 @@
 """Altair charts of a snapshot, an accumulator, or several of them by name."""
 
+import zlib
 from collections.abc import Mapping
 from typing import Literal
 
@@ -96,7 +97,11 @@ def _snapshots(models: Models) -> dict[str, Snapshot]:
 
 
 def _chart(spec: Spec, rows: pl.DataFrame) -> alt.LayerChart:
-    chart = alt.LayerChart.from_dict(spec, validate=False)
+    for layer in spec["layer"]:
+        if "params" in layer:
+            vega.name_hover(layer, f"hover{zlib.crc32(f'{spec}{rows.write_csv()}'.encode()):x}")
+    layers = [alt.Chart.from_dict(layer, validate=False) for layer in spec["layer"]]
+    chart = alt.LayerChart(layer=layers, **{key: spec[key] for key in spec if key != "layer"})
     # Altair would wrap each row in an object, and refuses a frame of over 5,000.
     chart.data = {"values": vega.records(rows)}
     return chart

@@ -20,15 +20,14 @@ def distribution_rows(snapshot: Snapshot) -> pl.DataFrame:
 def distribution_spec(model: str, snapshot: Snapshot) -> Spec:
     infinite = float("inf") in map(abs, snapshot.score_range())
     title = "Score (the outer bins hold infinite ones)" if infinite else "Score"
-    axis = {"tickCount": 6, "grid": False, "format": "~g"}
+    axis = {"tickCount": 6, "grid": False}
     bars = vega.layer(
         {"type": "rect", "opacity": 0.6, "aria": False},
         x=number("low", title, scale={"zero": False, "nice": False}, axis=axis),
         x2={"field": "high"},
         y=number("share", "Share of the class", axis={"format": "~%", "tickCount": 4}),
         y2={"datum": 0},
-        color=vega.text("class", "Class")
-        | {"scale": _CLASS_COLOURS, "legend": {"title": None, "orient": "bottom"}},
+        color=vega.category("class", _CLASS_COLOURS, {"title": None, "orient": "bottom"}),
         tooltip=[
             number("low", "From", format=".6~g"),
             number("high", "To", format=".6~g"),
@@ -39,8 +38,8 @@ def distribution_spec(model: str, snapshot: Snapshot) -> Spec:
     layers = [bars | {"transform": [{"fold": _CLASS_COLOURS["domain"], "as": ["class", "share"]}]}]
     if not len(snapshot):
         layers.append(vega.message("No rows"))
-    name = words.shorten(model, words.LEGEND_WIDTH)
-    heading = f"Scores of {name}" if name else "Scores"
+    # A bare name will not do: Vega fails on a title such as "constructor".
+    heading = f"Scores: {words.shorten(model, 22)}" if model else "Scores"
     return vega.chart(heading, layers, snapshot.approximate, height=170)
 
 
@@ -54,7 +53,7 @@ def reliability_rows(models: Mapping[str, Snapshot]) -> pl.DataFrame:
 def reliability_spec(models: Mapping[str, Snapshot], palette: list[str]) -> Spec:
     """`palette` names all models in the order of their colours, drawn here or not."""
     x, y = rate("mean_score", "Predicted probability"), rate("positive_rate", "Observed rate")
-    names = words.legend_names(palette)
+    names = words.legend_names(palette, width=16)  # the losses need the room
     labels = [
         ": ".join(filter(None, (name, _losses(models[model]))))
         for model, name in zip(palette, names, strict=True)
@@ -65,7 +64,7 @@ def reliability_spec(models: Mapping[str, Snapshot], palette: list[str]) -> Spec
         vega.text("model", "Model"),
         number("mean_score", "Mean score", format=".4f"),
         number("positive_rate", "Positive rate", format=".4f"),
-        number("weight", "Rows, or their weight", format=",.6~r"),
+        number("weight", "Rows, or their weight", format=",.8~r"),
     ]
     plain, labelled = (vega.colour(list(models), texts, colours) for texts in ((), labels))
     layers = [

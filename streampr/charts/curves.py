@@ -50,12 +50,13 @@ def pr_spec(curves: Sequence[Curve]) -> Spec:
     drawn = [curve for curve in curves if curve.snapshot.positive_weight]
     values = [(curve.model, curve.figures["break_even"]) for curve in drawn]
     break_even = vega.layer(
-        {"type": "point", "shape": "diamond", "filled": True, "size": 110, "opacity": 1},
+        {"type": "point", "shape": "diamond", "filled": True, "size": 120, "opacity": 1},
         [{"model": model, "recall": value, "precision": value} for model, value in values],
         x=x,
         y=y,
         color=colour,
-        stroke={"value": "white"},
+        stroke={"value": vega.INK},
+        strokeWidth={"value": 1},
         tooltip=[vega.text("model", "Model"), number("recall", "Break-even", format=".4f")],
     )
     return _curve_chart(
@@ -90,7 +91,8 @@ def det_spec(curves: Sequence[Curve]) -> Spec:
     """Both error rates on normal-deviate axes, where normal scores give a straight line."""
     ticks = [NormalDist().inv_cdf(tick) for tick in _DET_TICKS]
     scale = {"domain": [ticks[0], ticks[-1]], "nice": False}
-    axis = {"values": ticks, "labelExpr": "format(cumulativeNormal(datum.value), '.1~%')"}
+    as_rate = "format(cumulativeNormal(datum.value), '.1~%')"
+    axis = {"values": ticks, "labelExpr": as_rate, "labelFlush": False}
     x = number("fpr_deviate", "False positive rate", scale=scale, axis=axis)
     y = number("fnr_deviate", "False negative rate", scale=scale, axis=axis)
     # Rates of 0 and 1 are infinitely far out, so they are drawn on the chart's edge.
@@ -110,7 +112,7 @@ def det_spec(curves: Sequence[Curve]) -> Spec:
 def with_ring(spec: Spec) -> Spec:
     """Add the ring that the page's slider moves, by setting the rows named "chosen"."""
     axes = spec["layer"][0]["encoding"]
-    mark = {"type": "point", "size": 170, "color": vega.INK, "strokeWidth": 2.5, "opacity": 1}
+    mark = {"type": "point", "size": 280, "color": vega.INK, "strokeWidth": 2, "opacity": 1}
     ring = vega.layer(mark, **axes) | {"name": "ring", "data": {"name": "chosen"}}
     return spec | {"layer": [*spec["layer"], ring]}
 
@@ -146,7 +148,7 @@ def _curve_chart(
     reasons = [_why_not_drawn(curve.snapshot, both) for curve in curves]
     labels = [_label(*parts, area) for parts in zip(names, curves, reasons, strict=True)]
     line = {"type": "line", "interpolate": interpolate, "strokeWidth": 2, "strokeJoin": "round"}
-    weights = "," if all(curve.rows["fp"].dtype.is_integer() for curve in curves) else ",.6~r"
+    weights = "," if all(curve.rows["fp"].dtype.is_integer() for curve in curves) else ",.8~r"
     tooltip = [
         vega.text("model", "Model"),
         vega.text("threshold", "Threshold"),

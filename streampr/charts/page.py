@@ -13,7 +13,7 @@ from streampr.charts.bundle import vega_bundle
 from streampr.charts.content import ReportContent
 from streampr.charts.vega import Spec
 
-_WEIGHT_DIGITS = 8
+_WEIGHT_DIGITS = 10
 
 
 @dataclass

@@ -25,7 +25,7 @@ _TICK_FORMATS = {
     **dict.fromkeys(("hours", "minutes"), "%H:%M"),
     **dict.fromkeys(("date", "week"), "%b %d"),
     "seconds": "%H:%M:%S",
-    "month": "%b",
+    **dict.fromkeys(("month", "quarter"), "%b"),
 }
 
 
@@ -61,7 +61,7 @@ def timeline_of(frame: pl.DataFrame, names: Mapping[str, str]) -> Timeline:
 def timeline_spec(timeline: Timeline, metric: str, approximate: bool = False) -> Spec:
     is_area = f"{metric}_low" in _INTERVALS
     x = _time_axis(timeline.zone)
-    formats = {"rows": "~s", "positive_rate": "~%"}
+    formats = {"rows": ",d", "positive_rate": "~%"}
     axis = {"tickCount": 4, "title": None, "minExtent": 34, "format": formats.get(metric, "~f")}
     y = number(metric, TITLES[metric], scale={"zero": not is_area}, axis=axis)
 
@@ -104,7 +104,7 @@ def _time_axis(zone: str | None) -> Spec:
     axis = {"grid": False, "tickCount": 6, "labelSeparation": 8}
     if zone is None:
         scale = {"zero": False, "nice": False, "padding": 8}
-        return number("start", "First row of the period", scale=scale, axis=axis | {"format": "~s"})
+        return number("start", "First row of the period", scale=scale, axis=axis | {"format": ",d"})
     return {
         "field": "start",
         "type": "temporal",
@@ -115,7 +115,8 @@ def _time_axis(zone: str | None) -> Spec:
 
 
 def _tooltip(timeline: Timeline, metric: str, shared: bool) -> list[Spec]:
-    as_time = {"type": "temporal", "format": "%Y-%m-%d %H:%M:%S", "formatType": "utc"}
+    unit = "utcyearmonthdatehoursminutesseconds"
+    as_time = {"type": "temporal", "timeUnit": unit, "format": "%Y-%m-%d %H:%M:%S"}
     edge = as_time if timeline.zone else {"format": ","}
     lines = [
         *([] if shared else [vega.text("model", "Model")]),

@@ -89,7 +89,8 @@ def number(field: str, title: str | None = None, **more: Any) -> Spec:
 
 
 def text(field: str, title: str) -> Spec:
-    return {"field": field, "type": "nominal", "title": title}
+    # "c" leaves a value as it is. With no format, Vega-Lite 6.4 loses it in a nearest-row tooltip.
+    return {"field": field, "type": "nominal", "title": title, "format": "c"}
 
 
 def rate(field: str, title: str) -> Spec:
@@ -112,7 +113,17 @@ def colour(
         "labelLimit": 0,
         "labelExpr": f"{json.dumps(list(labels))}[datum.index]",
     }
-    return text("model", "Model") | {"scale": scale, "legend": legend if labels else None}
+    return category("model", scale, legend if labels else None)
+
+
+def category(field: str, scale: Spec, legend: Spec | None) -> Spec:
+    return {
+        "field": field,
+        "type": "nominal",
+        "title": field.title(),
+        "scale": scale,
+        "legend": legend,
+    }
 
 
 def guide(x: Spec, y: Spec, start: tuple[float, float], end: tuple[float, float]) -> Spec:
@@ -124,12 +135,17 @@ def guide(x: Spec, y: Spec, start: tuple[float, float], end: tuple[float, float]
 
 def hover(where: str, **encoding: Any) -> Spec:
     """Show the nearest row, and its tooltip, under the pointer."""
-    name = f"nearest_{encoding['y']['field']}"
     select = {"type": "point", "nearest": True, "on": "pointermove", "clear": "pointerout"}
-    shown = {"condition": {"param": name, "empty": False, "value": 1}, "value": 0}
+    shown = {"condition": {"param": "nearest", "empty": False, "value": 1}, "value": 0}
     mark = {"type": "circle", "size": 70, "aria": False}
-    params = [{"name": name, "select": select}]
+    params = [{"name": "nearest", "select": select}]
     return layer(mark, where=where, opacity=shown, **encoding) | {"params": params}
+
+
+def name_hover(layer: Spec, name: str) -> None:
+    """Give a hover layer names of its own, which it needs to be combined with other charts."""
+    layer["name"] = f"{name}_view"
+    layer["params"][0]["name"] = layer["encoding"]["opacity"]["condition"]["param"] = name
 
 
 def message(words: str) -> Spec:

@@ -94,5 +94,5 @@ def shown_names(names: Iterable[str], width: int = NAME_WIDTH) -> dict[str, str]
     return shown
 
 
-def legend_names(names: Iterable[str]) -> list[str]:
-    return list(shown_names(names, LEGEND_WIDTH).values())
+def legend_names(names: Iterable[str], width: int = LEGEND_WIDTH) -> list[str]:
+    return list(shown_names(names, width).values())

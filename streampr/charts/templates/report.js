@@ -10,6 +10,7 @@ const unpack = ({ length, columns }) =>
     ),
   );
 
+const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 const ratio = (part, whole) => (whole ? part / whole : null);
 const asNumber = (threshold) => Number(String(threshold).replace("∞", "Infinity"));
 
@@ -47,7 +48,7 @@ function inWords(name, stop) {
   if (!stop) return "–";
   if (name === "threshold") return String(value);
   if (["tp", "fp", "tn", "fn"].includes(name)) {
-    const digits = Number.isInteger(value) ? {} : { maximumSignificantDigits: 6 };
+    const digits = Number.isInteger(value) ? {} : { maximumSignificantDigits: 8 };
     return value.toLocaleString("en-US", digits);
   }
   if (value !== null) return value > 0 && value < 0.01 ? value.toPrecision(2) : value.toFixed(3);
@@ -114,11 +115,13 @@ async function draw(main) {
     return vegaEmbed(element, whole, { mode: "vega-lite", actions: false, config: data.theme, renderer });
   }
 
-  function drawVisible() {
+  async function drawVisible() {
     for (const element of main.querySelectorAll("[data-chart]")) {
       const name = element.dataset.chart;
       const folded = element.closest("details:not([open])");
-      if (!folded && !charts.has(name)) charts.set(name, drawChart(element));
+      if (folded || charts.has(name)) continue;
+      charts.set(name, drawChart(element));
+      await pause(0); // lets the browser paint and scroll between charts
     }
     return Promise.all(charts.values());
   }
@@ -163,7 +166,7 @@ const readerIsBusy = () => document.querySelector("#slider:active, :is(#model:op
 let page = await draw(document.querySelector("main"));
 let shownHtml;
 while (page.data.refreshSeconds && location.protocol.startsWith("http")) {
-  await new Promise((resolve) => setTimeout(resolve, page.data.refreshSeconds * 1000));
+  await pause(page.data.refreshSeconds);
   if (document.hidden) continue;
   try {
     const response = await fetch(location.href, { cache: "no-store", signal: AbortSignal.timeout(30_000) });
