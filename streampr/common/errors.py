@@ -20,6 +20,10 @@ class StorageError(StreamprError, OSError):
     """A file could not be written, most often because the disk is full."""
 
 
+class ClusterError(StreamprError, RuntimeError):
+    """A Dask cluster cannot be reached, has closed, or keeps losing workers."""
+
+
 class MissingExtraError(StreamprError, ImportError):
     """A feature needs an optional dependency."""
 

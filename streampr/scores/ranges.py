@@ -117,6 +117,13 @@ class SortedRuns:
         every_run = (EMPTY, *self.positive_runs, *self.negative_runs)
         return np.concatenate([run.fences for run in every_run])
 
+    def pieces(
+        self, low: float = -math.inf, high: float = math.inf, *, positive: bool
+    ) -> Iterator[Run]:
+        """The entries of one class with low <= score <= high, in sorted pieces of bounded size."""
+        for run in self.positive_runs if positive else self.negative_runs:
+            yield from run.pieces(low, high)
+
     def slice(self, bounds: tuple[float, float]) -> tuple[Run, Run]:
         """The positives and the negatives with low <= score <= high."""
         return _between(self.positive_runs, *bounds), _between(self.negative_runs, *bounds)

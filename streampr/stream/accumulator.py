@@ -15,9 +15,9 @@ from streampr.stream import display
 from streampr.stream.checking import Time, check_rows, check_score, check_time, check_weight
 from streampr.stream.held import Contents, Held, NotHeldError
 from streampr.stream.labels import Labels
-from streampr.stream.steps import FIELDS
 from streampr.stream.rows import Rows
 from streampr.stream.snapshot import Snapshot
+from streampr.stream.steps import FIELDS
 from streampr.stream.tiers import Tiers
 from streampr.stream.window import BEFORE_ALL, size_of
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 DEFAULT_MEMORY = "1GB"
-PENDING_ROWS = 1 << 14
+PENDING_ROWS = 1 << 15
 _ONE = 1.0
 _KNOWN_SPELLINGS = 64
 _LARGEST_ROW_BYTES = 24
@@ -167,9 +167,12 @@ class Accumulator:
 
         After a single unweighted row it costs O(log n).
         """
-        with self._lock:
-            for auc in self._tiers.aucs:
+        try:
+            for auc in self._tiers.unlocked_aucs:
                 return auc
+        except ValueError:
+            pass  # another thread is counting
+        with self._lock:
             auc = self._tiers.roc_auc()
             self._note_size()
             return auc

@@ -79,10 +79,9 @@ def pieces_of(contents: Contents, series: str) -> Iterator[Piece]:
     if isinstance(scores, Grid):
         yield f"{series}/cells", {name: getattr(scores.cells, name) for name in _CELL_COLUMNS}
         return
-    for name, runs in zip(_CLASSES, (scores.positive_runs, scores.negative_runs), strict=True):
-        for run in runs:
-            for piece in run.pieces():
-                yield f"{series}/{name}", piece.columns
+    for name, positive in zip(_CLASSES, (True, False), strict=True):
+        for piece in scores.pieces(positive=positive):
+            yield f"{series}/{name}", piece.columns
 
 
 def restore(

@@ -5,16 +5,16 @@ a snapshot, for reads after large changes; a patched corner table, for reads aft
 and a view of the pending rows, for reads after every event.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 from streampr.metrics import areas
 from streampr.metrics.corners import Corners, corners_of
 from streampr.metrics.patching import Change, CornerTable
 from streampr.scores.store import ScoreStore
-from streampr.stream import recent
+from streampr.stream import pairs
 from streampr.stream.held import Changes, Held
-from streampr.stream.recent import Recent, Tally
+from streampr.stream.pairs import Tally
+from streampr.stream.recent import NO_AUCS, Recent
 from streampr.stream.snapshot import Snapshot
 from streampr.stream.steps import FIELDS, rows_of
 
@@ -24,16 +24,15 @@ PATCH_RATIO = 16
 READS_BEFORE_FOLLOWING = 4
 # A view counts half pairs in a float, which is exact to 2**52.
 _MOST_PAIRS = 2**51
-_NO_AUCS: Iterator[float] = iter(())
 
 
 class Tiers:
-    """The held rows and their caches. Only `pending` may be touched without the caller's lock."""
+    """The held rows and their caches. All but `pending` and `unlocked_aucs` need a lock."""
 
     def __init__(self, held: Held) -> None:
         self.held = held
         self.pending: list[Any] = []
-        self.aucs = _NO_AUCS  # the view's, if there is one; when it stops, ask `roc_auc`
+        self.unlocked_aucs = NO_AUCS  # the view's, if there is one
         self._view: Recent | None = None
         self._snapshot: Snapshot | None = None
         self._table: CornerTable | None = None
@@ -80,9 +79,11 @@ class Tiers:
         return self._snapshot
 
     def roc_auc(self) -> float:
-        if self.pending and self._new_view(with_table=False):
-            for auc in self.aucs:
-                return auc
+        auc = self._view.roc_auc() if self._view else None
+        if auc is None and self.pending and (view := self._new_view(with_table=False)):
+            auc = view.roc_auc()
+        if auc is not None:
+            return auc
         corners = self._corners()
         if corners is None:
             return self.snapshot().roc_auc()
@@ -109,7 +110,7 @@ class Tiers:
 
     def _close_view(self) -> Tally | None:
         """Take in the rows that the view has counted. Returns the tally of the held rows."""
-        view, self._view, self.aucs = self._view, None, _NO_AUCS
+        view, self._view, self.unlocked_aucs = self._view, None, NO_AUCS
         counted = view and view.close()
         if not counted:
             return None
@@ -121,7 +122,7 @@ class Tiers:
     def _new_view(self, *, with_table: bool) -> Recent | None:
         """Open a view, if reads have been following single rows."""
         tally = self._close_view()
-        is_quick = len(self.pending) <= recent.FEW_ROWS * FIELDS
+        is_quick = len(self.pending) <= pairs.FEW_ROWS * FIELDS
         self._quick_reads = self._quick_reads + 1 if is_quick else 0
         store = self.held.plain_store
         if self._quick_reads < READS_BEFORE_FOLLOWING or store is None:
@@ -130,13 +131,13 @@ class Tiers:
         table = self._patched_table(store) if wanted else None
         if tally is None:
             corners = self._patched_table(store).corners(*store.class_rows())
-            pairs = corners.weigh(areas.negatives_outranked(corners))
-            tally = Tally(float(corners.positives), float(corners.negatives), float(pairs))
+            ordered = corners.weigh(areas.negatives_outranked(corners))
+            tally = Tally(float(corners.positives), float(corners.negatives), float(ordered))
         if tally.positives * tally.negatives >= _MOST_PAIRS:
             return None
         self._table = None  # the view's table runs ahead of the held rows
         self._view = Recent(self.pending, store, self.held.window, tally, table)
-        self.aucs = self._view.aucs
+        self.unlocked_aucs = self._view.unlocked_aucs
         return self._view
 
     def _corners(self) -> Corners | None:

@@ -2,6 +2,7 @@ import doctest
 import subprocess
 import sys
 import threading
+import time
 from decimal import Decimal
 
 import numpy as np
@@ -133,13 +134,13 @@ def test_the_callers_arrays_are_neither_changed_nor_kept():
 @pytest.mark.parametrize("window", [None, 1_000_000])
 def test_threads_lose_no_row_and_snapshots_are_whole(window):
     labels, scores = sample(60_000)
-    accumulator = Accumulator(window=window)
+    accumulator, readings = Accumulator(window=window), []
 
     def write(part):
         for index, row in enumerate(zip(labels[part::3], scores[part::3], strict=True)):
             accumulator.update(*row)
-            if part == 0 and index > 10_000:
-                accumulator.roc_auc()
+            if index > 5_000 * part:
+                readings.append(accumulator.roc_auc())
 
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
@@ -151,10 +152,11 @@ def test_threads_lose_no_row_and_snapshots_are_whole(window):
             snapshot = accumulator.snapshot()
             everything = snapshot.at(-np.inf)
             assert everything.tp + everything.fp == len(snapshot)
-            writers[0].join(0.01)
+            time.sleep(0.02)
     finally:
         sys.setswitchinterval(interval)
     assert len(accumulator) == len(labels)
+    assert readings[-10_000:] == pytest.approx([accumulator.roc_auc()] * 10_000, abs=0.01)
     assert accumulator.roc_auc() == close(roc_auc_score(labels, scores))
 
 

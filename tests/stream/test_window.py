@@ -101,8 +101,8 @@ def test_memory_follows_the_window_though_nothing_is_read(window, batch):
 
     tracemalloc.start()
     try:
-        early = peak_over(range(0, 35_000, batch))
-        late = peak_over(range(35_000, 140_000, batch))
+        early = peak_over(range(0, 70_000, batch))
+        late = peak_over(range(70_000, 210_000, batch))
     finally:
         tracemalloc.stop()
     assert late < 1.2 * early + 20_000
