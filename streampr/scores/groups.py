@@ -3,10 +3,10 @@
 A store for each group would spend more on Python than on sorting.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,8 @@ from streampr.scores import ranges
 from streampr.scores.ranges import SortedRuns
 from streampr.scores.run import EMPTY, Run, collapse, concatenate, sort_entries, spans
 from streampr.scores.spill import AnyRun, SpilledRun, SpillFile
+
+T = TypeVar("T")
 
 # Loose rows are sorted this many at a time at most, which bounds the memory that it takes.
 LOOSE_ROWS = 1 << 24
@@ -197,14 +199,17 @@ class GroupStore:
 
     def plan(self, unions: Unions) -> list[slice | int]:
         """Cut the sets into blocks that fit in memory, and single large sets."""
+        costs = self.costs(int(unions.codes.max(initial=0)) + 1)
+        return plan_blocks(unions.sums(costs), ranges.RANGE_ENTRIES)
+
+    def costs(self, groups: int) -> Ints:
+        """Each group's entries, and one more for each layer: finding it there costs as much."""
         layers = [*self.layers[0], *self.layers[1]]
-        sizes = unions.sums(_sizes(layers, int(unions.codes.max(initial=0)) + 1))
-        # Placing a member in a block costs about as much as an entry, once for each layer.
-        costs = sizes + (unions.stops - unions.starts) * len(layers)
-        return [
-            block.start if costs[block.start] > ranges.RANGE_ENTRIES else block
-            for block in _blocks(costs)
-        ]
+        return _sizes(layers, groups) + len(layers)
+
+    def map_blocks(self, function: Callable[[GroupBlock], T], sets: list[Unions]) -> Iterator[T]:
+        """The function's result for the block of each of `sets`."""
+        return threaded_map(lambda unions: function(self.block(unions)), sets)
 
     def block(self, unions: Unions) -> GroupBlock:
         """The rows of each set, as one sorted group."""
@@ -234,13 +239,18 @@ class GroupStore:
         blocks = list(
             threaded_map(
                 lambda codes: _joined(joining, each[codes]).collapsed(),
-                _blocks(_sizes(joining, self.groups)),
+                _blocks(_sizes(joining, self.groups), ranges.RANGE_ENTRIES),
             )
         )
         layers[:] = [layer for layer in layers if not any(layer is other for other in joining)]
         joining.clear()
         bounds = _bounds(np.concatenate([np.diff(block.bounds) for block in blocks]))
         layers.append(Layer(concatenate([block.run for block in blocks]), bounds))
+
+
+def plan_blocks(costs: Ints, limit: int) -> list[slice | int]:
+    """Slices of sets that cost about `limit` together, and the number of each that costs more."""
+    return [block.start if costs[block.start] > limit else block for block in _blocks(costs, limit)]
 
 
 def _bounds(sizes: Ints) -> Ints:
@@ -256,10 +266,10 @@ def _sizes(layers: list[Layer], groups: int) -> Ints:
     return sizes
 
 
-def _blocks(sizes: Ints) -> list[slice]:
-    """Stretches of groups with about a range's worth of entries. A larger group stands alone."""
-    [large] = (sizes > ranges.RANGE_ENTRIES).nonzero()
-    [filled] = np.diff(sizes.cumsum() // ranges.RANGE_ENTRIES).nonzero()
+def _blocks(sizes: Ints, limit: int) -> list[slice]:
+    """Stretches of groups with about `limit` entries. A larger group stands alone."""
+    [large] = (sizes > limit).nonzero()
+    [filled] = np.diff(sizes.cumsum() // limit).nonzero()
     cuts = np.unique(np.concatenate(([0, len(sizes)], large, large + 1, filled + 1)))
     return [slice(start, stop) for start, stop in pairwise(cuts.tolist())]
 
@@ -271,7 +281,7 @@ def _joined(layers: list[Layer], unions: Unions) -> GroupedRun:
         return GroupedRun(EMPTY, np.zeros(len(unions) + 1, np.int64))
     codes, places = np.unique(members, return_inverse=True)
     parts = [layer.read(codes) for layer in layers]
-    # A row for each group and a column for each layer: where its entries lie among all that we read.
+    # A row for each group and a column for each layer: where its entries lie among all those read.
     placed = np.array([part.bounds for part in parts]).T + _bounds(
         np.array([len(part.run) for part in parts[:-1]], np.int64)
     )

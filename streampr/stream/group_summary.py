@@ -1,12 +1,12 @@
 """The summary of every group in a store: small groups by the block, large ones by snapshot."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streampr.common.cpu import threaded_map
 from streampr.metrics.summary import block_figures
 from streampr.scores.grid import Grid
 from streampr.scores.grid_groups import GridGroups
@@ -44,13 +44,11 @@ def summarise_groups(
     plan = store.plan(unions)
     # These use every thread themselves, and sort the store, which blocks then only read.
     large = {index: alone(index) for index in plan if isinstance(index, int)}
-
-    def figures(sets: slice | int) -> dict[str, Any]:
-        if isinstance(sets, int):
-            return large[sets]
-        return block_figures(store.block(unions[sets]), LEVEL, prevalence)
-
-    return _stacked(list(threaded_map(figures, plan)))
+    blocks = store.map_blocks(
+        partial(block_figures, level=LEVEL, prevalence=prevalence),
+        [unions[sets] for sets in plan if isinstance(sets, slice)],
+    )
+    return _stacked([large[sets] if isinstance(sets, int) else next(blocks) for sets in plan])
 
 
 def _stacked(parts: Sequence[dict[str, Any]]) -> dict[str, NDArray[Any]]:
