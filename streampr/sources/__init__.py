@@ -1,0 +1,19 @@
+"""Files, pipes and frames to checked batches."""
+
+from streampr.sources.batch import Batch
+from streampr.sources.lenient import BlockParser, Rejected
+from streampr.sources.options import Columns, ReadOptions
+from streampr.sources.parts import Source
+from streampr.sources.paths import list_files
+from streampr.sources.reader import Reader
+
+__all__ = [
+    "Batch",
+    "BlockParser",
+    "Columns",
+    "ReadOptions",
+    "Reader",
+    "Rejected",
+    "Source",
+    "list_files",
+]

@@ -1,0 +1,138 @@
+"""Turn a stream of bytes into UTF-8 blocks that end where a record ends."""
+
+import codecs
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streampr.common.arrays import Ints
+from streampr.common.errors import InputError
+
+BLOCK_BYTES = 4 << 20
+HEAD_BYTES = 64 << 10
+LONGEST_LINE = 16_000_000
+TOO_LONG = "the line is longer than 16 MB"
+NEWLINE, RETURN, QUOTE = b'\n\r"'
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole records, each ending in a newline, made from the first `used` bytes of a buffer."""
+
+    data: bytes
+    used: int
+    first_line: int = 1
+    offsets: Ints | None = None  # the source line of each line, if records were joined into lines
+    unterminated: bool = False  # the source ended without a newline
+
+
+# Given a buffer and whether it is the last, take the whole records at its start.
+Take = Callable[[bytes, bool], Block]
+
+
+def octets(data: bytes) -> NDArray[np.uint8]:
+    return np.frombuffer(data, np.uint8)
+
+
+def count(data: bytes, byte: int) -> int:
+    """Like `bytes.count`, but several times faster and without the GIL."""
+    return int(np.count_nonzero(octets(data) == byte))
+
+
+def after_lines(data: bytes, lines: int) -> bytes:
+    pieces = data.split(b"\n", lines)
+    return pieces[lines] if lines < len(pieces) else b""
+
+
+def whole_lines(data: bytes, final: bool) -> Block:
+    used = data.rfind(b"\n") + 1
+    return Block(data[:used], used)
+
+
+def as_utf8(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    """Transcode. Bytes that cannot be decoded stay invalid, for `undecodable` to locate."""
+    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+        return iter(chunks)
+    texts = codecs.iterdecode(chunks, encoding, "surrogateescape")
+    return (text.encode(errors="surrogatepass") for text in texts)
+
+
+def undecodable(data: bytes) -> list[int]:
+    """The index of each line that is not text."""
+    if _is_text(data):
+        return []
+    return [index for index, line in enumerate(data.split(b"\n")) if not _is_text(line)]
+
+
+def _is_text(data: bytes) -> bool:
+    try:
+        return data.isascii() or bool(data.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def not_text(encoding: str) -> str:
+    return (
+        f"the bytes are not {encoding} text: "
+        "name the file's encoding with --encoding (such as gbk, utf-16 or cp1252)"
+    )
+
+
+def with_newlines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Turn each lone CR into LF. CRLF stays, because the parsers read it at no cost."""
+    held = b""
+    for chunk in chunks:
+        data = held + chunk
+        held = b"\r" if data.endswith(b"\r") else b""  # its LF may open the next chunk
+        if b"\r" in data:
+            view = octets(data)
+            lone = np.flatnonzero((view[:-1] == RETURN) & (view[1:] != NEWLINE))
+            if lone.size or held:
+                view = view.copy()
+                view[lone] = NEWLINE
+                data = view[: len(view) - len(held)].tobytes()
+        yield data
+    if held:
+        yield b"\n"
+
+
+def split_head(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """The first lines, the same at any chunk size, and then all the chunks. Neither has a BOM."""
+    taken: list[bytes] = []
+    size = 0
+    for chunk in chunks:
+        taken.append(chunk)
+        size += len(chunk)
+        if size > LONGEST_LINE or chunk.find(b"\n", max(0, HEAD_BYTES - size + len(chunk))) >= 0:
+            break
+    start = b"".join(taken).removeprefix(codecs.BOM_UTF8)
+
+    def all_chunks(start: bytes) -> Iterator[bytes]:
+        yield from (start[at : at + BLOCK_BYTES] for at in range(0, len(start), BLOCK_BYTES))
+        del start
+        yield from chunks
+
+    return start[: start.find(b"\n", HEAD_BYTES) + 1 or None], all_chunks(start)
+
+
+def cut(chunks: Iterator[bytes], take: Take, where: str) -> Iterator[Block]:
+    """Regroup chunks into blocks of whole records, and number their lines."""
+    rest, line, final = b"", 1, False
+    while not final:
+        chunk = next(chunks, None)
+        final = chunk is None
+        unterminated = final and not rest.endswith(b"\n") and bool(rest)
+        data = rest + (b"\n" if unterminated else chunk or b"")
+        # A quote that stays open for this long was never meant to open a field.
+        block = take(data, final or (len(rest) > LONGEST_LINE and b"\n" in rest))
+        if len(data) > LONGEST_LINE and block.data.find(b"\n", 0, LONGEST_LINE + 1) < 0:
+            if block.used or len(rest) > LONGEST_LINE:
+                raise InputError(f"{where}, line {line}: {TOO_LONG}")
+        if block.data:
+            yield replace(block, first_line=line, unterminated=unterminated)
+        rest = data[block.used :]
+        line += count(data, NEWLINE) - count(rest, NEWLINE)
+    if rest.strip():
+        raise InputError(f"{where}, line {line}: the file is cut off in the middle of a record")

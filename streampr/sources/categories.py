@@ -1,0 +1,74 @@
+"""Columns with few distinct values: labels, classes and segments."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from streampr.stream.labels import class_name
+
+_FEW = 4
+_CLASS_PREFIX = re.compile(r"\.?(pred|probability|proba|prob|score|p)[_. ]", re.IGNORECASE)
+
+
+def encode(column: pl.Series) -> tuple[list[object], NDArray[np.unsignedinteger]]:
+    """The distinct values in order of appearance, and each row's index among them."""
+    column = column if column.dtype.is_numeric() or column.dtype == pl.Boolean else as_text(column)
+    # Comparing with each of a few values is many times faster than hashing every row.
+    values: list[object] = []
+    codes, left = np.zeros(len(column), np.uint8), np.ones(len(column), bool)
+    while left.any():
+        if len(values) == _FEW:
+            distinct = column.unique(maintain_order=True)
+            indexes = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
+            return distinct.to_list(), column.replace_strict(distinct, indexes).to_numpy()
+        if values:
+            codes += left.view(np.uint8)
+        row = int(left.argmax())
+        values.append(column[row])
+        left &= column.ne_missing(column.slice(row, 1)).to_numpy()
+    return values, codes
+
+
+def label_name(value: object) -> str | None:
+    """The class that a cell names. Where decimals take a comma, the label 1.0 is written "1,0"."""
+    return class_name(re.sub(r"^\s*(-?\d+),0+\s*$", r"\1", value) if type(value) is str else value)
+
+
+def class_columns(scores: Sequence[str]) -> dict[str | None, int]:
+    """The score column of each class: "cat", or failing that "prob_cat" or ".pred_cat"."""
+    prefixed = {
+        class_name(name[match.end() :]): index
+        for index, name in enumerate(scores)
+        if (match := _CLASS_PREFIX.match(name))
+    }
+    return prefixed | {class_name(name): index for index, name in enumerate(scores)}
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Values as a CSV file would hold them. pandas turns the id 7 into 7.0 beside a gap."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration):
+        texts = [None if value is None else str(value) for value in column.to_list()]
+        return pl.Series(column.name, texts, pl.String)
+    return column.cast(pl.String)
+
+
+class SegmentCoder:
+    """Gives the values of one `by` column codes that hold from batch to batch."""
+
+    def __init__(self) -> None:
+        self._categories = pl.Categories.random()
+        # Polars forgets the codes once no series uses them.
+        self._anchor = pl.Series(dtype=pl.Categorical(self._categories))
+
+    def encode(self, column: pl.Series) -> pl.Series:
+        text = as_text(column).fill_null("")
+        coded = text.cast(self._anchor.dtype)
+        known = self._categories.to_series()
+        if (known.str.strip_chars() != known).any():
+            return text.str.strip_chars().cast(self._anchor.dtype)
+        return coded

@@ -1,0 +1,108 @@
+"""Open a file or a pipe, undo its compression, and tell its format from its first bytes."""
+
+import io
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from streampr.common.errors import InputError, StreamprError
+from streampr.sources import blocks
+from streampr.sources.frames import scan_pieces, stream_pieces
+from streampr.sources.names import Request
+from streampr.sources.options import Columns, ReadOptions
+from streampr.sources.paths import partitions_of
+from streampr.sources.rows import Piece
+from streampr.sources.text import text_pieces
+
+PART_ROWS = 1 << 23
+
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18", b"BZh9", b"\xfd7zXZ")
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1", b"ARROW1\0\0", b"\xff\xff\xff\xff"
+
+
+@dataclass(frozen=True)
+class FilePart:
+    """A file, or some rows of a Parquet or Arrow file. Without a path, standard input."""
+
+    name: str
+    path: Path | None = None
+    rows: range | None = None
+
+    @property
+    def size(self) -> int | None:
+        """None for a pipe, which can be read only once."""
+        return self.path.stat().st_size if self.path and self.path.is_file() else None
+
+    def pieces(self, columns: Columns, options: ReadOptions) -> Iterator[Piece]:
+        request = Request(self.name, columns, options, partitions_of(self.path or Path()))
+        size = self.size
+        with self._explained(options), ExitStack() as stack:
+            raw = stack.enter_context(self.path.open("rb")) if self.path else sys.stdin.buffer
+            for piece in self._read(raw, request, stack):
+                if size and piece.progress is None:
+                    piece = replace(piece, progress=raw.tell() / size)
+                yield piece
+
+    def split(self) -> list["FilePart"]:
+        """Ranges of rows, for which Polars decodes only the row groups that they touch."""
+        assert self.path is not None
+        with self._explained(ReadOptions()), self.path.open("rb") as file:
+            if not (magic := file.read(8)).startswith((_PARQUET, _ARROW_FILE)):
+                return [self]
+            rows = self.rows or _scan(self.path, magic)[1]
+        starts = range(0, len(rows), PART_ROWS)
+        return [replace(self, rows=rows[start : start + PART_ROWS]) for start in starts] or [self]
+
+    def _read(self, raw: Any, request: Request, stack: ExitStack) -> Iterator[Piece]:
+        stream = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
+        if stream.peek(8).startswith(_COMPRESSED):
+            from xopen import xopen
+
+            stream = io.BufferedReader(stack.enter_context(xopen(stream, "rb", threads=0)))
+        magic = stream.peek(8)[:8]
+        if magic.startswith(_ARROW_STREAM):
+            return stream_pieces(stream, request)
+        if magic.startswith(_WORKBOOKS):
+            from streampr.sources.workbooks import workbook_pieces
+
+            return workbook_pieces(io.BytesIO(stream.read()), request)
+        if not magic.startswith((_PARQUET, _ARROW_FILE)):
+            return text_pieces(iter(partial(stream.read, blocks.BLOCK_BYTES), b""), request)
+        path = self.path
+        if path is None or self.size is None or stream is not raw:  # their index is at the end
+            from tempfile import TemporaryDirectory
+
+            path = Path(stack.enter_context(TemporaryDirectory(prefix="streampr-")), "input")
+            with path.open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
+        scan, rows = _scan(path, magic)
+        return scan_pieces(scan, request, self.rows or rows)
+
+    @contextmanager
+    def _explained(self, options: ReadOptions) -> Iterator[None]:
+        try:
+            yield
+        except (StreamprError, MemoryError):
+            raise
+        except UnicodeError:
+            raise InputError(f"{self.name}: {blocks.not_text(options.encoding)}") from None
+        except (Exception, pl.exceptions.PanicException) as error:  # each library has its own
+            if isinstance(error, OSError) and error.errno:
+                raise InputError(f"cannot read {self.name}: {os.strerror(error.errno)}") from None
+            detail = str(error).partition("\n")[0]
+            raise InputError(f"{self.name}: the file is cut off or damaged ({detail})") from error
+
+
+def _scan(path: Path, magic: bytes) -> tuple[pl.LazyFrame, range]:
+    scanner = pl.scan_ipc if magic.startswith(_ARROW_FILE) else pl.scan_parquet
+    scan = scanner(path, glob=False, hive_partitioning=False)
+    return scan, range(scan.select(pl.len()).collect().item())

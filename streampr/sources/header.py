@@ -1,0 +1,117 @@
+"""Settle the separator, the header and the columns of a CSV file from its first lines."""
+
+import csv
+import io
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from streampr.common.errors import InputError
+from streampr.sources.names import Match, Request
+from streampr.sources.quoting import whole_records
+
+# In order of preference: a comma beside another separator is more likely a decimal comma.
+_SEPARATORS = "\t;|, "
+_SAMPLE_RECORDS = 1000
+_MOST_TITLES = 30
+
+
+@dataclass(frozen=True)
+class Header:
+    match: Match
+    separator: str
+    lines: int  # up to the first row of data
+    sample: list[list[str]]  # the first rows that are as wide as the header
+
+
+@dataclass(frozen=True)
+class _Record:
+    last_line: int
+    fields: list[str]
+
+    @property
+    def is_comment(self) -> bool:
+        return self.fields[0].startswith("#")
+
+
+def find_header(head: bytes, request: Request) -> Header:
+    """The first record, under the likeliest separator, that has the wanted columns."""
+    given = request.options.separator
+    separators = [given] if given else [s for s in _SEPARATORS if s.encode() in head] or [","]
+    readings = {separator: _records(head, separator) for separator in separators}
+    if not all(readings.values()):
+        raise InputError(f"{request.where}: the file is empty, or is not a table")
+    separators.sort(key=lambda separator: (separator == " ", -_evenness(readings[separator])))
+    if request.options.header:
+        for separator in separators:
+            for index in _candidates(readings[separator]):
+                with suppress(InputError):
+                    return _header(readings[separator], index, separator, request)
+    # Nothing fits, or there is no header: go by shape, so that an error lists the right names.
+    separator = separators[0]
+    records = readings[separator]
+    width = _usual_width(records)
+    filled = [sum(map(bool, record.fields)) for record in records]
+    full = (i for i in _candidates(records) if filled[i] >= max(2, width - 1))
+    if request.options.header:
+        return _header(records, next(full, 0), separator, request)
+    start = next((i for i, record in enumerate(records) if not record.is_comment), 0)
+    lines = records[start - 1].last_line if start else 0
+    names = _Record(lines, [f"column_{number + 1}" for number in range(width)])
+    return _header([names, *records[start:]], 0, separator, request)
+
+
+def _records(head: bytes, separator: str) -> list[_Record]:
+    text = whole_records(separator.encode(), head + b"\n", True).data.decode(errors="replace")
+    reader = csv.reader(io.StringIO(text), delimiter=separator)
+    records = []
+    with suppress(csv.Error):  # a field too long for the csv module ends the sample
+        for fields in islice(reader, _SAMPLE_RECORDS):
+            if "".join(fields).strip():
+                records.append(_Record(reader.line_num, fields))
+    return records
+
+
+def _usual_width(records: list[_Record]) -> int:
+    rows = [record for record in records if not record.is_comment] or records
+    return Counter(len(record.fields) for record in reversed(rows)).most_common(1)[0][0]
+
+
+def _evenness(records: list[_Record]) -> float:
+    width = _usual_width(records)
+    return (width > 1) * sum(len(record.fields) == width for record in records) / len(records)
+
+
+def _candidates(records: list[_Record]) -> list[int]:
+    """Records that could be the header. A comment can be, as NumPy writes it, but comes last."""
+    plain = [index for index, record in enumerate(records) if not record.is_comment]
+    if not plain:
+        return [0]
+    return plain[:_MOST_TITLES] + ([plain[0] - 1] if plain[0] else []) + [0]
+
+
+def _header(records: list[_Record], index: int, separator: str, request: Request) -> Header:
+    names, rows = list(records[index].fields), records[index + 1 :]
+    names[0] = names[0].removeprefix("#") or names[0]
+    width = _usual_width(rows) if rows else len(names)
+    sample = [row.fields for row in rows if len(row.fields) == width]
+    if width < len(names) and not any(names[width:]):
+        names = names[:width]
+    elif width > len(names) and len(sample) == sum(not row.is_comment for row in rows):
+        if not any("".join(fields[len(names) :]).strip() for fields in sample):
+            names += [""] * (width - len(names))
+        elif width == len(names) + 1 and _are_row_names([row[0] for row in sample], separator):
+            names.insert(0, "")
+    sample = [row.fields for row in rows if len(row.fields) == len(names)]
+    return Header(request.match(names), separator, records[index].last_line, sample)
+
+
+def _are_row_names(values: list[str], separator: str) -> bool:
+    """R leaves its row names out of the header. An unquoted decimal comma adds a field too."""
+    if separator == "," and all(value.lstrip("-").isdecimal() for value in values):
+        return len(values) > 1 and any(
+            values == [str(number) for number in range(first, first + len(values))]
+            for first in (0, 1)
+        )
+    return len(set(values)) == len(values) > 1

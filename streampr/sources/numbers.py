@@ -1,0 +1,133 @@
+"""Read scores and weights from a column of any type, however its numbers are spelled."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+
+from streampr.common.arrays import Bools, Floats
+from streampr.sources.rows import MISSING, Flaw
+from streampr.stream.labels import MISSING_WORDS
+
+_EXACT_INTEGERS = 2.0**53
+_INEXACT = "the integer {value} is too large for a 64-bit float to hold exactly"
+_AMBIGUOUS = "{value} could have a decimal comma or a thousands separator: pass --decimal , or ."
+_PLAIN = re.compile(r"(-?[0-9]{0,15}(\.[0-9]*)?([eE][+-]?[0-9]+)?|-?[0-9]{16})")
+# "1,234" and "1.234" can be read two ways. Any other number shows which mark is the decimal one.
+_EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}(e-2|%)?$"
+_GROUPED = r"^[+-]?[1-9][0-9]{0,2}(GROUP[0-9]{3})+(MARK[0-9]*)?(e-2)?$"
+_LAST_MARK = re.compile(r"[+-]?[0-9 .,]*?([.,])[0-9]+([eE][+-]?[0-9]+)?")
+
+
+def are_plain(values: Iterable[str]) -> bool:
+    """Whether a sample suggests that Polars can parse its column as floats."""
+    return all(map(_PLAIN.fullmatch, values))
+
+
+def holds_huge(frame: pl.DataFrame) -> bool:
+    """Whether a float column may have rounded an integer, so that its text must be looked at."""
+    return any(_any_huge(column) for column in frame if column.dtype == pl.Float64)
+
+
+def decimal_mark(values: Iterable[str]) -> str | None:
+    """The decimal mark that some of the values show and none contradicts."""
+    numbers = (value.strip().rstrip("% ") for value in values)
+    marks = {
+        match[1]
+        for number in numbers
+        if (match := _LAST_MARK.fullmatch(number))
+        and number.count(match[1]) == 1
+        and not re.match(_EITHER, number)
+    }
+    return marks.pop() if len(marks) == 1 else None
+
+
+def missing_words(text: pl.Series) -> Bools:
+    plain = text.str.strip_chars().str.to_lowercase()
+    return plain.is_in(list(MISSING_WORDS)).fill_null(True).to_numpy()
+
+
+def read_numbers(column: pl.Series, decimal: str | None) -> tuple[Floats, list[Flaw]]:
+    """The column as floats, and its flaws. A value that cannot be used is NaN."""
+    dtype, flaws = column.dtype, []
+    if dtype.is_float() or dtype.is_integer() or dtype in (pl.Boolean, pl.Null):
+        numbers = column.cast(pl.Float64)
+        if dtype.is_integer() and _any_huge(numbers):
+            inexact = numbers.cast(pl.Int128, strict=False).ne_missing(column.cast(pl.Int128))
+            flaws.append(Flaw(inexact.to_numpy(), _INEXACT))
+    elif dtype.is_decimal():  # a direct cast is not always rounded to the nearest float
+        return read_numbers(column.cast(pl.String), ".")
+    elif dtype in (pl.String, pl.Categorical, pl.Enum):
+        numbers, flaws = _from_text(column.cast(pl.String), decimal)
+    else:
+        reason = f"{{value}} is not a number: the column's type is {dtype}"
+        return np.full(len(column), np.nan), [Flaw(np.ones(len(column), bool), reason)]
+    values = numbers.to_numpy()
+    absent = np.isnan(values)
+    return values, [*flaws, Flaw(absent, MISSING)] if absent.any() else flaws
+
+
+def _any_huge(numbers: pl.Series) -> bool:
+    return any(
+        isinstance(x, float) and abs(x) >= _EXACT_INTEGERS for x in (numbers.min(), numbers.max())
+    )
+
+
+def _from_text(text: pl.Series, decimal: str | None) -> tuple[pl.Series, list[Flaw]]:
+    sample = text.head(200).drop_nulls().to_list()
+    decimal = decimal or decimal_mark(sample)
+    # Make only the cheap changes that the first values need. `_tidied` takes what is left.
+    quick = text
+    if any(value != value.strip() for value in sample):
+        quick = quick.str.strip_chars()
+    if percent := next((match for value in sample if (match := re.search(r"\s?%", value))), None):
+        quick = quick.str.replace(percent[0], "e-2", literal=True)  # exact, as dividing is not
+    if decimal == ",":
+        quick = quick.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+    numbers = quick.cast(pl.Float64, strict=False)
+
+    flaws = []
+    left = (numbers.is_null() & text.is_not_null()).arg_true()
+    left = left.filter(~missing_words(text.gather(left)))
+    if len(left):
+        tidy = _tidied(text.gather(left), decimal)
+        numbers = numbers.scatter(left, tidy.cast(pl.Float64, strict=False))
+        unread = numbers.gather(left).is_null()
+        for rows, reason in (
+            (unread & tidy.str.contains(_EITHER), _AMBIGUOUS),
+            (unread, "{value} is not a number"),
+        ):
+            flaws.append(Flaw(_mask(left.filter(rows), len(text)), reason))
+    if _any_huge(numbers):
+        huge = (numbers.abs() >= _EXACT_INTEGERS) & text.str.contains(r"^\s*[+-]?[0-9]{16,300}\s*$")
+        rounded = [row for row in huge.arg_true() if _is_rounded(int(text[row]))]
+        flaws.append(Flaw(_mask(rounded, len(text)), _INEXACT))
+    return numbers, flaws
+
+
+def _tidied(text: pl.Series, decimal: str | None) -> pl.Series:
+    """Each number as Python spells it. One that can be read two ways is left as it is."""
+    value = pl.first().str.normalize("NFKC").str.strip_chars().str.replace(r"\s*%$", "e-2")
+    value = value.str.replace_many(["\u2212", "\u221e", "\u2019"], ["-", "inf", "'"])
+    frame, value = text.to_frame().select(value), pl.first()
+    either = value.str.contains(_EITHER)
+    tidy = pl.when(either & pl.lit(decimal is None)).then(value)
+    for group, mark in ((",", "."), (".", ","), (" ", ".,"), ("'", ".,")):
+        pattern = _GROUPED.replace("GROUP", f"[{group}]").replace("MARK", f"[{mark}]")
+        grouped = value.str.contains(pattern) & ~(either & pl.lit(decimal == group))
+        ungrouped = value.str.replace_all(group, "", literal=True)
+        tidy = tidy.when(grouped).then(ungrouped.str.replace(",", ".", literal=True))  # type: ignore[assignment]
+    return frame.select(tidy.otherwise(value.str.replace(",", ".", literal=True))).to_series()
+
+
+def _is_rounded(integer: int) -> bool:
+    """Some writers spell the float 1e23 in full, though it is not exactly that integer."""
+    return integer not in (int(float(integer)), Decimal(repr(float(integer))))
+
+
+def _mask(rows: pl.Series | list[int], size: int) -> Bools:
+    mask = np.zeros(size, bool)
+    mask[np.asarray(rows, np.int64)] = True
+    return mask

@@ -1,0 +1,59 @@
+"""Expand globs and folders to data files, in natural order."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from streampr.common.atomic import StrPath
+from streampr.common.errors import InputError
+
+# Everything else in a folder is read: refusing a stray file is safer than skipping a part.
+_NOT_DATA = re.compile(
+    r"[._].*|~\$.*|(readme|licen[sc]e)(\.\w+)?|thumbs\.db|desktop\.ini"
+    r"|.*\.(md|rst|html|pdf|png|svg|jpe?g|py|ipynb|sh|ya?ml|toml|crc|md5|sha256|tmp)",
+    re.IGNORECASE | re.DOTALL,
+)
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def list_files(source: StrPath) -> list[Path]:
+    """The files that a path, a folder or a glob stands for. There may be none."""
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 - leaves "~$book.xlsx" alone
+    if os.path.isdir(path):  # noqa: PTH112 - no error for a name that is too long
+        return sorted(_data_files(path), key=natural_key)
+    if os.path.lexists(path):
+        return [path]
+    found = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    asked_for_any = "*" in path.suffix or not path.suffix
+    kept = [each for each in found if not (asked_for_any and _NOT_DATA.fullmatch(each.name))]
+    return sorted({file for each in kept for file in list_files(each)}, key=natural_key)
+
+
+def _data_files(folder: Path) -> Iterator[Path]:
+    if (folder / "_delta_log").exists():
+        raise InputError(
+            f"{folder} is a Delta table, whose files include deleted rows: "
+            "pass polars.scan_delta(...) to streampr.evaluate"
+        )
+    try:
+        for path in folder.iterdir():
+            is_partition = "=" in path.name and path.is_dir()
+            if is_partition or not _NOT_DATA.fullmatch(path.name):
+                yield from _data_files(path) if path.is_dir() else [path]
+    except OSError as error:
+        raise InputError(f"cannot read {folder}: {error.strerror}") from None
+
+
+def natural_key(path: StrPath) -> tuple[list[str | int], str]:
+    """Sort "part-2" before "part-10"."""
+    runs = re.split(r"([0-9]+)", str(path))
+    return [int(run) if index % 2 else run for index, run in enumerate(runs)], str(path)
+
+
+def partitions_of(path: Path) -> dict[str, str | None]:
+    """The columns that Spark and Hive write as `key=value` folders."""
+    pairs = (folder.split("=", 1) for folder in path.parent.parts if "=" in folder)
+    return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}

@@ -1,0 +1,71 @@
+"""Find where CSV records end, and escape the quotes that Polars would misread."""
+
+import re
+
+import numpy as np
+
+from streampr.sources.blocks import NEWLINE, QUOTE, RETURN, Block, octets, whole_lines
+
+
+def whole_records(separator: bytes, data: bytes, final: bool) -> Block:
+    """The records at the start of `data`, as strict CSV with the same line breaks.
+
+    A quote opens a field only at the field's start, and only if the matching quote ends a field.
+    Any other quote is part of the text, as in `5" screen`.
+    """
+    lines = whole_lines(data, final)
+    if b'"' not in lines.data or _is_strict(lines.data, separator):
+        return lines
+    # Most often the buffer just ends inside a quoted field: try without the last record.
+    used, quotes = lines.used, np.flatnonzero(octets(lines.data) == QUOTE)
+    while not final and (before := int(np.searchsorted(quotes, used))) % 2:
+        used = data.rfind(b"\n", 0, int(quotes[before - 1])) + 1
+    if 0 < used < lines.used and _is_strict(data[:used], separator):
+        rest = _escaped(lines.data[used:], separator, final)
+        return Block(data[:used] + rest.data, used + rest.used)
+    return _escaped(lines.data, separator, final)
+
+
+def _is_strict(data: bytes, separator: bytes) -> bool:
+    view = octets(data)
+    quotes = np.flatnonzero(view == QUOTE)
+    if len(quotes) % 2:
+        return False
+    outer = np.concatenate([view[quotes[::2] - 1], view[1:][quotes[1::2]]])
+    is_edge = (outer == separator[0]) | (outer == NEWLINE) | (outer == QUOTE) | (outer == RETURN)
+    if separator == b"\t" and (np.searchsorted(quotes, np.flatnonzero(view == 9)) % 2).any():
+        return False
+    return bool(is_edge.all())
+
+
+def _escaped(data: bytes, separator: bytes, final: bool) -> Block:
+    edge = rb"[\r\n%b]" % re.escape(separator)
+    quoted_field = re.compile(rb'("(?:[^"]++|"")*+)(?:" *?(?=%b)|(\Z))' % edge)
+    field_end = re.compile(edge)
+    records: list[bytes] = []
+    record: list[bytes] = []
+    used = done = 0
+    while (quote := data.find(b'"', done)) >= 0:
+        if line := data.rfind(b"\n", done, quote) + 1:
+            records += (*record, data[done:line])
+            record, used, done = [], line, line
+        start = max(done, data.rfind(separator, done, quote) + 1)
+        record.append(data[done:start])
+        field = None if data[start:quote].strip() else quoted_field.match(data, quote)
+        if field and field[2] is not None and not final:
+            return Block(b"".join(records), used)
+        if field and field[2] is None and not (separator == b"\t" and _spans_rows(field)):
+            record.append(field[1] + b'"')
+            done = field.end()
+        else:
+            done = next(field_end.finditer(data, quote)).start()
+            record.append(b'"%b"' % data[start:done].replace(b'"', b'""'))
+    return Block(b"".join([*records, *record, data[done:]]), len(data))
+
+
+def _spans_rows(field: re.Match[bytes]) -> bool:
+    """Many TSV writers never quote, so two stray quotes can enclose lines that are whole rows."""
+    data = field.string
+    lines = data[data.rfind(b"\n", 0, field.start()) + 1 : data.index(b"\n", field.end())]
+    widths = [line.count(b"\t") for line in lines.split(b"\n") if line.strip()]
+    return b"\t" in field[0] and len(widths) > 1 and len(set(widths)) == 1

@@ -1,0 +1,143 @@
+"""Read any source as checked batches, parsing ahead of whoever consumes them."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from itertools import chain
+
+import polars as pl
+
+from streampr.common.cpu import threaded_map
+from streampr.common.errors import InputError
+from streampr.common.text import quoted
+from streampr.sources.batch import Batch
+from streampr.sources.categories import class_columns, encode, label_name
+from streampr.sources.checking import Checker
+from streampr.sources.options import Columns, ReadOptions
+from streampr.sources.parts import Part, Source, parts_of
+from streampr.sources.rows import Piece, Rows
+from streampr.sources.times import TimeStyle, settle_times
+from streampr.stream.labels import Labels
+
+# How far a source that can be read only once is searched for its classes and its date order.
+LOOK_AHEAD_ROWS = 1_000_000
+
+
+class Reader:
+    """The rows of a source, in order and in bounded memory.
+
+    Making one reads enough to settle `columns` and how times are written. `labels` and
+    `progress` (from 0 to 1, or None if the size is unknown) follow the iteration.
+    """
+
+    def __init__(
+        self, source: Source, columns: Columns | None = None, options: ReadOptions | None = None
+    ) -> None:
+        self.options = options = options or ReadOptions()
+        self.labels = Labels.named(options.pos_label, options.neg_label)
+        self.progress: float | None = None
+        self.name, self._parts = parts_of(source)
+        listed = self._parts if isinstance(self._parts, list) else None
+        self.rereadable = listed is not None and all(part.size is not None for part in listed)
+        self._is_whole = True
+
+        pieces = self._pieces(columns or Columns())
+        first = next(pieces, None)
+        if first is None:
+            raise InputError("there is nothing to read: the source has no files or frames")
+        self.columns = first.match.columns
+        # What has been fetched from a pipe, and the rest of it.
+        self._held: list[Piece] = []
+        self._unread = None if self.rereadable else pieces
+
+        if options.classes and not (columns and columns.scores):
+            self.columns = replace(self.columns, scores=self._class_scores())
+        times = () if self.columns.time is None else self._look_ahead(self.columns.time)
+        self._time_style: TimeStyle = settle_times(times, options)
+
+    def __iter__(self) -> Iterator[Batch]:
+        checker = Checker(self.columns, self.options, self.labels, self._time_style)
+        rows_read = 0
+        awaited: dict[str, str] | None = None
+        for rows, progress in threaded_map(_load, self._from_the_start()):
+            batch, _ = checker.check(rows)
+            self.labels, self.progress = checker.labels, progress
+            rows_read += rows.frame.height
+            awaited = {
+                name: error
+                for name, error in (rows.match.awaited if awaited is None else awaited).items()
+                if name in rows.match.awaited and rows.column(name).is_null().all()
+            }
+            if batch.rows or batch.dropped:
+                yield batch
+        if self._is_whole and not rows_read:
+            raise InputError(f"{self.name}: there are no rows, so it is empty but for any header")
+        if self._is_whole and awaited:
+            raise InputError(next(iter(awaited.values())))
+
+    def split(self) -> list["Reader"]:
+        """Readers of consecutive parts, which can be pickled and read in other processes."""
+        if not self.rereadable:
+            raise InputError(f"{self.name} can be read only once, so it cannot be split")
+        readers = []
+        for part in (each for whole in self._parts for each in whole.split()):
+            readers.append(reader := copy(self))
+            reader._parts, reader._is_whole = [part], False
+        return readers
+
+    def _from_the_start(self) -> Iterator[Piece]:
+        if self.rereadable:
+            return self._pieces(self.columns)
+        if self._unread is None:
+            raise InputError(f"{self.name} can be read only once: save it to a file first")
+        held, self._held, unread, self._unread = self._held, [], self._unread, None
+        return chain((held.pop(0) for _ in range(len(held))), unread)
+
+    def _pieces(self, columns: Columns) -> Iterator[Piece]:
+        """Every part's pieces. The first part settles the columns that were not named."""
+        parts: list[Part] | Iterator[Part] = self._parts
+        total = sum(part.size or 0 for part in parts) if self.rereadable else 0
+        done = 0
+        for part in parts:
+            size = part.size or 0
+            for piece in part.pieces(columns, self.options):
+                columns = piece.match.columns
+                progress = (done + size * (piece.progress or 0)) / total if total else None
+                yield replace(piece, progress=progress)
+            done += size
+
+    def _look_ahead(self, name: str) -> Iterator[pl.Series]:
+        """One column, chunk by chunk, without using up the source."""
+        if self._unread is None:
+            wanted = replace(self.columns, scores=(), scored=False)
+            pieces = self._pieces(wanted if self.options.classes else self.columns)
+            yield from (piece.load().column(name) for piece in pieces)
+            return
+        rows = index = 0
+        while rows < LOOK_AHEAD_ROWS:
+            if index == len(self._held):
+                if (piece := next(self._unread, None)) is None:
+                    return
+                self._held.append(piece)
+            column = self._held[index].load().column(name)
+            rows, index = rows + len(column), index + 1
+            yield column
+
+    def _class_scores(self) -> tuple[str, ...]:
+        """The columns that are named after a class which some row has."""
+        assert self.columns.label is not None
+        candidates = self.columns.scores
+        known = class_columns(candidates)
+        seen: set[str | None] = set()
+        for labels in self._look_ahead(self.columns.label):
+            seen |= {label_name(value) for value in encode(labels)[0]} - {None}
+            if not seen <= known.keys():
+                raise InputError(
+                    f"{self.name}: no score column is named after the class "
+                    f"{quoted(min(map(str, seen - known.keys())))} of {quoted(self.columns.label)}"
+                )
+        return tuple(candidates[index] for index in sorted({known[name] for name in seen}))
+
+
+def _load(piece: Piece) -> tuple[Rows, float | None]:
+    return piece.load(), piece.progress

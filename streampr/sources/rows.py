@@ -1,0 +1,52 @@
+"""Rows on their way from a parser to the checks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from streampr.common.arrays import Bools, Ints
+from streampr.sources.names import Match
+
+MISSING = "the value is missing"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The wanted columns of one chunk, unchecked, and where each row stood in its source."""
+
+    match: Match
+    frame: pl.DataFrame
+    first: int
+    offsets: Ints | None = None  # from `first`, unless the rows follow one another
+    unit: str = "line"
+    broken: Mapping[int, str] = field(default_factory=dict)  # lines that gave no row, and why
+    decimal: str | None = None
+
+    def column(self, name: str) -> pl.Series:
+        if name in self.match.constants:
+            constant = pl.Series(name, [self.match.constants[name]], pl.String)
+            return constant.new_from_index(0, self.frame.height)
+        return self.frame[name]
+
+    def places(self) -> Ints:
+        """The line or row number of each row."""
+        return self.first + (np.arange(self.frame.height) if self.offsets is None else self.offsets)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A chunk that has been fetched. Any thread may parse it, by calling `load`."""
+
+    match: Match
+    load: Callable[[], Rows]
+    progress: float | None = None  # the share of its part that is fetched, if known
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """The rows of one column that cannot be used for one reason, which may cite `{value}`."""
+
+    rows: Bools
+    reason: str

@@ -1,0 +1,62 @@
+"""Read a stream of CSV or JSON: settle its layout from the head, then cut it into pieces."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from streampr.common.errors import InputError
+from streampr.sources.blocks import (
+    LONGEST_LINE,
+    TOO_LONG,
+    after_lines,
+    as_utf8,
+    cut,
+    not_text,
+    split_head,
+    undecodable,
+    with_newlines,
+)
+from streampr.sources.delimited import Delimited
+from streampr.sources.json_documents import is_document, is_json
+from streampr.sources.json_lines import JsonLines
+from streampr.sources.names import Request
+from streampr.sources.rows import Piece, Rows
+
+_JSON_LINES_NAME = re.compile(r"\.(jsonl|ndjson)\b[^/\\]*$", re.IGNORECASE)
+
+
+def layout_of(head: bytes, request: Request, *, by_line: bool = False) -> Delimited | JsonLines:
+    if is_json(head) or _JSON_LINES_NAME.search(request.where):
+        return JsonLines(head, request, by_line=by_line)
+    return Delimited(head, request)
+
+
+def text_pieces(chunks: Iterator[bytes], request: Request) -> Iterator[Piece]:
+    head, chunks = split_head(with_newlines(as_utf8(chunks, request.options.encoding)))
+    _refuse_non_text(head, request)
+    layout = layout_of(head, request)
+    del head
+    match, skipped = layout.match, layout.header_lines
+    empty = pl.DataFrame(schema=dict.fromkeys(match.columns.names, pl.String))
+    yield Piece(match, partial(Rows, match, empty, 1))
+    for block in cut(chunks, layout.take, request.where):
+        if block.first_line <= skipped:
+            data = after_lines(block.data, skipped + 1 - block.first_line)
+            block = replace(block, data=data, first_line=skipped + 1)
+        if block.data:
+            yield Piece(match, partial(layout.parse, block))
+
+
+def _refuse_non_text(head: bytes, request: Request) -> None:
+    """Say what is wrong with the bytes before they are mistaken for odd column names."""
+    if not head.strip():
+        raise InputError(f"{request.where}: the file is empty")
+    lines = head.split(b"\n")
+    if len(lines[-1]) > LONGEST_LINE and not is_document(head):
+        raise InputError(f"{request.where}, line {len(lines)}: {TOO_LONG}")
+    if len(head) <= LONGEST_LINE and (bad := [0] if b"\0" in lines[0] else undecodable(head)):
+        problem = not_text(request.options.encoding)
+        raise InputError(f"{request.where}, line {bad[0] + 1}: {problem}")

@@ -1,0 +1,168 @@
+"""Read times, as microseconds since 1970, from a column of any type."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from streampr.common.arrays import Ints
+from streampr.common.errors import InputError
+from streampr.sources.numbers import missing_words
+from streampr.sources.options import EPOCH_FORMATS, ReadOptions
+from streampr.sources.rows import MISSING, Flaw
+from streampr.sources.time_patterns import ORDERED_DATE, pattern_of, possible_orders
+
+_EARLIEST, _LATEST = -30_610_224_000 * 10**6, 253_370_764_800 * 10**6  # the years 1000 and 9999
+_COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?$"
+_SERIAL = r"^[34]\d{4}([.,]\d+)?$"  # a spreadsheet's day numbers, from 1982 to 2036
+_EXCEL_EPOCH, _DAY_MILLISECONDS = 25_569, 86_400_000
+_SAMPLE_ROWS = 100
+
+
+@dataclass(frozen=True)
+class TimeStyle:
+    """How one source writes times. It is settled before the first batch and never changes."""
+
+    timezone: str
+    format: str | None = None
+    order: str | None = None  # of day, month and year in 03/04/05: "dmy", "mdy" or "ymd"
+    digits: str = "epoch"  # what bare numbers are: "epoch", "compact" (20240131) or "unknown"
+
+
+def settle_times(columns: Iterable[pl.Series], options: ReadOptions) -> TimeStyle:
+    """Look at as many chunks of the time column as it takes to know the day and month order."""
+    if options.time_format is not None:
+        return TimeStyle(options.timezone, options.time_format)
+    sample = pl.Series(dtype=pl.String)
+    orders: set[str] | None = None
+    for column in columns:
+        if column.dtype.is_temporal() or column.dtype.is_nested():
+            break
+        text = _text(column if not column.dtype.is_numeric() else column.head(10 * _SAMPLE_ROWS))
+        sample = pl.concat([sample, text.filter(~missing_words(text))]).head(_SAMPLE_ROWS)
+        for date in text.str.extract(ORDERED_DATE, 0).drop_nulls().unique(maintain_order=True):
+            # A date that fits none of the remaining orders is reported when its row is read.
+            possible = possible_orders(date)
+            orders = (possible if orders is None else orders & possible) or orders
+        if len(sample) == _SAMPLE_ROWS and (orders is None or len(orders) == 1):
+            break
+    kinds = (("compact", _COMPACT), ("unknown", _SERIAL))
+    digits = (kind for kind, shape in kinds if len(sample) and sample.str.contains(shape).all())
+    order = orders.pop() if orders and len(orders) == 1 else None
+    return TimeStyle(options.timezone, None, order, next(digits, "epoch"))
+
+
+def read_times(column: pl.Series, style: TimeStyle) -> tuple[Ints, list[Flaw]]:
+    """Microseconds since 1970, and the flaws. A value that cannot be used is 0."""
+    if column.dtype in (pl.Datetime, pl.Date):
+        micros = _micros(column, style)
+    elif column.dtype.is_nested() or column.dtype.is_temporal():
+        reason = f"{{value}} is not a date and time: the column's type is {column.dtype}"
+        return np.zeros(len(column), np.int64), [Flaw(np.ones(len(column), bool), reason)]
+    elif style.format is not None and "%" in style.format:
+        micros = _parsed(_text(column), style.format, style)
+    elif column.dtype.is_numeric() and style.digits == "epoch":
+        micros = _from_numbers(column, style)
+    else:
+        micros = _from_text(_text(column), style)
+    times, unread = micros.fill_null(0).to_numpy(), micros.is_null().to_numpy()
+    unread = unread | (times < _EARLIEST) | (times > _LATEST)
+    if not unread.any():
+        return times, []
+    text = _text(column)
+    absent = missing_words(text)
+    flaws = [Flaw(unread & ~absent & rows, reason) for rows, reason in _reasons(text, style)]
+    return times, [*flaws, Flaw(absent, MISSING)]
+
+
+def _reasons(text: pl.Series, style: TimeStyle) -> Iterable[tuple[np.ndarray | bool, str]]:
+    if style.format is not None:
+        yield True, f"{{value}} does not fit --time-format {style.format!r} in {style.timezone}"
+    elif style.digits == "unknown":
+        yield True, "{value} could count days or seconds: pass --time-format excel or epoch_s"
+    elif style.order is None:
+        yield (
+            text.str.contains(ORDERED_DATE).fill_null(False).to_numpy(),
+            "the data does not settle the order of day and month in {value}: "
+            "pass --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'",
+        )
+    order = f" in the order {'/'.join(style.order)} of the other rows," if style.order else ""
+    yield True, (
+        f"{{value}} is not a time{order} that exists in {style.timezone}. "
+        "For an unusual spelling, pass --time-format"
+    )  # fmt: skip
+
+
+def _text(column: pl.Series) -> pl.Series:
+    text = column.cast(pl.String)
+    return text.str.strip_suffix(".0") if column.dtype.is_float() else text.str.strip_chars()
+
+
+def _from_text(text: pl.Series, style: TimeStyle) -> pl.Series:
+    """Try the first value's spelling on all rows, then each other spelling on its own rows."""
+    micros = _spelled_alike(text, style)
+    left = (micros.is_null() & text.is_not_null()).arg_true()
+    if len(left):
+        rest = text.gather(left).str.normalize("NFKC").str.replace(r"(\d),(\d+\b)", "$1.$2")
+        rest = rest.str.replace(r" ?(UTC|GMT)$", "Z").str.replace(r"(UTC|GMT)([+-])", "$2")
+        shape = rest.str.replace_all(r"[0-9]", "0")
+        frame = pl.DataFrame({"row": left, "text": rest, "shape": shape})
+        groups = frame.filter(shape.str.contains("^[^0]{0,20}0")).partition_by("shape")
+        if groups:
+            found = pl.concat(g.with_columns(text=_spelled_alike(g["text"], style)) for g in groups)
+            micros = micros.scatter(found["row"], found["text"])
+    return micros
+
+
+def _spelled_alike(text: pl.Series, style: TimeStyle) -> pl.Series:
+    first = (text[0] if len(text) else None) or ""
+    is_number = re.fullmatch(r"-?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?", first)
+    if is_number and style.digits == "epoch":
+        integers = text.cast(pl.Int64, strict=False)
+        numbers = text.cast(pl.Float64, strict=False) if integers.has_nulls() else integers
+        return _from_numbers(numbers, style)
+    if is_number:
+        pattern = "%Y%m%d%H%M%S"[: len(first) - 2] if style.digits == "compact" else None
+    else:
+        pattern = pattern_of(first, style.order)
+    if not pattern or (is_number and len(first) not in (8, 12, 14)):
+        return pl.Series(dtype=pl.Int64).extend_constant(None, len(text))
+    micros = _parsed(text, pattern, style)
+    # %Y also takes two digits, as the year 24. Such rows need a pattern of their own.
+    return micros.set(micros < _EARLIEST, None) if (micros < _EARLIEST).any() else micros
+
+
+def _parsed(text: pl.Series, pattern: str, style: TimeStyle) -> pl.Series:
+    try:
+        times = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"cannot use --time-format {pattern!r}: {error}".splitlines()[0]) from None
+    return _micros(times, style)
+
+
+def _from_numbers(numbers: pl.Series, style: TimeStyle) -> pl.Series:
+    floats = numbers.cast(pl.Float64)
+    if style.format == "excel":
+        milliseconds = ((floats - _EXCEL_EPOCH) * _DAY_MILLISECONDS).round()
+        local = (milliseconds * 1000).cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
+        return _micros(local.set((milliseconds * 1000).abs() > _LATEST, None), style)
+    # From 1974 to 5138 the size of a number tells its unit.
+    size = np.abs(floats.to_numpy())
+    nanoseconds = np.select([size < 1e11, size < 1e14, size < 1e17], [10**9, 10**6, 10**3], 1)
+    if style.format is not None:
+        nanoseconds[:] = EPOCH_FORMATS[style.format]
+    micros = (floats * pl.Series(nanoseconds / 1000)).round().cast(pl.Int64, strict=False)
+    if numbers.dtype.is_integer() and (finest := nanoseconds == 1).any():
+        exact = numbers.cast(pl.Int64, strict=False) // 1000
+        return exact.zip_with(pl.Series(finest), micros)
+    return micros
+
+
+def _micros(times: pl.Series, style: TimeStyle) -> pl.Series:
+    if getattr(times.dtype, "time_zone", None) is None and style.timezone != "UTC":
+        times = times.cast(pl.Datetime("us")).dt.replace_time_zone(
+            style.timezone, ambiguous="earliest", non_existent="null"
+        )
+    return times.dt.epoch("us")
