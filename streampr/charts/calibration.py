@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from streampr.charts import vega, words
-from streampr.charts.vega import Spec, number, rate
+from streampr.charts.vega import SAME_COLOUR, Spec, number, rate
 from streampr.stream.snapshot import Snapshot
 
 _CLASS_COLOURS = {"domain": ["negatives", "positives"], "range": ["#7d8aa3", "#d6336c"]}
@@ -66,12 +66,12 @@ def reliability_spec(models: Mapping[str, Snapshot], palette: list[str]) -> Spec
         number("positive_rate", "Positive rate", format=".4f"),
         number("weight", "Rows, or their weight", format=",.8~r"),
     ]
-    plain, labelled = (vega.colour(list(models), texts, colours) for texts in ((), labels))
+    labelled = vega.colour(list(models), labels, colours)
     layers = [
         vega.guide(x, y, (0, 0), (1, 1)),
         vega.layer({"type": "line", "strokeWidth": 2}, x=x, y=y, color=labelled),
-        vega.layer({"type": "circle", "size": 45, "opacity": 1}, x=x, y=y, color=plain),
-        vega.hover("true", x=x, y=y, color=plain, tooltip=tooltip),
+        vega.layer({"type": "circle", "size": 45, "opacity": 1}, x=x, y=y, color=SAME_COLOUR),
+        vega.hover("true", x=x, y=y, color=SAME_COLOUR, tooltip=tooltip),
     ]
     return vega.chart("Reliability", layers, any(s.approximate for s in models.values()))
 

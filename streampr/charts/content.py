@@ -67,7 +67,7 @@ class ReportContent:
     - `models`: each model's snapshot of all rows (each class's, when `class_averages` is given).
     - `summary`: model segment rows positives negatives roc_auc roc_auc_low roc_auc_high
       average_precision average_precision_low average_precision_high break_even, with 95%
-      intervals; optionally labelled_share.
+      intervals; optionally labelled_share, and the columns of `findings.ASKED_FOR`.
     - `timeline`: the same, plus start and end (zoned Datetime, or Int64 row numbers) and
       positive_rate; optionally provisional. An empty period has rows = 0.
     - `comparisons`: model_a model_b segment difference low high p_value curves_cross, where

@@ -8,7 +8,7 @@ import polars as pl
 
 from streampr.charts import vega, words
 from streampr.charts.thinning import FINE_POINTS, thin_curve
-from streampr.charts.vega import Spec, number, rate
+from streampr.charts.vega import SAME_COLOUR, Spec, number, rate
 from streampr.stream.snapshot import Snapshot
 
 _MOST_SPREAD = 1000  # rows to hover and slide over, for one model
@@ -46,7 +46,6 @@ def curve_rows(curves: Sequence[Curve]) -> pl.DataFrame:
 
 def pr_spec(curves: Sequence[Curve]) -> Spec:
     x, y = _RECALL, rate("precision", "Precision")
-    colour = vega.colour([curve.model for curve in curves])
     drawn = [curve for curve in curves if curve.snapshot.positive_weight]
     values = [(curve.model, curve.figures["break_even"]) for curve in drawn]
     break_even = vega.layer(
@@ -54,7 +53,7 @@ def pr_spec(curves: Sequence[Curve]) -> Spec:
         [{"model": model, "recall": value, "precision": value} for model, value in values],
         x=x,
         y=y,
-        color=colour,
+        color=SAME_COLOUR,
         stroke={"value": vega.INK},
         strokeWidth={"value": 1},
         tooltip=[vega.text("model", "Model"), number("recall", "Break-even", format=".4f")],
@@ -65,7 +64,7 @@ def pr_spec(curves: Sequence[Curve]) -> Spec:
         x,
         y,
         area=("AP", "average_precision"),
-        under=[vega.guide(x, y, (0, 0), (1, 1)), *_chance_levels(drawn, y, colour)],
+        under=[vega.guide(x, y, (0, 0), (1, 1)), *_chance_levels(drawn, y)],
         over=[break_even],
         interpolate="step-before",  # the steps whose area is the average precision
     )
@@ -163,9 +162,7 @@ def _curve_chart(
     layers = [
         *under,
         vega.layer(line, x=x, y=y, color=vega.colour(models, labels), order=number("flagged")),
-        vega.hover(
-            "isValid(datum.threshold)", x=x, y=y, color=vega.colour(models), tooltip=tooltip
-        ),
+        vega.hover("isValid(datum.threshold)", x=x, y=y, color=SAME_COLOUR, tooltip=tooltip),
         *over,
     ]
     if all(reasons):
@@ -188,12 +185,12 @@ def _label(name: str, curve: Curve, reason: str, area: tuple[str, str] | None) -
     return ": ".join(filter(None, (name, figure)))
 
 
-def _chance_levels(curves: Sequence[Curve], y: Spec, colour: Spec) -> list[Spec]:
+def _chance_levels(curves: Sequence[Curve], y: Spec) -> list[Spec]:
     """The precision of guessing: one labelled line, or one in each model's colour."""
     levels = [{"model": curve.model, "precision": curve.chance} for curve in curves]
     rule = {"type": "rule", "strokeDash": [2, 3]}
     shown = {words.metric(curve.chance) for curve in curves}
     if len(shown) != 1:
-        return [vega.layer(rule, levels, y=y, color=colour)]
+        return [vega.layer(rule, levels, y=y, color=SAME_COLOUR)]
     label = {"type": "text", "text": f"chance {shown.pop()}", "align": "left", "x": 6, "dy": -8}
     return [vega.layer(mark | {"color": vega.GREY}, levels[:1], y=y) for mark in (rule, label)]

@@ -8,7 +8,6 @@ import polars as pl
 from streampr.charts import words
 from streampr.charts.content import ReportContent
 from streampr.charts.vega import COLOURS
-from streampr.stream.snapshot import Snapshot
 
 MOST_SEGMENTS = 50
 FEW_ROWS = 30  # of either class, below which a segment is marked as uncertain
@@ -17,6 +16,19 @@ _MOST_SEGMENT_ROWS = 100
 _MOST_COMPARISONS = 66  # every pair of twelve models
 
 Row = dict[str, Any]
+
+#: Columns that a summary has on request: their headings, and why one may be undefined.
+ASKED_FOR = {
+    "partial_auc": ("Partial AUC", ""),
+    "ks": ("KS", ""),
+    "brier_score": ("Brier score", "not probabilities"),
+    "log_loss": ("Log loss", "not probabilities"),
+    "precision": ("Precision in production", "none flagged"),
+    "recall": ("Recall in production", ""),
+    "best_threshold": ("Best threshold", "unreachable"),
+    "best_precision": ("Its precision", "unreachable"),
+    "best_recall": ("Its recall", "unreachable"),
+}
 
 
 @dataclass(frozen=True)
@@ -32,13 +44,18 @@ def all_rows(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.filter(pl.col("segment") == "").fill_nan(None)
 
 
-def charted_models(content: ReportContent) -> dict[str, str]:
+def charted_models(content: ReportContent, most: int = len(COLOURS)) -> dict[str, str]:
     """The models that get a colour and curves, with the names under which they are shown."""
-    return words.shown_names(list(content.models)[: len(COLOURS)])
+    return words.shown_names(list(content.models)[:most])
 
 
-def charted_snapshots(content: ReportContent) -> dict[str, Snapshot]:
-    return {shown: content.models[name] for name, shown in charted_models(content).items()}
+def asked_figure(row: Row, name: str) -> str:
+    value = row[name]
+    if not words.defined(value):
+        reason = ASKED_FOR[name][1] if row["rows"] else ""
+        return reason or words.why_undefined(row["positives"], row["negatives"])
+    # A rounded threshold would flag other rows.
+    return repr(value) if name == "best_threshold" else words.metric(value)
 
 
 def is_approximate(content: ReportContent) -> bool:
@@ -53,7 +70,7 @@ def leader(content: ReportContent) -> Row | None:
 def lead_in_words(content: ReportContent) -> str:
     """What is known about the best model's lead over the second."""
     first, second = _best_two(content)
-    rival = words.shorten(second["model"], 48)
+    rival = words.shorten(second["model"], words.MODEL_WIDTH)
     if first["roc_auc"] == second["roc_auc"]:
         return f"It ties with {rival}."
     if content.comparisons is None:
@@ -73,7 +90,7 @@ def reading(comparison: Row) -> str:
     return "first is better" if comparison["difference"] > 0 else "second is better"
 
 
-def remarks(content: ReportContent) -> list[str]:
+def remarks(content: ReportContent, charted: int) -> list[str]:
     """What a reader must know about the rows behind the numbers."""
     said = [words.shorten(note, 400) for note in content.notes]
     if content.dropped:
@@ -85,8 +102,8 @@ def remarks(content: ReportContent) -> list[str]:
             f"Precision is computed for a positive rate of {words.percent(content.prevalence)}, "
             "by reweighting the negatives."
         )
-    if len(content.models) > len(COLOURS):
-        said.append(f"Charts show the first {len(COLOURS)} of {len(content.models):,}.")
+    if len(content.models) > charted:
+        said.append(f"Charts show the first {charted} of {len(content.models):,}.")
     return said
 
 

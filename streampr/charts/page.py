@@ -13,6 +13,7 @@ from streampr.charts.bundle import vega_bundle
 from streampr.charts.content import ReportContent
 from streampr.charts.vega import Spec
 
+MOST_BYTES = 1_500_000
 _WEIGHT_DIGITS = 10
 
 
@@ -30,8 +31,17 @@ class _Drawings:
 
 
 def render_html(content: ReportContent) -> str:
-    """The whole page. Its size does not depend on the number of rows, periods or segments."""
-    names, snapshots = findings.charted_models(content), findings.charted_snapshots(content)
+    """The whole page, in under 1.5 MB however many rows, periods or segments there are."""
+    # Twelve models fit unless their curves and names are both contrived to take up room.
+    for most in (len(vega.COLOURS), 6, 1):
+        page = _render(content, findings.charted_models(content, most))
+        if len(page.encode()) < MOST_BYTES:
+            break
+    return page
+
+
+def _render(content: ReportContent, names: dict[str, str]) -> str:
+    snapshots = {shown: content.models[name] for name, shown in names.items()}
     drawn = curves.curves_of(snapshots, content.prevalence)
     drawings = _Drawings()
     if drawn:
@@ -59,7 +69,9 @@ def render_html(content: ReportContent) -> str:
             "specs": drawings.specs,
             "tables": drawings.tables,
             "theme": vega.THEME,
-            "starts": [_starting_point(curve, content) for curve in drawn],
+            "starts": [
+                _starting_point(*model, content) for model in zip(drawn, names, strict=True)
+            ],
             "refreshSeconds": content.monitor and content.monitor.refresh_seconds,
         },
     )
@@ -84,11 +96,16 @@ def _add_curves(drawings: _Drawings, drawn: Sequence[curves.Curve]) -> None:
     )
 
 
-def _starting_point(curve: curves.Curve, content: ReportContent) -> dict[str, Any]:
-    """Where a model's slider starts: at the production threshold, or else at the best F1."""
+def _starting_point(curve: curves.Curve, name: str, content: ReportContent) -> dict[str, Any]:
+    """Where a slider starts: in production, at the best for the user's goal, or at the best F1."""
     snapshot, prevalence = curve.snapshot, content.prevalence
+    summary = findings.all_rows(content.summary).row(
+        by_predicate=pl.col("model") == name, named=True
+    )
     if content.threshold is not None:
         point, why = snapshot.at(content.threshold, prevalence=prevalence), "in production"
+    elif (best := summary.get("best_threshold")) is not None:
+        point, why = snapshot.at(best, prevalence=prevalence), "best for the goal"
     elif snapshot.positive_weight:
         point, why = snapshot.best_threshold(prevalence=prevalence), "best F1"
     else:

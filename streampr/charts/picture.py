@@ -19,19 +19,24 @@ def render_svg(content: ReportContent) -> str:
 
 
 def _picture(content: ReportContent) -> Spec:
-    panels = []
-    if drawn := curves.curves_of(findings.charted_snapshots(content), content.prevalence):
+    names, panels = findings.charted_models(content), []
+    snapshots = {shown: content.models[name] for name, shown in names.items()}
+    if drawn := curves.curves_of(snapshots, content.prevalence):
         both = [_still(curves.pr_spec(drawn)), _still(curves.roc_spec(drawn))]
         panels.append(vega.with_rows({"hconcat": both}, curves.curve_rows(drawn)))
     if content.timeline is not None and len(periods := findings.all_rows(content.timeline)):
-        line = timeline.timeline_of(periods, findings.charted_models(content))
+        line = timeline.timeline_of(periods, names)
         approximate = findings.is_approximate(content)
         specs = [
             _still(timeline.timeline_spec(line, name, approximate)) for name in timeline.TITLES
         ]
         panels += [vega.with_rows({"hconcat": pair}, line.rows) for pair in (specs[:2], specs[2:])]
     title = {"text": words.shorten(content.title), "fontSize": 20, "offset": 20}
-    subtitle = {"subtitle": _headline(content), "subtitleFontSize": 12, "subtitleLineHeight": 17}
+    subtitle = {
+        "subtitle": _headline(content, len(names)),
+        "subtitleFontSize": 12,
+        "subtitleLineHeight": 17,
+    }
     return {
         "title": title | subtitle,
         "vconcat": panels,
@@ -45,7 +50,7 @@ def _still(spec: Spec) -> Spec:
     return spec | {"layer": [layer for layer in spec["layer"] if "params" not in layer]}
 
 
-def _headline(content: ReportContent) -> list[str]:
+def _headline(content: ReportContent, charted: int) -> list[str]:
     facts = [content.source]
     if best := findings.leader(content):
         facts.append(f"{best['rows']:,} rows")
@@ -54,7 +59,7 @@ def _headline(content: ReportContent) -> list[str]:
     lines = [" · ".join(words.shorten(fact) for fact in facts if fact)]
     if findings.is_approximate(content):
         lines.append("Approximate: close scores were grouped to fit a fixed memory.")
-    lines += findings.remarks(content)
+    lines += findings.remarks(content, charted)
     lines += [
         f"Check failed: {check.condition} for {check.model} {check.segment}"
         for check in content.checks

@@ -68,7 +68,7 @@ def timeline_spec(timeline: Timeline, metric: str, approximate: bool = False) ->
     # Models share their rows, so one line will do for a count or a rate. Classes do not.
     shared = not is_area and _same_for_all_models(timeline.rows, metric)
     labels = words.legend_names(timeline.models)
-    colour = {"value": vega.GREY} if shared else vega.colour(timeline.models)
+    colour = {"value": vega.GREY} if shared else vega.SAME_COLOUR
     labelled = colour if shared else vega.colour(timeline.models, labels if labels[1:] else ())
 
     dot = {"type": "circle", "size": 28 if timeline.periods <= 60 else 7, "opacity": 1}

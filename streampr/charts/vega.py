@@ -21,6 +21,9 @@ COLOURS = (
 GREY = "#667085"
 INK = "#1b2333"
 
+# For a chart's other layers, which share the scale of the one that has `colour`.
+SAME_COLOUR: Spec = {"field": "model", "type": "nominal", "title": "Model", "legend": None}
+
 _INFINITIES = {float("inf"): "∞", float("-inf"): "-∞"}
 
 # Only for whole pages and pictures: Altair cannot combine charts that have a configuration.
@@ -98,10 +101,8 @@ def rate(field: str, title: str) -> Spec:
     return number(field, title, scale={"domain": [0, 1]}, axis={"tickCount": 5, "format": ".1f"})
 
 
-def colour(
-    models: Sequence[str], labels: Sequence[str] = (), colours: Sequence[str] = COLOURS
-) -> Spec:
-    """A colour for each model, and a legend if there are labels."""
+def colour(models: Sequence[str], labels: Sequence[str], colours: Sequence[str] = COLOURS) -> Spec:
+    """A colour for each model, and a legend if there are labels. One layer of a chart has it."""
     scale = {"domain": list(models), "range": list(colours)}
     legend = {
         "title": None,
@@ -111,7 +112,8 @@ def colour(
         "symbolType": "stroke",
         "symbolOpacity": 1,
         "labelLimit": 0,
-        "labelExpr": f"{json.dumps(list(labels))}[datum.index]",
+        "values": {"expr": _as_expression(models)},  # the scale may hold a neighbour's models too
+        "labelExpr": f"{_as_expression(labels)}[datum.index]",
     }
     return category("model", scale, legend if labels else None)
 
@@ -152,3 +154,9 @@ def message(words: str) -> Spec:
     """Words in the middle of a chart that has nothing to draw."""
     mark = {"type": "text", "text": words, "fontSize": 14, "color": GREY}
     return layer(mark, [{}])
+
+
+def _as_expression(lines: Sequence[str]) -> str:
+    """A list of texts, written as one: Vega fails on a string such as "constructor" by itself."""
+    joined = json.dumps("".join(f"{line}\n" for line in lines))
+    return f'split({joined}, "\\n", {len(lines)})'

@@ -8,7 +8,8 @@ from typing import TypeGuard
 
 from rich.cells import cell_len, set_cell_size
 
-NAME_WIDTH = 80
+TEXT_WIDTH = 80
+MODEL_WIDTH = 48
 LEGEND_WIDTH = 26
 
 # XML forbids most of these, and the direction overrides could reorder the numbers beside a name.
@@ -73,7 +74,7 @@ def moment(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S %Z}".strip()
 
 
-def shorten(text: str, width: int = NAME_WIDTH) -> str:
+def shorten(text: str, width: int = TEXT_WIDTH) -> str:
     """Printable text of at most `width` letters' width. Both ends stay, as names differ there."""
     text = _UNPRINTABLE.sub("\ufffd", text)
     if len(text) <= width and cell_len(text) <= width:
@@ -83,7 +84,7 @@ def shorten(text: str, width: int = NAME_WIDTH) -> str:
     return f"{start}…{end[::-1]}"
 
 
-def shown_names(names: Iterable[str], width: int = NAME_WIDTH) -> dict[str, str]:
+def shown_names(names: Iterable[str], width: int = MODEL_WIDTH) -> dict[str, str]:
     """Each name's short form, numbered where shortening has made two alike."""
     shown: dict[str, str] = {}
     for number, name in enumerate(names, 1):

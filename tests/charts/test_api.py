@@ -90,7 +90,8 @@ def test_awkward_models_make_valid_charts_in_strict_json(name):
     models = {
         "infinite": snapshot_of([1, 0, 1, 0], [math.inf, -math.inf, 0.2, 0.5], [1, 2.5, 0.1, 1]),
         HOSTILE[:15]: snapshot_of([1, 1], [0.5, 0.5]),
-        "constructor": snapshot_of([0, 0], [1e300, -1e300]),
+        "constructor": snapshot_of([0, 1], [1e300, -1e300]),
+        "__proto__": snapshot_of([0], [0.5]),
         "模型\x00a.b[0]": snapshot_of([], []),
     }
     chart = getattr(streampr, name)(models)
@@ -170,5 +171,9 @@ def test_charts_combine_in_every_way_that_altair_offers():
     pr, roc = streampr.pr_chart, streampr.roc_chart
     both = (pr(first) | roc(first)) & (pr(second).properties(title="Mine") | roc(second))
     assert "Mine" in texts(svg_of(both))
+    legends = [
+        text.split()[:2] for text in texts(svg_of(both)) if ":" in text or text == "undefined"
+    ]
+    assert legends == [["a:", "AP"], ["a:", "AUC"], ["bb:", "AP"], ["bb:", "AUC"]]
     assert len(lines(svg_of(both))) == 4
     assert len(lines(svg_of(roc(first) + roc(first | second)))) > 1

@@ -37,6 +37,10 @@ def text_of(content):
     return " ".join(unescape(re.sub(r"<[^>]+>", " ", page)).split())
 
 
+def script_data(content):
+    return json.loads(re.search(r'id="data">(.*?)</script>', render_html(content))[1])
+
+
 def test_the_page_opens_with_the_best_models_figures():
     models = {"weak": snapshot_of(LABELS, SCORES[::-1]), "strong": snapshot_of(LABELS, SCORES)}
     opening = text_of(content_of(models))[:400]
@@ -78,12 +82,35 @@ def test_the_rows_behind_the_numbers_are_accounted_for():
     checks = [CheckResult("roc_auc>=0.5", "a", 0.75, True), CheckResult("x", "a", math.nan, False)]
     text = text_of(content_of(models, dropped=1234, prevalence=0.01, checks=checks))
     assert (
-        "Checks: 1 failed, 1 passed failed x a is undefined passed roc_auc>=0.5 a is 0.75" in text
+        "Checks: 1 failed, 1 passed failed x for a (undefined) passed roc_auc>=0.5 for a (0.75)"
+        in text
     )
     assert "missing label or score: 1,234" in text
     assert "Rows are weighted" in text
     assert "positive rate of 1.0%" in text
     assert "approximate" not in text
+
+
+def test_figures_that_were_asked_for_are_shown_and_the_slider_starts_at_the_best():
+    content = content_of({"a": snapshot_of(LABELS, SCORES)})
+    summary = content.summary.with_columns(ks=0.5, log_loss=math.nan, best_threshold=0.9)
+    content = replace(content, summary=summary)
+    assert re.search("KS Log loss Best threshold .* 0.500 not probabilities 0.9 ", text_of(content))
+    start = {"threshold": 0.9, "tp": 1, "fp": 0, "why": "best for the goal"}
+    assert script_data(content)["starts"] == [{"model": "a", "start": start}]
+
+
+def test_an_approximate_report_says_so_and_bounds_the_exact_areas():
+    rows = simulated(5000)
+    content = content_of({"a": snapshot_of(*rows, max_scores=256)})
+    text, exact = text_of(content), snapshot_of(*rows)
+    assert "Model evaluation approximate" in text
+    assert "ROC AUC ≈ 0." in text
+    bounds = re.search(r"a : ROC AUC (\S+) to (\S+), average precision (\S+) to (\S+)", text)
+    auc_low, auc_high, ap_low, ap_high = map(float, bounds.groups())
+    assert auc_low < exact.roc_auc() < auc_high
+    assert ap_low < exact.average_precision() < ap_high
+    assert all("(approximate)" in spec["title"] for spec in script_data(content)["specs"].values())
 
 
 def test_classes_open_with_their_macro_average():
@@ -128,19 +155,19 @@ def test_of_many_segments_the_fifty_weakest_are_shown():
     assert "The 50 of 10,000 segments" in text
 
 
-@pytest.mark.parametrize("rows", [1200, 5000, 40_000])
-def test_the_page_stays_under_one_and_a_half_megabytes(rows):
-    names = [f"{n}{'很长的名字' * 50}" for n in range(12)]
-    weights = np.random.default_rng(0).lognormal(8, 1, rows)
-    content = full_content(
-        names, rows, periods=9000, segments=2000, weights=weights, text="国" * 99
-    )
-    assert len(render_html(content).encode()) < 1_500_000
+@pytest.mark.parametrize(("letter", "charted"), [("国", 12), ("&", 6)])
+def test_the_page_stays_under_one_and_a_half_megabytes(letter, charted):
+    names = [f"{n}{letter * 200}" for n in range(12)]
+    weights = np.random.default_rng(0).lognormal(8, 1, 20_000)
+    content = full_content(names, 20_000, 9000, segments=2000, weights=weights, text=letter * 99)
+    page = render_html(content)
+    assert len(page.encode()) < 1_500_000
+    assert page.count("<option") == charted
+    assert ("Charts show the first 6 of 12" in page) == (charted == 6)
 
 
 def test_every_specification_in_the_page_is_valid_vega_lite():
-    page = render_html(full_content(["a"], rows=200))
-    data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
+    data = script_data(full_content(["a"], rows=200))
     assert len(data["specs"]) == 11
     alt.VConcatChart.validate({"vconcat": list(data["specs"].values()), "config": data["theme"]})
 

@@ -156,11 +156,13 @@ async function replaceMain(html) {
   }
   next.className = "";
   old.remove();
+  document.querySelector("#vg-tooltip-element")?.classList.remove("visible");
   scrollTo(left, top);
   if (focused) focused.focus({ preventScroll: true });
   return drawn;
 }
 
+// A swap would end a drag or close a menu. `:is` lets an older browser skip `:open`.
 const readerIsBusy = () => document.querySelector("#slider:active, :is(#model:open)");
 
 let page = await draw(document.querySelector("main"));
