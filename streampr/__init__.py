@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     )
     from streampr.common.errors import InputError, StateError, StorageError, StreamprError
     from streampr.evaluation import Evaluation, evaluate
+    from streampr.evaluation.merging import merge_states
     from streampr.monitor import Monitor
     from streampr.stream.accumulator import Accumulator, load
     from streampr.stream.rolling import rolling_roc_auc
@@ -35,6 +36,7 @@ __all__ = [
     "gain_chart",
     "lift_chart",
     "load",
+    "merge_states",
     "pr_chart",
     "reliability_chart",
     "roc_chart",
@@ -48,6 +50,7 @@ _HOMES = {
     "charts.api": [name for name in __all__ if name.endswith("_chart")],
     "common.errors": ("InputError", "StateError", "StorageError", "StreamprError"),
     "evaluation": ("Evaluation", "evaluate"),
+    "evaluation.merging": ("merge_states",),
     "monitor": ("Monitor",),
     "stream.accumulator": ("Accumulator", "load"),
     "stream.rolling": ("rolling_roc_auc",),

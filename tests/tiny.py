@@ -5,6 +5,8 @@ from unittest.mock import patch
 
 SIZES = {
     "scores.grid._FEWEST_WAITING": 3,
+    "scores.loose.MOST_ROWS": 5,
+    "scores.loose._WORTH_A_BUFFER": 2,
     "scores.ranges.RANGE_ENTRIES": 8,
     "scores.run.FENCE_STRIDE": 2,
     "scores.run.PIECE_ENTRIES": 6,
@@ -12,7 +14,6 @@ SIZES = {
     "scores.store.RUN_RATIO": 2,
     "scores.store._FIRST_SORT": 6,
     "scores.store._LARGEST_MERGE": 16,
-    "scores.store._LARGEST_SORT": 12,
     "stream.accumulator.PENDING_ROWS": 9,
     "stream.pairs.FEW_ROWS": 3,
     "stream.pairs.RECENT_ROWS": 5,

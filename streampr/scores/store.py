@@ -5,15 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from streampr.common.arrays import Floats
+from streampr.scores.loose import Loose
 from streampr.scores.ranges import SortedRuns
-from streampr.scores.run import EMPTY, Run, collapse, concatenate, join, sort_entries
+from streampr.scores.run import EMPTY, Run, collapse, join
 from streampr.scores.spill import AnyRun, SpilledRun, SpillFile
 
-# Loose rows wait for a read, since one large sort is cheaper than many small ones and their merge.
-# The first sort comes early all the same, to find out whether scores repeat.
-_FIRST_SORT = 1 << 19
-_LARGEST_SORT = 1 << 25
-_LARGEST_WEIGHTED_SORT = 1 << 20
+# The first rows are sorted early, to find out whether scores repeat and can be stored as counts.
+_FIRST_SORT = 1 << 18
 # Each run is this many times the size of the next, so there are O(log n) of them.
 RUN_RATIO = 8
 # Merging copies. Larger runs stay apart, and are joined a range at a time when they are read.
@@ -23,15 +21,14 @@ _LARGEST_MERGE = 1 << 22
 class ClassScores:
     """The rows of one class: loose ones, sorted ones, and those that are due to be taken out."""
 
-    __slots__ = ("_loose", "_loose_gone", "_loose_rows", "_owed", "gone", "runs", "spilled")
+    __slots__ = ("_loose", "_loose_gone", "_owed", "gone", "runs", "spilled")
 
     def __init__(self) -> None:
         self.runs: list[Run] = []
         self.gone: list[Run] = []
         self.spilled: list[SpilledRun] = []
-        self._loose: list[Run] = []
-        self._loose_gone: list[Run] = []
-        self._loose_rows = 0
+        self._loose: Loose | None = None
+        self._loose_gone: Loose | None = None
         self._owed = 0
 
     @property
@@ -44,12 +41,12 @@ class ClassScores:
         return not (self.spilled or any(part.weighted for part in self._in_memory()))
 
     def add(self, rows: Run) -> None:
-        """Take over rows in any order, and their arrays. O(1) until they are sorted."""
+        """Take over rows in any order, and their arrays. O(1) each until they are sorted."""
         if not len(rows.scores):
             return
-        self._loose.append(rows)
-        self._loose_rows += len(rows.scores)
-        if len(self._loose) > 256 or (self._loose_rows >= _FIRST_SORT and self._sort_is_due()):
+        loose = self._loose = self._loose or Loose()
+        loose.add(rows)
+        if loose.full or (loose.rows >= _FIRST_SORT and self._may_collapse(loose.rows)):
             self.sort()
 
     def add_sorted(self, run: AnyRun) -> None:
@@ -59,24 +56,25 @@ class ClassScores:
             self.runs = _stacked(self.runs, collapse(run), collapsing=True)
 
     def discard(self, rows: Run) -> None:
-        """Take out rows that are known to be held. O(1), amortised over `settle`."""
+        """Take out rows that are known to be held. O(1) each, amortised over `settle`."""
         if not len(rows):
             return
-        self._loose_gone.append(rows)
+        loose = self._loose_gone = self._loose_gone or Loose()
+        loose.add(rows)
         self._owed += len(rows)
-        if self._owed * 3 > self._loose_rows + sum(map(len, self.runs)):
+        if self._owed * 3 > sum(map(len, self.runs)) + (self._loose.rows if self._loose else 0):
             self.settle()
-        elif len(self._loose_gone) > 256:
+        elif loose.full:
             self.sort()
 
     def sort(self) -> None:
         """Put loose rows into runs. Rows that are in runs already are merged, never sorted."""
-        if self._loose:
-            self.add_sorted(sort_entries(_gathered(self._loose)))
-            self._loose, self._loose_rows = [], 0
-        if self._loose_gone:
-            run = sort_entries(_gathered(self._loose_gone))
-            self.gone, self._loose_gone = _stacked(self.gone, run, collapsing=False), []
+        if self._loose is not None:
+            self.add_sorted(self._loose.sorted())
+            self._loose = None
+        if self._loose_gone is not None:
+            self.gone = _stacked(self.gone, self._loose_gone.sorted(), collapsing=False)
+            self._loose_gone = None
 
     def settle(self) -> None:
         """Sort, and cancel the rows that are due to go, so that the runs hold what is left."""
@@ -131,15 +129,13 @@ class ClassScores:
             self.spilled.append(SpilledRun.write(self.runs[-1], file))
             self.runs.pop()
 
-    def _in_memory(self) -> list[Run]:
-        return [*self.runs, *self.gone, *self._loose, *self._loose_gone]
+    def _in_memory(self) -> list[Run | Loose]:
+        return [*self.runs, *self.gone, *filter(None, (self._loose, self._loose_gone))]
 
-    def _sort_is_due(self) -> bool:
-        weighted = self._loose[-1].weighted
-        largest = _LARGEST_WEIGHTED_SORT if weighted else _LARGEST_SORT
-        if self.runs and self.runs[-1].counts is not None:
-            return self._loose_rows >= min(largest, len(self.runs[-1]))
-        return self._loose_rows >= largest or not (self.runs or self.spilled)
+    def _may_collapse(self, loose_rows: int) -> bool:
+        if not self.runs:
+            return not self.spilled
+        return self.runs[-1].counts is not None and loose_rows >= len(self.runs[-1])
 
 
 class ScoreStore:
@@ -208,23 +204,6 @@ class ScoreStore:
     def spill(self, file: SpillFile) -> None:
         for side in self:
             side.spill(file)
-
-
-def _gathered(chunks: list[Run]) -> Run:
-    """Replace the chunks by one. Each is freed as it is copied, so memory does not double."""
-    if len(chunks) == 1:
-        return chunks[0]
-    if any(len(chunk.columns) > 1 for chunk in chunks):
-        chunks[:] = [concatenate(chunks)]
-        return chunks[0]
-    end = sum(map(len, chunks))
-    scores = np.empty(end)
-    while chunks:
-        chunk = chunks.pop().scores
-        scores[end - len(chunk) : end] = chunk
-        end -= len(chunk)
-    chunks.append(Run(scores))
-    return chunks[0]
 
 
 def _stacked(runs: list[Run], run: Run, *, collapsing: bool) -> list[Run]:

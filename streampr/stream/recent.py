@@ -60,12 +60,12 @@ class Recent:
         self.unlocked_aucs = self._aucs if table is None and _HAS_GIL else NO_AUCS
 
     def roc_auc(self) -> float | None:
-        return _in_turn(next, self._aucs, None)
+        return _in_turn(lambda: next(self._aucs, None))
 
     def tally(self) -> Tally | None:
         if self.roc_auc() is not None:
             with suppress(StopIteration):
-                _in_turn(self._aucs.send, True)
+                _in_turn(lambda: self._aucs.send(True))
                 return self._tally
         return None
 
@@ -112,10 +112,10 @@ def _noting(steps: Iterator[Step], noted: list[Step]) -> Iterator[Step]:
         yield step
 
 
-def _in_turn(resume: Callable[..., T], *arguments: Any) -> T:
+def _in_turn(resume: Callable[[], T]) -> T:
     """Resume the generator as soon as no other thread is in it."""
     while True:
         try:
-            return resume(*arguments)
+            return resume()
         except ValueError:
             time.sleep(0)
