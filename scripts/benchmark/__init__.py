@@ -1,0 +1,1 @@
+"""Time streampr beside its peers, in one run, with the answers checked against each other."""
