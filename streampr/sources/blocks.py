@@ -127,9 +127,9 @@ def cut(chunks: Iterator[bytes], take: Take, where: str) -> Iterator[Block]:
         data = rest + (b"\n" if unterminated else chunk or b"")
         # A quote that stays open for this long was never meant to open a field.
         block = take(data, final or (len(rest) > LONGEST_LINE and b"\n" in rest))
-        if len(data) > LONGEST_LINE and block.data.find(b"\n", 0, LONGEST_LINE + 1) < 0:
-            if block.used or len(rest) > LONGEST_LINE:
-                raise InputError(f"{where}, line {line}: {TOO_LONG}")
+        is_long = block.used > LONGEST_LINE and block.data.find(b"\n") > LONGEST_LINE
+        if is_long or (not block.used and len(rest) > LONGEST_LINE):
+            raise InputError(f"{where}, line {line}: {TOO_LONG}")
         if block.data:
             yield replace(block, first_line=line, unterminated=unterminated)
         rest = data[block.used :]

@@ -107,7 +107,7 @@ class Checker:
             flaws.append((name, Flaw(np.isin(codes, absent), MISSING)))
         if self._options.classes:
             known = class_columns(self._columns.scores)
-            indexes = np.array([known.get(each, -1) for each in names], np.int64)[codes]
+            indexes: Ints = np.array([known.get(each, -1) for each in names], np.int64)[codes]
             unknown = (indexes < 0) & ~np.isin(codes, absent)
             reason = "no score column is named after the class {value}: name one for each class"
             flaws.append((name, Flaw(unknown, reason + " with --score")))
@@ -136,9 +136,10 @@ class Checker:
         """Learn a class. In a live log, only the known partner of the positive label can be."""
         labels = self.labels.admit(name)
         classes = labels.seen | {labels.pos_label} - {None}
-        if self._lenient and labels != self.labels and len(classes) > 1:
-            if not any(classes == set(pair) for pair in KNOWN_PAIRS) and name != labels.pos_label:
-                raise LabelError(_UNKNOWN_LABEL)
+        is_paired = any(classes == set(pair) for pair in KNOWN_PAIRS)
+        is_new = name not in (*self.labels.seen, labels.pos_label)
+        if self._lenient and is_new and len(classes) > 1 and not is_paired:
+            raise LabelError(_UNKNOWN_LABEL)
         self.labels = labels
 
     def _faults(self, rows: Rows, errors: Flaws) -> Iterator[Fault]:

@@ -73,15 +73,18 @@ class Delimited:
     def _read(self, data: bytes) -> pl.DataFrame:
         """One row for each record: the wanted fields and the last, as floats where they all are."""
         fields = range(self._width)
-        # A header of our own keeps Polars from taking the first bytes for a sign of compression.
-        source = self._separator.join(f'"{index}"' for index in fields).encode() + b"\n" + data
-        wanted = map(str, sorted({*self.match.positions.values(), fields[-1]}))
-        selection = list(wanted)
+        selection = [str(index) for index in sorted({*self.match.positions.values(), fields[-1]})]
+        # Polars takes a leading "x^" for a sign of compression, and the first row for the width.
+        is_safe = data.count(self._separator.encode(), 0, data.find(b"\n")) == fields[-1] > 0
+        is_safe = is_safe and data[:1] != b"x" and b'"' not in data
+        header = "" if is_safe else self._separator.join(f'"{index}"' for index in fields) + "\n"
+        source = header.encode() + data
 
         def read(floats: set[int]) -> pl.DataFrame:
             schema = {str(index): pl.Float64 if index in floats else pl.String for index in fields}
             scan = pl.scan_csv(
                 source,
+                has_header=not is_safe,
                 separator=self._separator,
                 schema=schema,
                 null_values=[""] if b'"' in data else None,

@@ -7,9 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -50,7 +49,7 @@ class FilePart:
             for piece in self._read(raw, request, stack):
                 if size and piece.progress is None:
                     piece = replace(piece, progress=raw.tell() / size)
-                yield piece
+                yield replace(piece, load=self._explained(options)(piece.load))
 
     def split(self) -> list["FilePart"]:
         """Ranges of rows, for which Polars decodes only the row groups that they touch."""
@@ -68,7 +67,7 @@ class FilePart:
             from xopen import xopen
 
             stream = io.BufferedReader(stack.enter_context(xopen(stream, "rb", threads=0)))
-        magic = stream.peek(8)[:8]
+        magic, is_plain_file = stream.peek(8)[:8], stream is raw and self.size is not None
         if magic.startswith(_ARROW_STREAM):
             return stream_pieces(stream, request)
         if magic.startswith(_WORKBOOKS):
@@ -76,16 +75,16 @@ class FilePart:
 
             return workbook_pieces(io.BytesIO(stream.read()), request)
         if not magic.startswith((_PARQUET, _ARROW_FILE)):
-            return text_pieces(iter(partial(stream.read, blocks.BLOCK_BYTES), b""), request)
-        path = self.path
-        if path is None or self.size is None or stream is not raw:  # their index is at the end
-            from tempfile import TemporaryDirectory
+            return text_pieces(_chunks(stream, can_seek=is_plain_file), request)
+        source: Any = self.path
+        if not is_plain_file:  # these formats keep their index at the end
+            from tempfile import TemporaryFile
 
-            path = Path(stack.enter_context(TemporaryDirectory(prefix="streampr-")), "input")
-            with path.open("wb") as copy:
-                shutil.copyfileobj(stream, copy)
-        scan, rows = _scan(path, magic)
-        return scan_pieces(scan, request, self.rows or rows)
+            source = stack.enter_context(TemporaryFile())  # noqa: SIM115
+            shutil.copyfileobj(stream, source)
+            source.seek(0)
+        scan, rows = _scan(source, magic)
+        return scan_pieces(scan, self.rows or rows, request)
 
     @contextmanager
     def _explained(self, options: ReadOptions) -> Iterator[None]:
@@ -102,7 +101,21 @@ class FilePart:
             raise InputError(f"{self.name}: the file is cut off or damaged ({detail})") from error
 
 
-def _scan(path: Path, magic: bytes) -> tuple[pl.LazyFrame, range]:
+def _chunks(stream: BinaryIO, *, can_seek: bool) -> Iterator[bytes]:
+    """Where it can, each chunk ends with a line, which spares two copies of every byte."""
+    while True:
+        size = blocks.BLOCK_BYTES
+        if can_seek:
+            start = stream.tell()
+            stream.seek(start + size)
+            size += len(stream.readline(size // 64))
+            stream.seek(start)
+        if not (chunk := stream.read(size)):
+            return
+        yield chunk
+
+
+def _scan(source: Path | BinaryIO, magic: bytes) -> tuple[pl.LazyFrame, range]:
     scanner = pl.scan_ipc if magic.startswith(_ARROW_FILE) else pl.scan_parquet
-    scan = scanner(path, glob=False, hive_partitioning=False)
+    scan = scanner(source, glob=False, hive_partitioning=False)
     return scan, range(scan.select(pl.len()).collect().item())

@@ -10,7 +10,7 @@ import polars as pl
 from streampr.sources.names import Match, Request
 from streampr.sources.rows import Piece, Rows
 
-CHUNK_ROWS = 1 << 19
+CHUNK_ROWS = 1 << 20
 
 
 def frame_pieces(frame: Any, request: Request) -> Iterator[Piece]:
@@ -31,18 +31,31 @@ def frame_pieces(frame: Any, request: Request) -> Iterator[Piece]:
             )
             for start in range(0, len(frame), CHUNK_ROWS)
         )
-    return _pieces(match, chunks, 0, len(frame))
+    return _pieces(match, chunks, len(frame))
 
 
-def scan_pieces(scan: pl.LazyFrame, request: Request, rows: range | None = None) -> Iterator[Piece]:
-    """Chunks of a query, or of some of its rows. Polars fetches the next ones meanwhile."""
-    match, fields = _selected(scan.collect_schema(), request)
-    scan = (scan if rows is None else scan.slice(rows.start, len(rows))).select(fields)
+def query_pieces(query: pl.LazyFrame, request: Request) -> Iterator[Piece]:
+    """Chunks of a query that is run once. Polars computes the next ones meanwhile."""
+    match, fields = _selected(query.collect_schema(), request)
 
     def chunks() -> Iterator[pl.DataFrame]:
-        yield from scan.collect_batches(chunk_size=CHUNK_ROWS)
+        yield from query.select(fields).collect_batches(chunk_size=CHUNK_ROWS // 4 or 1)
 
-    return _pieces(match, chunks(), rows.start if rows else 0, len(rows) if rows else None)
+    return _pieces(match, chunks())
+
+
+def scan_pieces(scan: pl.LazyFrame, rows: range, request: Request) -> Iterator[Piece]:
+    """Slices of a Parquet or Arrow file, which hold a third of the memory of a running query."""
+    match, fields = _selected(scan.collect_schema(), request)
+
+    def load(chunk: range) -> Rows:
+        frame = scan.slice(chunk.start, len(chunk)).select(fields).collect()
+        return Rows(match, frame, chunk.start + 1, unit="row")
+
+    yield Piece.opening(match)
+    for start in range(0, len(rows), CHUNK_ROWS):
+        chunk = rows[start : start + CHUNK_ROWS]
+        yield Piece(match, partial(load, chunk), (start + len(chunk)) / len(rows))
 
 
 def stream_pieces(stream: Any, request: Request) -> Iterator[Piece]:
@@ -55,29 +68,23 @@ def stream_pieces(stream: Any, request: Request) -> Iterator[Piece]:
     def chunks() -> Iterator[pl.DataFrame]:
         held: list[pl.DataFrame] = []
         size = 0
-        try:
-            for batch in batches:
-                held.append(pl.DataFrame(batch).select(fields))
-                size += len(batch)
-                if size >= CHUNK_ROWS // 8:  # writers often make tiny batches
-                    yield from pl.concat(held).iter_slices(CHUNK_ROWS)
-                    held, size = [], 0
-        except Exception as error:  # arro3 raises nothing narrower
-            raise EOFError(error) from None
+        for batch in batches:
+            held.append(pl.DataFrame(batch).select(fields))
+            size += batch.num_rows
+            if size >= CHUNK_ROWS // 8:  # writers often make tiny batches
+                yield from pl.concat(held).iter_slices(CHUNK_ROWS)
+                held, size = [], 0
         if held:
             yield pl.concat(held)
 
-    return _pieces(match, chunks(), 0, None)
+    return _pieces(match, chunks())
 
 
-def _pieces(
-    match: Match, chunks: Iterable[pl.DataFrame], start: int, total: int | None
-) -> Iterator[Piece]:
-    empty = pl.DataFrame(schema=dict.fromkeys(match.positions, pl.String))
-    yield Piece(match, partial(Rows, match, empty, 1))
+def _pieces(match: Match, chunks: Iterable[pl.DataFrame], total: int = 0) -> Iterator[Piece]:
+    yield Piece.opening(match)
     done = 0
     for chunk in chunks:
-        rows = partial(Rows, match, chunk, start + done + 1, unit="row")
+        rows = partial(Rows, match, chunk, done + 1, unit="row")
         done += chunk.height
         yield Piece(match, rows, done / total if total else None)
 

@@ -5,7 +5,6 @@ import io
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 
 from streampr.common.errors import InputError
 from streampr.sources.names import Match, Request
@@ -13,7 +12,7 @@ from streampr.sources.quoting import whole_records
 
 # In order of preference: a comma beside another separator is more likely a decimal comma.
 _SEPARATORS = "\t;|, "
-_SAMPLE_RECORDS = 1000
+_SAMPLE_ROWS = 200
 _MOST_TITLES = 30
 
 
@@ -65,11 +64,14 @@ def find_header(head: bytes, request: Request) -> Header:
 def _records(head: bytes, separator: str) -> list[_Record]:
     text = whole_records(separator.encode(), head + b"\n", True).data.decode(errors="replace")
     reader = csv.reader(io.StringIO(text), delimiter=separator)
-    records = []
+    records: list[_Record] = []
+    rows = 0
     with suppress(csv.Error):  # a field too long for the csv module ends the sample
-        for fields in islice(reader, _SAMPLE_RECORDS):
+        for fields in reader:
             if "".join(fields).strip():
                 records.append(_Record(reader.line_num, fields))
+                if (rows := rows + (not records[-1].is_comment)) == _SAMPLE_ROWS:
+                    break
     return records
 
 

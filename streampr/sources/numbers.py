@@ -109,8 +109,11 @@ def _from_text(text: pl.Series, decimal: str | None) -> tuple[pl.Series, list[Fl
 
 def _tidied(text: pl.Series, decimal: str | None) -> pl.Series:
     """Each number as Python spells it. One that can be read two ways is left as it is."""
-    value = pl.first().str.normalize("NFKC").str.strip_chars().str.replace(r"\s*%$", "e-2")
+    value = pl.first().str.normalize("NFKC").str.strip_chars()
     value = value.str.replace_many(["\u2212", "\u221e", "\u2019"], ["-", "inf", "'"])
+    exponent = value.str.extract(r"[eE]([+-]?[0-9]{1,3})\s*%$").cast(pl.Int32).fill_null(0) - 2
+    number = value.str.extract(r"^(.*?[0-9.])(?:[eE][+-]?[0-9]{1,3})?\s*%$")
+    value = pl.coalesce(number + "e" + exponent.cast(pl.String), value)
     frame, value = text.to_frame().select(value), pl.first()
     either = value.str.contains(_EITHER)
     tidy = pl.when(either & pl.lit(decimal is None)).then(value)

@@ -10,7 +10,7 @@ import polars as pl
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.sources.files import FilePart
-from streampr.sources.frames import frame_pieces, scan_pieces
+from streampr.sources.frames import frame_pieces, query_pieces
 from streampr.sources.names import Request
 from streampr.sources.options import Columns, ReadOptions
 from streampr.sources.paths import list_files, natural_key
@@ -32,7 +32,7 @@ class FramePart:
         return 0 if isinstance(self.frame, pl.LazyFrame) else len(self.frame)
 
     def pieces(self, columns: Columns, options: ReadOptions) -> Iterator[Piece]:
-        read = scan_pieces if isinstance(self.frame, pl.LazyFrame) else frame_pieces
+        read = query_pieces if isinstance(self.frame, pl.LazyFrame) else frame_pieces
         return read(self.frame, Request(self.name, columns, options))
 
     def split(self) -> list["FramePart"]:

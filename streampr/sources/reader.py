@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from streampr.common.text import quoted
 from streampr.sources.batch import Batch
 from streampr.sources.categories import class_columns, encode, label_name
 from streampr.sources.checking import Checker
+from streampr.sources.files import FilePart
 from streampr.sources.options import Columns, ReadOptions
 from streampr.sources.parts import Part, Source, parts_of
 from streampr.sources.rows import Piece, Rows
@@ -74,6 +76,12 @@ class Reader:
             raise InputError(f"{self.name}: there are no rows, so it is empty but for any header")
         if self._is_whole and awaited:
             raise InputError(next(iter(awaited.values())))
+
+    @property
+    def files(self) -> list[Path | int]:
+        """The files that are read, as far as they are known. Standard input is descriptor 0."""
+        listed = self._parts if isinstance(self._parts, list) else []
+        return [part.path or 0 for part in listed if isinstance(part, FilePart)]
 
     def split(self) -> list["Reader"]:
         """Readers of consecutive parts, which can be pickled and read in other processes."""

@@ -43,6 +43,12 @@ class Piece:
     load: Callable[[], Rows]
     progress: float | None = None  # the share of its part that is fetched, if known
 
+    @classmethod
+    def opening(cls, match: Match) -> "Piece":
+        """The piece without rows that starts each part, and tells its columns at little cost."""
+        empty = pl.DataFrame(schema=dict.fromkeys(match.columns.names, pl.String))
+        return cls(match, lambda: Rows(match, empty, 1))
+
 
 @dataclass(frozen=True)
 class Flaw:

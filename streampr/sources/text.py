@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-import polars as pl
-
 from streampr.common.errors import InputError
 from streampr.sources.blocks import (
     LONGEST_LINE,
@@ -23,7 +21,7 @@ from streampr.sources.delimited import Delimited
 from streampr.sources.json_documents import is_document, is_json
 from streampr.sources.json_lines import JsonLines
 from streampr.sources.names import Request
-from streampr.sources.rows import Piece, Rows
+from streampr.sources.rows import Piece
 
 _JSON_LINES_NAME = re.compile(r"\.(jsonl|ndjson)\b[^/\\]*$", re.IGNORECASE)
 
@@ -40,8 +38,7 @@ def text_pieces(chunks: Iterator[bytes], request: Request) -> Iterator[Piece]:
     layout = layout_of(head, request)
     del head
     match, skipped = layout.match, layout.header_lines
-    empty = pl.DataFrame(schema=dict.fromkeys(match.columns.names, pl.String))
-    yield Piece(match, partial(Rows, match, empty, 1))
+    yield Piece.opening(match)
     for block in cut(chunks, layout.take, request.where):
         if block.first_line <= skipped:
             data = after_lines(block.data, skipped + 1 - block.first_line)
