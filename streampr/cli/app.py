@@ -12,20 +12,26 @@ DONE, CHECK_FAILED, BAD_INPUT, FAULT = 0, 1, 2, 70
 
 # Each is imported only when it runs.
 _COMMANDS = {
-    "eval": ("evaluate:evaluate", "Evaluate the predictions in files or on standard input."),
-    "merge": ("evaluate:merge", "Join saved states into one evaluation."),
-    "monitor": ("monitor:monitor", "Watch a live model, with late labels, alerts and reports."),
+    "eval": (
+        "evaluate:evaluate",
+        "SOURCE...",
+        "Evaluate predictions in files or on standard input.",
+    ),
+    "merge": ("evaluate:merge", "STATE...", "Join saved states into one evaluation."),
+    "monitor": ("monitor:monitor", "SOURCE", "Watch a live model, with late labels and alerts."),
 }
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status."""
+    chosen = arguments[0] if arguments and arguments[0] in _COMMANDS else None
     try:
-        command, bound, _ = _app().parse_args(arguments, print_error=False, exit_on_error=False)
+        command, bound, _ = _app(chosen).parse_args(
+            arguments, print_error=False, exit_on_error=False
+        )
         return command(*bound.args, **bound.kwargs) or DONE
     except CycloptsError as error:
-        topic = f"{arguments[0]} " if arguments and arguments[0] in _COMMANDS else ""
-        warn(f"{error} See 'streampr {topic}--help'.")
+        warn(f"{error} See 'streampr {chosen + ' ' if chosen else ''}--help'.")
     except (StreamprError, OSError) as error:
         warn(str(error))
     except MemoryError:
@@ -37,15 +43,20 @@ def run(arguments: Sequence[str]) -> int:
     return BAD_INPUT
 
 
-def _app() -> App:
+def _app(chosen: str | None) -> App:
     app = App(
         name="streampr",
         help="Exact PR and ROC curves, AUC and average precision, as predictions arrive.",
         version=_version,
         help_format="markdown",
     )
-    for name, (function, summary) in _COMMANDS.items():
-        app.command(f"streampr.cli.{function}", name=name, help=summary)
+    for name, (function, operands, summary) in _COMMANDS.items():
+        app.command(
+            f"streampr.cli.{function}",
+            name=name,
+            help=None if name == chosen else summary,  # None: the function's whole docstring
+            usage=f"streampr {name} {operands} [OPTIONS]",
+        )
     return app
 
 

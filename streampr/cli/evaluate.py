@@ -39,7 +39,7 @@ def evaluate(
     *source: Annotated[str, Parameter(help="Files, folders or globs; - for standard input.")],
     options: EvalFlags,
 ) -> int:
-    """Evaluate the predictions in files or on standard input.
+    """Evaluate predictions in files or on standard input.
 
     Reads CSV, TSV, JSON Lines, Parquet, Arrow and Excel, of any size. Exits with 0 when done, 1
     when a check fails, and 2 on bad input.

@@ -54,11 +54,16 @@ def _parameter(field: Field[Any], group: Group) -> Parameter:
     name = field.name.replace("_", "-")
     is_flag = isinstance(field.default, bool)
     return Parameter(
-        name=() if field.default is True else f"--{name}",
-        negative=f"--no-{name}" if field.default is True else (),
+        name=f"--no-{name}" if field.default is True else f"--{name}",
+        converter=_switched_off if field.default is True else None,
+        negative=(),
         group=group,
         help=field.metadata["help"],
         metavar=field.metadata["placeholder"] or None,
         show_default=not is_flag and field.default not in (None, ()),
         json_list=False,
     )
+
+
+def _switched_off(kind: type, tokens: object) -> bool:
+    return False

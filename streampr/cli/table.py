@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rich.cells import cell_len
+
+from streampr.charts.words import shorten
 from streampr.common.text import terminal_text
 
 _GAP = "  "
+_NARROWEST_KEY = 12
 
 
 @dataclass(frozen=True)
@@ -19,36 +23,42 @@ class Column:
 
 def lay_out(columns: Sequence[Column], width: int) -> str:
     """A table. Columns that do not fit go on below it, each time beside the keys again."""
-    keys = [_padded(column) for column in columns if column.key]
-    room = width - sum(_width(lines[0]) + len(_GAP) for lines in keys)
+    values = [_right_aligned(column) for column in columns if not column.key]
+    keys = _keys([c for c in columns if c.key], width - max(len(lines[0]) for lines in values))
+    room = width - sum(cell_len(lines[0]) + len(_GAP) for lines in keys)
     blocks: list[list[list[str]]] = [[]]
     used = 0
-    for lines in (_padded(column) for column in columns if not column.key):
-        if blocks[-1] and used + _width(lines[0]) > room:
+    for lines in values:
+        if blocks[-1] and used + len(lines[0]) > room:
             blocks.append([])
             used = 0
         blocks[-1].append(lines)
-        used += _width(lines[0]) + len(_GAP)
+        used += len(lines[0]) + len(_GAP)
     return "\n\n".join(
         "\n".join(_GAP.join(cells).rstrip() for cells in zip(*keys, *block, strict=True))
         for block in blocks
     )
 
 
-def _padded(column: Column) -> list[str]:
+def _right_aligned(column: Column) -> list[str]:
     """The heading, a rule and the cells, all of one width."""
-    heading, *cells = (column.heading, *column.cells)
-    if not column.key:
-        width = max(map(len, (heading, *cells)))
-        return [line.rjust(width) for line in (heading, "-" * width, *cells)]
-    cells = [terminal_text(cell) for cell in cells]
-    width = max(map(_width, (heading, *cells)))
-    return [line + " " * (width - _width(line)) for line in (heading, "-" * width, *cells)]
+    width = max(map(len, (column.heading, *column.cells)))
+    return [line.rjust(width) for line in (column.heading, "-" * width, *column.cells)]
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
+def _keys(columns: Sequence[Column], room: int) -> list[list[str]]:
+    """The lines of the key columns. The longest names are shortened until they fit together."""
+    texts = [[column.heading, *map(terminal_text, column.cells)] for column in columns]
+    widths = [max(map(cell_len, lines)) for lines in texts]
+    room -= len(_GAP) * len(columns)
+    limit = max(widths)
+    while limit > _NARROWEST_KEY and sum(min(width, limit) for width in widths) > room:
+        limit = min(limit - 1, room)
+    keys = []
+    for lines, needed in zip(texts, widths, strict=True):
+        width = min(needed, max(limit, _NARROWEST_KEY))
+        if width < needed:
+            lines = [shorten(line, width) for line in lines]
+        lines.insert(1, "-" * width)
+        keys.append([line + " " * (width - cell_len(line)) for line in lines])
+    return keys

@@ -1,26 +1,26 @@
 """An evaluation as the tables that the command prints."""
 
-import math
 import textwrap
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any
 
 import polars as pl
 
+from streampr.charts import words
 from streampr.charts.content import ReportContent
+from streampr.charts.findings import FEW_ROWS, is_approximate
 from streampr.cli.table import Column, lay_out
 from streampr.evaluation import Evaluation
 from streampr.evaluation.periods import Periods
 
+# A title, and the columns under it.
 Table = tuple[str, list[Column]]
 
 _AREAS = {"roc_auc": "ROC AUC", "average_precision": "Avg precision"}
 _METRICS = {"break_even": "Break-even", "partial_auc": "Partial AUC", "ks": "KS"}
 _LOSSES = {"brier_score": "Brier score", "log_loss": "Log loss"}
 _RATES = {"precision": "Precision", "recall": "Recall", "fpr": "FPR", "f1": "F1", "mcc": "MCC"}
-# With fewer rows than this in either class, a segment's figures say little.
-_FEW = 10
+_MOST_SEGMENTED_PERIODS = 1000
 
 
 def as_text(result: Evaluation, width: int) -> str:
@@ -29,8 +29,7 @@ def as_text(result: Evaluation, width: int) -> str:
         "\n".join([*textwrap.wrap(title, width), lay_out(columns, width)])
         for title, columns in _tables(content, result.tally.plan.periods)
     ]
-    notes = [textwrap.fill(note, width) for note in _notes(result, content)]
-    return "\n\n".join([*parts, "\n".join(notes)])
+    return "\n\n".join([*parts, "\n".join(textwrap.fill(note, width) for note in _notes(content))])
 
 
 def _tables(content: ReportContent, periods: Periods | None) -> Iterator[Table]:
@@ -39,40 +38,35 @@ def _tables(content: ReportContent, periods: Periods | None) -> Iterator[Table]:
     keys = _keys(summary, model)
     yield "", [*keys, *_sizes(summary), *_areas(summary), *_metrics(summary)]
     if averages is not None:
-        areas = [_figures(averages, name, heading) for name, heading in _AREAS.items()]
+        areas = [Column(text, list(map(_number, averages[name]))) for name, text in _AREAS.items()]
         yield "Averages over classes", [*_keys(averages, {"average": "Average"}), *areas]
-    if "roc_auc_at_least" in summary and summary["approximate"].any():
-        bounds = [
-            Column(heading, _ranges(summary, f"{name}_at_least", f"{name}_at_most", digits=6))
-            for name, heading in _AREAS.items()
-        ]
-        yield "Approximate: the exact values are certain to lie within", [*keys, *bounds]
+    if is_approximate(content):
+        yield "The exact values are certain to lie within", [*keys, *_bounds(summary)]
     if content.threshold is not None:
-        yield f"Flagging score >= {content.threshold!r}", [*keys, *_confusion(summary, "")]
+        yield f"Flagging score >= {content.threshold}", [*keys, *_confusion(summary, "")]
     if "best_threshold" in summary:
-        best = _thresholds(summary, "best_threshold", "Threshold", "unreachable")
+        best = Column("Threshold", _thresholds(summary["best_threshold"], "unreachable"))
         yield "Best threshold", [*keys, best, *_confusion(summary, "best_")]
     if content.comparisons is not None:
         yield "Difference in ROC AUC, A minus B", _comparisons(content.comparisons)
     if content.timeline is not None and periods is not None:
-        timeline = content.timeline
-        columns = [*_keys(timeline, model), _starts(timeline, periods), *_sizes(timeline)]
-        yield f"Timeline: {periods}", [*columns, *_areas(timeline)]
+        yield _timeline(content.timeline, periods, model)
     if content.checks:
         yield "Checks", _checks(pl.DataFrame(content.checks), model)
 
 
-def _notes(result: Evaluation, content: ReportContent) -> Iterator[str]:
+def _notes(content: ReportContent) -> Iterator[str]:
     yield "In brackets: 95% confidence intervals."
-    if any(_are_few(content.summary)):
-        yield f"* Uncertain: fewer than {_FEW} positives or negatives."
+    if any(
+        any(_are_few(frame)) for frame in (content.summary, content.timeline) if frame is not None
+    ):
+        yield f"* Uncertain: fewer than {FEW_ROWS} positives or negatives."
     if content.prevalence is not None:
-        yield f"Precision and what follows from it are at a positive rate of {content.prevalence!r}."
-    if result.approximate:
-        yield "Figures are approximate, since --max-scores has pooled neighbouring scores."
+        yield f"Negatives are reweighted to a positive rate of {words.percent(content.prevalence)}."
+    if is_approximate(content):
+        yield "Figures are approximate: --max-scores has pooled neighbouring scores."
     if content.dropped:
-        rows = "row" if content.dropped == 1 else "rows"
-        yield f"Dropped {content.dropped:,} {rows} with a missing value."
+        yield f"Rows dropped for a missing value: {content.dropped:,}."
 
 
 def _keys(frame: pl.DataFrame, headings: dict[str, str]) -> list[Column]:
@@ -84,8 +78,8 @@ def _keys(frame: pl.DataFrame, headings: dict[str, str]) -> list[Column]:
 
 
 def _are_few(frame: pl.DataFrame) -> list[bool]:
-    rows = zip(frame["segment"], frame["positives"], frame["negatives"], strict=True)
-    return [bool(segment and any(sizes)) and min(sizes) < _FEW for segment, *sizes in rows]
+    few = pl.min_horizontal("positives", "negatives") < FEW_ROWS
+    return frame.select(few & (pl.col("rows") > 0)).to_series().to_list()
 
 
 def _sizes(frame: pl.DataFrame) -> list[Column]:
@@ -96,25 +90,25 @@ def _sizes(frame: pl.DataFrame) -> list[Column]:
 
 def _areas(frame: pl.DataFrame) -> Iterator[Column]:
     for name, heading in _AREAS.items():
-        values, intervals = (
-            _figures(frame, name, heading),
-            _ranges(frame, f"{name}_low", f"{name}_high"),
-        )
-        cells = zip(frame[name], values.cells, intervals, strict=True)
-        yield Column(
-            heading, [text if math.isnan(x) else f"{text} {span}" for x, text, span in cells]
-        )
+        intervals = _intervals(frame[f"{name}_low"], frame[f"{name}_high"])
+        yield Column(heading, list(map(str.__add__, _figures(frame, name), intervals)))
 
 
 def _metrics(frame: pl.DataFrame) -> Iterator[Column]:
     for name, heading in _METRICS.items():
         if name in frame:
-            yield _figures(frame, name, heading)
+            yield Column(heading, _figures(frame, name))
     if "break_even_threshold" in frame:
-        yield _thresholds(frame, "break_even_threshold", "Break-even threshold", "undefined")
+        yield Column("Break-even at", _thresholds(frame["break_even_threshold"], "undefined"))
     for name, heading in _LOSSES.items():
         if name in frame:
             yield Column(heading, [_number(x, undefined="not probabilities") for x in frame[name]])
+
+
+def _bounds(frame: pl.DataFrame) -> Iterator[Column]:
+    for name, heading in _AREAS.items():
+        ends = frame[f"{name}_at_least"], frame[f"{name}_at_most"]
+        yield Column(heading, list(map(words.bounds, *ends)))
 
 
 def _confusion(frame: pl.DataFrame, prefix: str) -> Iterator[Column]:
@@ -125,72 +119,65 @@ def _confusion(frame: pl.DataFrame, prefix: str) -> Iterator[Column]:
 
 
 def _comparisons(frame: pl.DataFrame) -> list[Column]:
-    differences = [
-        "undefined" if _undefined(value) else f"{value:+.4f} {interval}"
-        for value, interval in zip(frame["difference"], _ranges(frame, "low", "high"), strict=True)
-    ]
+    differences = map(words.signed, frame["difference"])
+    intervals = _intervals(frame["low"], frame["high"])
     return [
         *_keys(frame, {"model_a": "A", "model_b": "B"}),
-        Column("Difference", differences),
-        Column("p-value", [_number(p, ".3g") for p in frame["p_value"]]),
+        Column("Difference", list(map(str.__add__, differences, intervals))),
+        Column("p-value", list(map(words.p_value, frame["p_value"]))),
         Column("Curves cross", ["yes" if cross else "no" for cross in frame["curves_cross"]]),
     ]
 
 
-def _checks(frame: pl.DataFrame, model: dict[str, str]) -> list[Column]:
-    return [
-        *_keys(frame, {"condition": "Check", **model}),
-        Column(
-            "Value", [_number(value, ",.10g" if value > 1 else ".6g") for value in frame["value"]]
-        ),
-        Column("Result", ["passed" if passed else "FAILED" for passed in frame["passed"]]),
-    ]
+def _timeline(frame: pl.DataFrame, periods: Periods, model: dict[str, str]) -> Table:
+    title = f"Timeline: {periods}"
+    if frame.height > _MOST_SEGMENTED_PERIODS and (frame["segment"] != "").any():
+        frame, title = frame.filter(segment=""), f"{title}, of all rows (--json has each segment)"
+    return title, [*_keys(frame, model), _starts(frame, periods), *_sizes(frame), *_areas(frame)]
 
 
-def _starts(timeline: pl.DataFrame, periods: Periods) -> Column:
-    starts = timeline["start"]
+def _starts(frame: pl.DataFrame, periods: Periods) -> Column:
     if not isinstance(periods.every, timedelta):
-        return Column("From row", list(map(_count, starts)), key=True)
+        rows = zip(frame["start"], frame["end"], strict=True)
+        return Column("Period", [f"{start + 1:,}-{end:,}" for start, end in rows], key=True)
     clock = ""
     if periods.every % timedelta(days=1):
         clock = " %H:%M" + (":%S%.f" if periods.every % timedelta(minutes=1) else "")
         clock += "" if periods.timezone == "UTC" else "%:z"
-    return Column("Start", starts.dt.to_string(f"%Y-%m-%d{clock}").to_list(), key=True)
+    return Column("Start", frame["start"].dt.to_string(f"%Y-%m-%d{clock}").to_list(), key=True)
 
 
-def _figures(frame: pl.DataFrame, name: str, heading: str) -> Column:
+def _checks(frame: pl.DataFrame, model: dict[str, str]) -> list[Column]:
+    values = [_number(value, ",.10g" if value > 1 else ".6g") for value in frame["value"]]
+    return [
+        *_keys(frame, {"condition": "Check", **model}),
+        Column("Value", values),
+        Column("Result", ["passed" if passed else "FAILED" for passed in frame["passed"]]),
+    ]
+
+
+def _figures(frame: pl.DataFrame, name: str) -> list[str]:
     """Numbers, and in place of an undefined one the reason."""
-    if "positive_weight" not in frame:
-        return Column(heading, list(map(_number, frame[name])))
-    rows = zip(frame[name], frame["rows"], frame["positive_weight"], strict=True)
-    return Column(heading, [_number(x, undefined=_lack(size, weight)) for x, size, weight in rows])
+    rows = frame.select(name, "positive_weight", "negative_weight").iter_rows()
+    return [f"{x:.4f}" if words.defined(x) else words.why_undefined(*sizes) for x, *sizes in rows]
 
 
-def _lack(rows: int, positive_weight: float) -> str:
-    return "no negatives" if positive_weight else "no positives" if rows else "no rows"
-
-
-def _thresholds(frame: pl.DataFrame, name: str, heading: str, undefined: str) -> Column:
+def _thresholds(values: pl.Series, undefined: str) -> list[str]:
     """In full, since a rounded threshold would flag other rows."""
-    return Column(heading, [_number(value, "", undefined) for value in frame[name]])
+    return [_number(value, "", undefined) for value in values]
 
 
-def _ranges(frame: pl.DataFrame, low: str, high: str, digits: int = 3) -> list[str]:
-    """Rounded outward, so that a range never claims more than is known."""
-    scale = 10**digits
-    ends = zip(
-        (frame[low] * scale).floor() / scale, (frame[high] * scale).ceil() / scale, strict=True
-    )
-    return ["" if _undefined(a) else f"[{a:.{digits}f}, {b:.{digits}f}]" for a, b in ends]
+def _intervals(low: pl.Series, high: pl.Series) -> list[str]:
+    """Rounded outward, so that an interval never claims more than is known."""
+    ends = zip((low * 1000).floor() / 1000, (high * 1000).ceil() / 1000, strict=True)
+    return [f" [{a:.3f}, {b:.3f}]" if words.defined(a) else "" for a, b in ends]
 
 
 def _count(value: float | None) -> str:
-    return _number(value, "," if isinstance(value, int) else ",.2f")
+    return _number(
+        value, "," if isinstance(value, int) else ",.6g" if (value or 0) < 1e3 else ",.0f"
+    )
 
 
-def _number(value: Any, spec: str = ".4f", undefined: str = "undefined") -> str:
-    return undefined if _undefined(value) else format(value, spec)
-
-
-def _undefined(value: float | None) -> bool:
-    return value is None or math.isnan(value)
+def _number(value: float | None, spec: str = ".4f", undefined: str = "undefined") -> str:
+    return format(value, spec) if words.defined(value) else undefined

@@ -6,7 +6,7 @@ from pathlib import Path
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.evaluation.options import MergeOptions, takes_keywords
-from streampr.evaluation.outputs import budget_of, check_outputs
+from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
 from streampr.evaluation.questions import Questions
 from streampr.evaluation.result import Evaluation
 from streampr.evaluation.saving import load_tally, read_plan
@@ -27,7 +27,8 @@ def run_merge(states: StrPath | Sequence[StrPath], options: MergeOptions) -> Eva
     budget, plans = budget_of(options), [read_plan(path) for path in paths]
     if len({Path(path).resolve() for path in paths}) < len(paths):
         raise InputError("a state is named twice, which would count its rows twice")
-    check_outputs(options, paths)
+    check_outputs(options)
+    protect_inputs(options, paths)
     first = next((i for i, (_, named) in enumerate(plans) if named), 0)
     plan = plans[first][0]
     for path, (other, named) in zip(paths, plans, strict=True):
@@ -38,9 +39,9 @@ def run_merge(states: StrPath | Sequence[StrPath], options: MergeOptions) -> Eva
     tally = load_tally(paths[first], budget)
     for path, (_, named) in zip(paths, plans, strict=True):
         if path is not paths[first]:
-            other = load_tally(path, budget, models=None if named else plan.models, beside=tally)
+            more = load_tally(path, budget, models=None if named else plan.models, beside=tally)
             try:
-                tally.merge(other, budget)
+                tally.merge(more, budget)
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
     source = Path(paths[0]).name if len(paths) == 1 else f"{len(paths)} saved states"

@@ -40,7 +40,7 @@ def takes_keywords(
 ) -> Callable[Concatenate[S, P], R]:
     """Turn `function(source, options)` into `name(source, **fields)`, which editors complete."""
 
-    def call(source: S, *args: P.args, **keywords: P.kwargs) -> R:
+    def call(source: S, /, *args: P.args, **keywords: P.kwargs) -> R:
         try:
             signature.bind(source, *args, **keywords)
         except TypeError as error:
@@ -49,7 +49,12 @@ def takes_keywords(
 
     own = inspect.signature(function)
     first, *_ = own.parameters.values()
-    signature = own.replace(parameters=[first, *inspect.signature(options).parameters.values()])
+    signature = own.replace(
+        parameters=[
+            first.replace(kind=first.POSITIONAL_ONLY),
+            *inspect.signature(options).parameters.values(),
+        ]
+    )
     update_wrapper(call, function, ("__module__", "__doc__"))
     call.__name__ = call.__qualname__ = name
     call.__signature__ = signature  # type: ignore[attr-defined]
@@ -90,7 +95,7 @@ class ReadingOptions(ColumnOptions):
     heading: ClassVar[str] = "Reading"
 
     missing: Literal["error", "drop"] = option(
-        "error|drop", "What a row without a label or a score does: stop, or be counted.", "error"
+        "error|drop", "Stop at a row with no label or score, or skip it.", "error"
     )
     encoding: str = option("NAME", "The text encoding, such as gbk, utf-16 or cp1252.", "utf-8")
     separator: str | None = option("CHAR", "The field separator, if it is not found by itself.")

@@ -1,11 +1,10 @@
-"""The figures beyond the summary. Each costs a pass of its own, so only those asked for are found."""
+"""The figures beyond the summary. Each costs a pass, so only those asked for are found."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
-
-import numpy as np
 
 from streampr.common.errors import InputError
 from streampr.evaluation.conditions import Condition, metric_named
@@ -108,5 +107,5 @@ def _check_numbers(options: AnswerOptions) -> None:
     }
     for name, (wording, allows) in rules.items():
         value = getattr(options, name)
-        if value is not None and not (isinstance(value, int | float | np.number) and allows(value)):
+        if value is not None and not (isinstance(value, Real) and allows(float(value))):
             raise InputError(f"{name} must be {wording}, not {value!r}")

@@ -37,9 +37,10 @@ class Evaluation:
         options: AnswerOptions | None = None,
         *,
         source: str = "",
-        comparisons: pl.DataFrame | None = None,
     ) -> None:
-        self.tally, self.source, self._comparisons = tally, source, comparisons
+        self.tally, self.source = tally, source
+        #: What `comparisons` shows, once a second pass has found it.
+        self.paired_tests: pl.DataFrame | None = None
         self.options = options or AnswerOptions()
         plan = tally.plan
         self._questions = Questions.of(
@@ -108,9 +109,9 @@ class Evaluation:
 
     def comparisons(self) -> pl.DataFrame:
         """A row for each pair of models and segment, with the ROC AUC of a minus that of b."""
-        if self._comparisons is None:
+        if self.paired_tests is None:
             raise InputError("the models were not compared: ask for that with compare=True")
-        return self._with_by_columns(self._comparisons)
+        return self._with_by_columns(self.paired_tests)
 
     def class_averages(self) -> pl.DataFrame:
         """The macro, weighted and micro averages over classes, for each segment."""
@@ -137,7 +138,7 @@ class Evaluation:
             "class_averages": listed(self._class_averages),
             "comparisons": [
                 {"models": [pair.pop("model_a"), pair.pop("model_b")], **pair}
-                for pair in listed(self._comparisons)
+                for pair in listed(self.paired_tests)
             ],
             "timeline": listed(self._timeline),
             "checks": [
@@ -160,7 +161,7 @@ class Evaluation:
             summary=self._summary,
             segment_columns=self.tally.plan.by,
             timeline=self._timeline,
-            comparisons=self._comparisons,
+            comparisons=self.paired_tests,
             class_averages=self._class_averages,
             checks=self.checks(),
             threshold=self.options.threshold,
@@ -180,7 +181,7 @@ class Evaluation:
         write_curves(path, self._curves())
 
     def save(self, path: StrPath) -> None:
-        """Write all rows to one file, for `merge_states`, `streampr.load` or a monitor's baseline."""
+        """Write all rows to one file, for `merge_states`, `load` or a monitor's baseline."""
         from streampr.evaluation.saving import save_tally
 
         save_tally(self.tally, path)

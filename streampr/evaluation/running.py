@@ -3,14 +3,16 @@
 from collections.abc import Callable
 
 from streampr.common.errors import InputError
+from streampr.evaluation.compare import check_comparable, compare_models, local_pass
 from streampr.evaluation.options import EvaluateOptions, takes_keywords
-from streampr.evaluation.outputs import budget_of, check_outputs
+from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
 from streampr.evaluation.periods import Periods
 from streampr.evaluation.questions import Questions
 from streampr.evaluation.result import Evaluation
 from streampr.evaluation.tally import Plan, Tally
 from streampr.scores.budget import Budget
 from streampr.sources import Reader, Source
+from streampr.stream.checking import check_count
 
 # Is told what is being done, and the share of it that is done if that is known.
 Progress = Callable[[str, float | None], None]
@@ -35,15 +37,33 @@ def run_evaluation(
     of `streampr eval`, with underscores for hyphens, and `header=False` for `--no-header`.
     """
     Questions.of(options, classes=options.classes, max_scores=options.max_scores)
+    if options.max_scores is not None:
+        check_count(options.max_scores, "max_scores", least=2)
+    check_outputs(options)
     budget, periods = budget_of(options), _periods_of(options)
     reader = Reader(source, options.columns(), options.read_options(classes=options.classes))
-    check_outputs(options, reader.files)
+    protect_inputs(options, reader.files)
     columns = reader.columns
     plan = Plan(columns.scores, columns.by, periods, options.classes, options.max_scores)
-    tally = read_tally(reader, Tally(plan), budget, progress)
+    if options.compare:
+        check_comparable(reader, plan)
+    if options.dask is None:
+        remote, tally = None, read_tally(reader, Tally(plan), budget, progress)
+    else:
+        from streampr.evaluation.cluster_reading import ClusterSource
+
+        remote = ClusterSource(reader, plan, options)
+        tally = remote.read(budget, progress)
     progress("Ranking", None)
     result = Evaluation(tally, options, source=reader.name)
     result.summary()
+    if options.compare:
+        progress("Comparing", None)
+        second_pass = remote.second_pass(tally) if remote else local_pass(reader, tally, budget)
+        result.paired_tests = compare_models(result, *second_pass)
+    if remote:
+        result.report_content()  # computes every table, so that they outlive the cluster
+    protect_inputs(options, reader.files)  # a generator of paths has named them all only now
     progress("Writing", None)
     result.write(options)
     return result

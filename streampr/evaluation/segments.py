@@ -42,7 +42,7 @@ class GroupIndex:
 
     def absorb(self, other: "GroupIndex") -> Ints:
         """Take in the keys of another index. Returns the code here of each of its codes."""
-        return self._looked_up(other.keys)
+        return self._looked_up(other.keys) if len(other) else np.empty(0, np.int64)
 
     def _looked_up(self, rows: pl.DataFrame) -> Ints:
         columns = zip(self.keys.schema.items(), rows.get_columns(), strict=True)

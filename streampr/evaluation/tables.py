@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Ints
+from streampr.evaluation.cluster_scores import ClusterScores
 from streampr.evaluation.tally import ALL_ROWS, Tally
 from streampr.metrics.corners import ratio
 from streampr.scores.grid import Grid, GridStore
@@ -86,6 +87,8 @@ def pooled(snapshots: Sequence[Snapshot]) -> Snapshot:
         for grid in grids:
             store.merge(grid)
         return Snapshot(store.freeze())
+    if remote := [part for part in parts if isinstance(part, ClusterScores)]:
+        return Snapshot(remote[0].pooled(parts))
     exact = [part for part in parts if isinstance(part, SortedRuns)]
     assert len(exact) == len(parts)
     positives = [run for part in exact for run in part.positive_runs]
@@ -99,7 +102,7 @@ def _windows(keys: pl.DataFrame, segment_codes: Ints, starts: Ints, stops: Ints)
 
     def place(segment: Ints, slot: Ints) -> Ints:
         """One number that orders groups by segment, then by slot."""
-        return ((segment - ALL_ROWS) * stride + (slot - first).clip(0)).ravel()
+        return np.ravel((segment - ALL_ROWS) * stride + (slot - first).clip(0))
 
     places = place(segments, slots)
     order = places.argsort()
@@ -113,7 +116,7 @@ def _frame(model: str, keys: Mapping[str, Any], figures: Mapping[str, Any]) -> p
     figures = dict(figures)
     counts = {name: figures.pop(name) for name in ("positives", "negatives")}
     weights = {name: figures.pop(name) * 1.0 for name in ("positive_weight", "negative_weight")}
-    rows = sum(counts.values())
+    rows = counts["positives"] + counts["negatives"]
     return pl.DataFrame(
         {
             "model": [model] * len(rows),

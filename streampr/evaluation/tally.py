@@ -66,6 +66,14 @@ class Tally:
         self.dropped = 0
         self._next_row = first_row
 
+    @property
+    def rows(self) -> int:
+        return self.totals[self.plan.models[0]].rows
+
+    @property
+    def labels(self) -> Labels:
+        return self.totals[self.plan.models[0]].labels
+
     def stores(self) -> list[Spillable]:
         """All that one budget covers."""
         totals = (held.store for held in self.totals.values())
