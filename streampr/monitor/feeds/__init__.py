@@ -1,0 +1,1 @@
+"""Follow a source as it grows, and hand on whole lines with a position to resume from."""

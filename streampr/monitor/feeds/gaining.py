@@ -1,0 +1,142 @@
+"""Follow a folder or a glob that gains files, each of which may also grow."""
+
+import os
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from streampr.monitor.feeds.feed import Block, Feed, Whole
+from streampr.monitor.feeds.lines import Cursor
+from streampr.monitor.feeds.logs import (
+    COMPRESSED,
+    Log,
+    ReplacedError,
+    UnreadableError,
+    resumed,
+    stat_of,
+)
+from streampr.sources import list_files
+
+# A file that has not changed for this long is taken as it is, even without a last line break.
+SETTLED_SECONDS = 600
+_BEING_WRITTEN = (".part", ".partial", ".crdownload", ".swp")
+# A large folder is listed less often, so that listing takes a tenth of the time at most.
+_LISTING_SHARE = 0.1
+
+
+class FolderFeed(Feed):
+    """Files are read in natural order. One that is renamed or compressed is not read again."""
+
+    def __init__(
+        self, source: str, position: Mapping[str, Any], whole: Whole, others: Collection[Path]
+    ) -> None:
+        super().__init__(source)
+        self._whole, self._others = whole, others
+        self._root = Path(source).absolute() if Path(source).is_dir() else Path(Path.cwd().anchor)
+        self._cursors = {name: Cursor(**cursor) for name, cursor in position.items()}
+        self._queue: list[str] = []
+        self._log: Log | None = None
+        self._next_listing = 0.0
+
+    def read(self) -> Block | None:
+        if not self._queue and time.monotonic() >= self._next_listing:
+            started = time.monotonic()
+            self._list()
+            self._next_listing = started + (time.monotonic() - started) / _LISTING_SHARE
+        block = self._read(self._queue[-1]) if self._queue else None
+        self.behind = bool(self._queue)
+        return block
+
+    def position(self) -> dict[str, Any]:
+        return {name: asdict(cursor) for name, cursor in self._cursors.items()}
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
+        self._log = None
+
+    def _read(self, name: str) -> Block | None:
+        """A file that has been replaced since the listing is left to the next listing."""
+        log = self._log = self._log or resumed(self._root / name, self._cursors[name], self._whole)
+        block = None
+        if log:
+            cursor, stat = log.cursor, log.stat()
+            self._cursors[name], cursor.stamp = cursor, None
+            settled = time.time() - stat.st_mtime > SETTLED_SECONDS
+            try:
+                block = log.read()
+                if log.more or (block and log.unfinished and settled):
+                    return block
+                block = block or (log.finish(torn=False) if settled else None)
+                self.unfinished |= log.unfinished
+                cursor.stamp = None if log.unfinished else _stamp(stat)
+            except ReplacedError:
+                pass
+            except UnreadableError as error:
+                if settled:
+                    self.gaps.append(f"{name} is damaged ({error}): the rest of it is lost")
+                    cursor.stamp = _stamp(stat)
+        self.close()
+        self._queue.pop()
+        return block
+
+    def _list(self) -> None:
+        files = self._files()
+        changed = [
+            name
+            for name, stat in files.items()
+            if not (
+                (known := self._cursors.get(name))
+                and known.stamp == _stamp(stat)
+                and known.inode == stat.st_ino
+            )
+        ]
+        astray = [self._cursors.pop(name) for name in self._cursors.keys() - files.keys()]
+        for name in changed:
+            if name in self._cursors and not self._continues(name, self._cursors[name]):
+                astray.append(self._cursors.pop(name))
+        for cursor in astray:
+            self._rehome(
+                cursor, {name: files[name] for name in changed if name not in self._cursors}
+            )
+        for name in changed:
+            self._cursors.setdefault(name, Cursor(name, files[name].st_ino))
+        self._queue, self.unfinished = changed[::-1], False
+
+    def _rehome(self, cursor: Cursor, new_files: Mapping[str, os.stat_result]) -> None:
+        """Give the cursor of a file that is gone to the new file that has its content."""
+        stem = Path(cursor.name).name.partition(".")[0]
+        renamed = [name for name, stat in new_files.items() if stat.st_ino == cursor.inode]
+        copied = [name for name in new_files if Path(name).name.startswith(stem)]
+        for name in renamed + copied:
+            if self._continues(name, cursor):
+                self._cursors[name] = cursor
+                return
+        if cursor.stamp is None:
+            self.gaps.append(
+                f"{cursor.name} was deleted or rewritten when it had been read up to line "
+                f"{cursor.lines:,}: the rest of it is lost"
+            )
+
+    def _continues(self, name: str, cursor: Cursor) -> bool:
+        log = resumed(self._root / name, cursor, self._whole)
+        if log:
+            log.close()
+        return log is not None
+
+    def _files(self) -> dict[str, os.stat_result]:
+        listed = dict.fromkeys(path.absolute() for path in list_files(self.name))
+        return {
+            str(path.relative_to(self._root)): stat
+            for path in listed
+            if path not in self._others and path.suffix not in _BEING_WRITTEN
+            # An archive beside its original is still being made from it.
+            if not (path.suffix in COMPRESSED and path.with_suffix("") in listed)
+            if (stat := stat_of(path))
+        }
+
+
+def _stamp(stat: os.stat_result) -> list[int]:
+    return [stat.st_size, stat.st_mtime_ns]

@@ -1,0 +1,185 @@
+"""Follow one growing file through rotations, by renaming or by copying and truncating."""
+
+import os
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from streampr.monitor.feeds.feed import Block, Feed, Whole
+from streampr.monitor.feeds.lines import Cursor
+from streampr.monitor.feeds.logs import (
+    COMPRESSED,
+    Log,
+    ReplacedError,
+    UnreadableError,
+    first_bytes,
+    resumed,
+    stat_of,
+)
+from streampr.sources.paths import natural_key
+
+FILES_REMEMBERED = 200
+_ARCHIVE = f"({'|'.join(map(re.escape, COMPRESSED))})?"
+_NUMBER = r"[._-]\d[\dT._:-]*"
+
+
+class RotatingFeed(Feed):
+    """Rotated files are looked for beside the live one, by inode and then by content.
+
+    One counts as unread if it changed no earlier than `modified`, the time of what was read last,
+    and does not begin like any of those `seen`.
+    """
+
+    def __init__(self, path: Path, position: Mapping[str, Any], whole: Whole) -> None:
+        super().__init__(str(path))
+        self._path, self._whole = path, whole
+        self._log: Log | None = None
+        self._cursor = Cursor(**position["cursor"]) if position.get("cursor") else None
+        self._modified: int = position.get("modified", 0)
+        self._seen: list[int] = position.get("seen", [])
+        self._renames_by_infix: bool = position.get("renames_by_infix", False)
+        if not position:  # what was rotated before the first start is not ours to read
+            for older in self._unread():
+                self._note_seen(older)
+                self._modified = older.stat().st_mtime_ns
+            self._open(path, Cursor(path.name))
+
+    def read(self) -> Block | None:
+        self.behind = True
+        try:
+            if self._log is None:
+                self._reopen()
+            if self._log is not None:
+                return self._read(self._log)
+            self.behind = False
+        except ReplacedError:
+            self.close()
+        except UnreadableError as error:
+            if self._is_live():
+                self.close()
+                self.behind = False
+            else:
+                self.gaps.append(f"{self._place()} is damaged ({error}): the rest of it is lost")
+                self._move_on()
+        return None
+
+    def position(self) -> dict[str, Any]:
+        cursor = self._cursor and asdict(self._cursor)
+        return {
+            "cursor": cursor,
+            "modified": self._modified,
+            "seen": self._seen,
+            "renames_by_infix": self._renames_by_infix,
+        }
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
+        self._log = None
+
+    def _read(self, log: Log) -> Block | None:
+        live = self._is_live()
+        if live and not log.cursor.offset and self._unread():
+            self._move_on()  # it was filled, copied and emptied before any of it was read
+            return None
+        # Asked before reading: a writer that has begun the next file is done with this one.
+        superseded = not live and (self._unread() or _size(self._path))
+        modified = log.stat().st_mtime_ns
+        block = log.read()
+        self._modified = max(self._modified, modified)
+        if block and not block.offset:
+            self._note_first_bytes(block.data)
+        if not (log.more or superseded):
+            self.behind, self.unfinished = False, log.unfinished
+        elif not (block or log.more):
+            block = log.finish(torn=True)
+            self._move_on()
+        return block
+
+    def _reopen(self) -> None:
+        """Find the cursor's file wherever it is now, or go on with the next."""
+        cursor = self._cursor
+        if cursor is not None:
+            if any(self._open(path, cursor) for path in self._candidates(cursor)):
+                return
+            if cursor.offset:
+                self.gaps.append(
+                    f"{self._place()} was deleted or truncated, and has no copy beside it: "
+                    "whatever was written after that is lost"
+                )
+        self._move_on()
+
+    def _candidates(self, cursor: Cursor) -> list[Path]:
+        files = self._neighbours()
+        same = [path for path, stat in files.items() if stat.st_ino == cursor.inode]
+        related = [path for path in files if path.name.startswith(self._path.stem)]
+        related.sort(key=lambda path: (path != self._path, -files[path].st_mtime_ns))
+        return same + related if cursor.offset else [path for path in same if path in related]
+
+    def _move_on(self) -> None:
+        self.close()
+        self._cursor = None
+        for path in self._unread():
+            self._note_seen(path)
+            if self._open(path, Cursor(path.name)):
+                return
+        self._open(self._path, Cursor(self._path.name))
+
+    def _open(self, path: Path, cursor: Cursor) -> bool:
+        self._log = resumed(path, cursor, self._whole)
+        if self._log:
+            self._cursor = self._log.cursor
+        return self._log is not None
+
+    def _is_live(self) -> bool:
+        stat = stat_of(self._path)
+        return bool(stat and self._cursor and stat.st_ino == self._cursor.inode)
+
+    def _neighbours(self) -> dict[Path, os.stat_result]:
+        paths = self._path.parent.glob("*")
+        return {path: stat for path in paths if path.is_file() and (stat := stat_of(path))}
+
+    def _unread(self) -> list[Path]:
+        """Rotated files that are still to be read, oldest first."""
+        files, own = self._neighbours(), self._cursor and self._cursor.inode
+        forms = [re.escape(self._path.name) + _NUMBER + _ARCHIVE]
+        # "log-2.csv" may be another writer's, unless ours was seen to be renamed in that way.
+        infix = re.escape(self._path.stem) + _NUMBER + re.escape(self._path.suffix) + _ARCHIVE
+        if any(re.fullmatch(infix, p.name) and stat.st_ino == own for p, stat in files.items()):
+            self._renames_by_infix = True
+        forms += [infix] if self._renames_by_infix else []
+        rotated = [
+            path
+            for path, stat in files.items()
+            if stat.st_size and stat.st_ino != own and stat.st_mtime_ns >= self._modified
+            if any(re.fullmatch(form, path.name) for form in forms)
+        ]
+        # A copy is unread only once the live file has been emptied.
+        known = {*self._seen, _signature(first_bytes(self._path))} if rotated else set()
+        unread = [path for path in rotated if _signature(first_bytes(path)) not in known]
+        unread.sort(key=natural_key, reverse=True)
+        return sorted(unread, key=lambda path: files[path].st_mtime_ns)
+
+    def _note_seen(self, path: Path) -> None:
+        self._note_first_bytes(first_bytes(path))
+
+    def _note_first_bytes(self, data: bytes) -> None:
+        self._seen = [*self._seen, _signature(data)][-FILES_REMEMBERED:]
+
+    def _place(self) -> str:
+        assert self._cursor is not None
+        return f"{self._cursor.name}, read up to line {self._cursor.lines:,},"
+
+
+def _signature(start: bytes) -> int:
+    """From the first record: the first line of JSON Lines, or the first two of CSV."""
+    lines = start[:4096].splitlines()
+    return zlib.crc32(b"".join(lines[: 1 if start.startswith(b"{") else 2]))
+
+
+def _size(path: Path) -> int:
+    stat = stat_of(path)
+    return stat.st_size if stat else 0

@@ -1,0 +1,67 @@
+"""One source's events between being read and being applied."""
+
+from typing import Any, Protocol
+
+import polars as pl
+
+from streampr.monitor.records import BEFORE_ALL, wall_clock
+
+
+class Intake(Protocol):
+    """Where checked events come from. `behind` and `ended` mean what they do for a feed."""
+
+    behind: bool
+    ended: bool
+
+    @property
+    def timed(self) -> bool: ...
+
+    def read(self) -> pl.DataFrame | None: ...
+
+
+class Lane:
+    """Gives each event a `number` and a `clock`: the latest time in this source up to it.
+
+    With `once`, it stops reading when it first reaches the end.
+    """
+
+    def __init__(self, intake: Intake, schema: pl.Schema, *, once: bool = False) -> None:
+        self.intake = intake
+        self.pending = pl.DataFrame(schema={**schema, "clock": pl.Int64, "number": pl.Int64})
+        self.taken = 0
+        self.clock = BEFORE_ALL
+        self.heard = wall_clock()
+        self.behind = True
+        self.finished = False
+        self._once = once
+
+    @property
+    def caught_up(self) -> bool:
+        return not (self.behind or self.pending.height)
+
+    def fill(self) -> None:
+        if self.finished:
+            return
+        if self.pending.height:
+            self.behind = True  # more may have come while these waited
+            return
+        events = self.intake.read()
+        self.behind = self.intake.behind
+        self.finished = self.intake.ended or (self._once and not self.behind)
+        if events is not None and events.height:
+            clock = events["time"].fill_null(BEFORE_ALL).cum_max().clip(self.clock)
+            number = pl.int_range(self.taken, self.taken + events.height)
+            self.pending = events.with_columns(clock=clock, number=number)
+            self.clock, self.heard = clock[-1], wall_clock()
+
+    def take(self, rows: int) -> pl.DataFrame:
+        taken, self.pending = self.pending[:rows], self.pending[rows:]
+        self.taken += taken.height
+        return taken
+
+    def saved(self) -> dict[str, Any]:
+        return {"taken": self.taken, "clock": self.clock, "heard": self.heard}
+
+    def restore(self, saved: dict[str, Any], pending: pl.DataFrame) -> None:
+        self.taken, self.clock, self.heard = saved["taken"], saved["clock"], saved["heard"]
+        self.pending = pending
