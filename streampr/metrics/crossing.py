@@ -10,7 +10,7 @@ from streampr.scores.run import spans
 _LOW_RATES = (1e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.002, 0.005, 0.01, 0.02, 0.035)
 # The false positive rates at which curves are compared. The outer two only give slopes.
 KNOTS = np.array((0.0, *_LOW_RATES, *np.arange(1, 20) / 20, 0.98, 0.99, 1.0))
-CLEAR_LEAD = 2.5  # in standard errors
+CLEAR_LEAD = 2.0  # in standard errors
 # With fewer negatives than this on either side, a rate is too uncertain to compare curves at.
 _FEWEST_NEGATIVES = 5
 

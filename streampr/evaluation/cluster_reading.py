@@ -1,0 +1,203 @@
+"""Have a cluster's workers read the parts of a source, and join what they read in one tally."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate, chain, pairwise
+from typing import Any, cast
+
+import numpy as np
+
+from streampr.common.arrays import Floats, Ints
+from streampr.common.errors import InputError
+from streampr.evaluation.cluster import Cluster
+from streampr.evaluation.cluster_scores import ClusterGroups, ClusterScores, GroupsPart
+from streampr.evaluation.compare import tables_of
+from streampr.evaluation.compare_sweep import Handle
+from streampr.evaluation.options import MemoryOptions, ScaleOptions
+from streampr.evaluation.outputs import budget_of
+from streampr.evaluation.running import Progress, read_tally
+from streampr.evaluation.segments import GroupIndex, display_order
+from streampr.evaluation.tally import Plan, Tally
+from streampr.metrics.placements import FIRST_MODEL
+from streampr.scores.budget import Budget
+from streampr.sources import Batch, Reader
+from streampr.stream.labels import Labels
+
+# Each task sends a slice to each shard, so thousands of small files must share a few tasks.
+FEWEST_TASKS = 32
+TASKS_PER_THREAD = 4
+
+
+@dataclass(frozen=True)
+class Share:
+    """Neighbouring parts of a source, which one task reads in turn."""
+
+    parts: Sequence[Reader]
+    labels: Labels
+
+    def readers(self) -> Iterator[Reader]:
+        """Each part, knowing the labels of those before it."""
+        labels = self.labels
+        for reader in map(copy, self.parts):
+            reader.labels = labels
+            yield reader
+            labels = reader.labels
+
+    def batches(self) -> Iterator[Batch]:
+        return chain.from_iterable(self.readers())
+
+
+class ClusterSource:
+    """A source that is read on a cluster. One that cannot be is refused before any is started."""
+
+    def __init__(self, reader: Reader, plan: Plan, options: ScaleOptions) -> None:
+        if not reader.rereadable:
+            raise InputError(
+                f"dask (--dask) needs files that its workers can open, and {reader.name} can be "
+                "read only once"
+            )
+        self._whole, self._plan, self._labels = reader, plan, reader.labels
+        self._memory = MemoryOptions(memory=options.memory, spill_dir=options.spill_dir)
+        parts = reader.split()
+        self.cluster = Cluster(options.dask)
+        tasks = min(len(parts), max(FEWEST_TASKS, TASKS_PER_THREAD * self.cluster.threads))
+        cuts = np.arange(tasks + 1) * len(parts) // tasks
+        self._shares = [parts[start:stop] for start, stop in pairwise(cuts.tolist())]
+
+    def read(self, budget: Budget, progress: Progress) -> Tally:
+        """A tally whose scores are on the workers, unless there are few enough to bring home."""
+        cluster, plan = self.cluster, self._plan
+        shares = zip(self._shares, self._first_rows(), strict=True)
+        parts = [
+            cluster.run(_read, Share(readers, self._labels), plan, first, self._memory)
+            for readers, first in shares
+        ]
+        with self._cancelled_on_error(parts):
+            outlines = self._outlines(parts, progress)
+        parts = [cluster.run(_as_before, p, o.rows) for p, o in zip(parts, outlines, strict=True)]
+        tally, rows = Tally(plan), sum(outline.rows for outline in outlines)
+        if not rows:  # only the whole can tell an empty source, or a wrong name, from dropped rows
+            cluster.fetch(cluster.run(_count, Share([self._whole], self._labels)))
+        if plan.max_scores is None and rows > cluster.table_rows:
+            self._leave_on_workers(tally, parts, outlines)
+        else:
+            for part in parts:
+                tally.merge(cluster.fetch(part), budget)
+        return tally
+
+    def second_pass(self, tally: Tally) -> tuple[list[Handle], Cluster]:
+        """As `compare.local_pass`, with a table for each share."""
+        segments, width = tally.segments.index, FIRST_MODEL + len(self._plan.models)
+        shares = (Share(readers, self._labels) for readers in self._shares)
+        return [self.cluster.run(_table, share, segments, width) for share in shares], self.cluster
+
+    def _first_rows(self) -> Sequence[int]:
+        """Only periods by rows need to know where each share starts, which costs a pass."""
+        if self._plan.periods is None or self._plan.periods.timed:
+            return [0] * len(self._shares)
+        counts = [
+            self.cluster.run(_count, Share(readers, self._labels)) for readers in self._shares
+        ]
+        with self._cancelled_on_error(counts):
+            return list(accumulate(map(self.cluster.fetch, counts), initial=0))[:-1]
+
+    def _outlines(self, parts: list[Handle], progress: Progress) -> list[Tally]:
+        """Taken in order, so that the error is the one that a single reader would meet first."""
+        cluster, outlines = self.cluster, []
+        for readers, future in zip(
+            self._shares, [cluster.run(_outline, p) for p in parts], strict=True
+        ):
+            try:
+                outline: Tally = cluster.fetch(future)
+                self._labels = self._labels.merged(outline.labels)
+            except InputError:
+                # Reading again, with the labels of the earlier shares, finds the file and line.
+                cluster.fetch(cluster.run(_count, Share(readers, self._labels)))
+                raise
+            outlines.append(outline)
+            progress("Reading", len(outlines) / len(parts))
+        return outlines
+
+    def _leave_on_workers(self, tally: Tally, parts: list[Handle], outlines: list[Tally]) -> None:
+        cluster, segments = self.cluster, tally.segments.index
+        if self._plan.by:  # codes in the order in which segments are shown, and so asked for
+            for outline in outlines:
+                segments.absorb(outline.segments.index)
+            segments.keys = segments.keys[display_order(segments.keys)]
+        codes = zip(*map(tally.absorb_keys, outlines), strict=True)
+        for name, theirs in zip(("segments", "timeline"), codes, strict=True):
+            breakdown = getattr(tally, name)
+            own_codes = [_inverse(mapping, len(breakdown.index)) for mapping in theirs]
+            for model in self._plan.models if len(breakdown.index) else ():
+                stores = [cluster.run(_groups, part, name, model) for part in parts]
+                breakdown.stores[model] = ClusterGroups(
+                    cluster, list(map(GroupsPart, stores, own_codes))
+                )
+        for model, held in tally.totals.items():
+            scores = ClusterScores(cluster, [cluster.run(_total, part, model) for part in parts])
+            held.store, held.rows = cast(Any, scores), sum(outline.rows for outline in outlines)
+        tally.dropped = sum(outline.dropped for outline in outlines)
+        tally.name_labels(reduce(Labels.merged, (outline.labels for outline in outlines)))
+
+    @contextmanager
+    def _cancelled_on_error(self, futures: list[Handle]) -> Iterator[None]:
+        """A traceback would keep the futures alive, and the workers busy with them."""
+        try:
+            yield
+        except BaseException:
+            self.cluster.cancel(futures)
+            raise
+
+
+def _inverse(codes: Ints, groups: int) -> Ints:
+    """A part's code for each of our groups. One that it lacks gets a code without rows."""
+    inverse = np.full(groups, len(codes))
+    inverse[codes] = np.arange(len(codes))
+    return inverse
+
+
+def _read(share: Share, plan: Plan, first_row: int, memory: MemoryOptions) -> Tally:
+    tally, budget = Tally(plan, first_row=first_row), budget_of(memory)
+    for reader in share.readers():
+        read_tally(reader, tally, budget)
+    for store in tally.stores():
+        store.shrink()  # later tasks share the tally, and must find nothing left to sort
+    return tally
+
+
+def _count(share: Share) -> int:
+    return sum(map(len, share.batches()))
+
+
+def _outline(part: Tally) -> Tally:
+    """A tally's keys, labels and counts, without its scores."""
+    outline = Tally(part.plan)
+    outline.segments.index, outline.timeline.index = part.segments.index, part.timeline.index
+    outline.dropped = part.dropped
+    outline.name_labels(part.labels)
+    for held in outline.totals.values():
+        held.rows = part.rows
+    return outline
+
+
+def _as_before(part: Tally, rows: int) -> Tally:
+    """When a worker dies, Dask reads its files again."""
+    if part.rows != rows:
+        raise InputError("the source changed while the cluster was evaluating it")
+    return part
+
+
+def _total(part: Tally, model: str) -> object:
+    return part.totals[model].store.freeze()
+
+
+def _groups(part: Tally, breakdown: str, model: str) -> object:
+    return getattr(part, breakdown).stores[model]
+
+
+def _table(share: Share, segments: GroupIndex, width: int) -> Floats:
+    return next(tables_of(share.batches(), segments, math.inf), np.empty((0, width)))

@@ -1,0 +1,192 @@
+import gc
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import psutil
+import pytest
+from distributed import Client
+from polars.testing import assert_frame_equal
+
+from streampr import InputError, evaluate
+from streampr.common.errors import ClusterError
+from streampr.evaluation import cluster, cluster_reading
+from streampr.evaluation.merging import merge_states
+from streampr.evaluation.options import EvaluateOptions
+from streampr.evaluation.running import run_evaluation
+
+ROWS, FILES = 6000, 5
+MODELS = {"label": "y", "score": ["a", "b"]}
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        cluster.local_cluster(n_workers=2, threads_per_worker=1) as workers,
+        Client(workers, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def _small_shards(monkeypatch):
+    monkeypatch.setattr(cluster, "SHARD_ENTRIES", 2048)
+    monkeypatch.setattr(cluster_reading, "FEWEST_TASKS", 3)
+    monkeypatch.setattr(cluster_reading, "TASKS_PER_THREAD", 1)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """One large segment and many small ones, some of which only the later files have."""
+    random = np.random.default_rng(0)
+    y = random.random(ROWS) < 0.3
+    a = random.normal(size=ROWS) + y
+    small = random.integers(2 + np.arange(ROWS) // 1000)
+    rows = pl.DataFrame(
+        {
+            "y": np.where(y, "a", "b"),
+            "a": a,
+            "b": (a + random.normal(size=ROWS)).clip(1),
+            "w": random.lognormal(size=ROWS) * (random.random(ROWS) < 0.9),
+            "g": np.where(random.random(ROWS) < 0.5, 3, small),
+            "t": 1_800_000_000 + random.integers(5 * 86_400, size=ROWS),
+        }
+    ).with_columns(pl.col("a").replace(a[7], None))
+    folder = tmp_path_factory.mktemp("parts")
+    for number, part in enumerate(rows.iter_slices(ROWS // FILES)):
+        part.write_csv(folder / f"{number}.csv")
+    return folder
+
+
+def both(folder, client, **options):
+    options = {"pos_label": "a", "missing": "drop", **MODELS, **options}
+    return evaluate(folder, **options, dask=client), evaluate(folder, **options)
+
+
+def assert_alike(found, expected):
+    assert_frame_equal(found, expected, rel_tol=1e-9, abs_tol=1e-12)
+
+
+def assert_same_answers(found, expected):
+    found, expected = found.to_dict(), expected.to_dict()
+    assert found["dropped"] == expected["dropped"] == 1
+    for name in ("results", "timeline", "comparisons", "class_averages"):
+        assert_alike(*(pl.json_normalize(answers[name]) for answers in (found, expected)))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"by": "g", "weight": "w", "compare": True, "threshold": 1, "maximize": "f1"},
+        {"by": "g", "time": "t", "every": "1d", "window": "36h", "memory": 4000},
+        {"every": 700, "prevalence": 0.05, "metric": ["ks", "break_even_threshold"]},
+        {"by": "g", "classes": True, "pos_label": None},
+        {"by": "g", "max_scores": 64},
+    ],
+    ids=["weights and comparison", "times and spilling", "row periods", "classes", "grid"],
+)
+def test_answers_equal_the_local_ones(folder, client, options):
+    assert_same_answers(*both(folder, client, **options))
+
+
+def test_curves_reports_and_saved_states_equal_the_local_ones(folder, client, tmp_path):
+    remote, local = both(folder, client, by="g", weight="w", time="t")
+    for segment in ("", "g=3", "g=5"):
+        assert_alike(*(result.snapshot("b", segment).curve() for result in (remote, local)))
+    assert_alike(*(result.snapshot("a").curve(100) for result in (remote, local)))
+    remote.save(tmp_path / "state")
+    assert_same_answers(merge_states(tmp_path / "state"), local)
+    remote.write_report(tmp_path / "report.html")
+    assert f"{local.snapshot('a').roc_auc():.3f}" in (tmp_path / "report.html").read_text()
+
+
+def test_scores_are_exchanged_in_shards_and_freed_with_the_result(folder, client):
+    result, _ = both(folder, client, score="a")
+    sizes = list(
+        result.snapshot().ranked.map(lambda s: len(s.positives.run) + len(s.negatives.run))
+    )
+    assert sum(sizes) == ROWS - 1
+    assert max(sizes) < ROWS * 0.7
+    assert client.futures
+    del result
+    gc.collect()
+    client.nthreads()  # one round trip, so that the releases have been handled
+    assert not client.futures
+
+
+def test_tables_outlive_the_cluster_and_so_does_all_of_a_small_result(folder, client, monkeypatch):
+    with Client(client.scheduler.address, set_as_default=False) as brief:
+        large, local = both(folder, brief, by="g", time="t")
+        monkeypatch.setattr(cluster, "SHARD_ENTRIES", ROWS)
+        small, _ = both(folder, brief)
+    assert_same_answers(large, local)
+    assert_alike(small.snapshot("a").curve(), local.snapshot("a").curve())
+    with pytest.raises(ClusterError, match="cluster is closed"):
+        large.snapshot("a").curve()
+
+
+@pytest.mark.parametrize(
+    "later", ["y,score\n1,0.5\n0,oops\n", "y,score\n1,0.5\n-1,0.1\n"], ids=["score", "third class"]
+)
+def test_errors_are_the_local_ones_with_file_and_line(client, tmp_path, later):
+    (tmp_path / "1.csv").write_text("y,score\n1,0.5\n0,0.1\n")
+    (tmp_path / "2.csv").write_text(later)
+    with pytest.raises(InputError, match=r"2\.csv.*3") as local:
+        evaluate(tmp_path)
+    with pytest.raises(InputError) as remote:
+        evaluate(tmp_path, dask=client)
+    assert str(remote.value) == str(local.value)
+
+
+def test_a_local_cluster_listens_on_loopback_alone(client):
+    own = psutil.Process()
+    sockets = (s for process in (own, *own.children()) for s in process.net_connections())
+    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_a_source_that_workers_cannot_open_is_refused(client):
+    with pytest.raises(InputError, match=r"(?i)dask|cluster"):
+        evaluate(iter([pl.DataFrame({"y": [1], "score": [0.5]})]), dask=client)
+
+
+def test_an_address_without_a_scheduler_is_named(folder, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(ClusterError, match=f"cannot reach a Dask scheduler at '{address}'"):
+            evaluate(folder, **MODELS, pos_label="a", dask=address)
+
+
+def test_the_command_starts_and_stops_a_cluster_of_its_own(folder):
+    flags = ["--score", "b", "--pos-label", "a", "--json", "--dask", "local"]
+    command = [Path(sys.executable).with_name("streampr"), "eval", folder, *flags]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    [found] = json.loads(done.stdout)["results"]
+    assert found["roc_auc"] == evaluate(folder, score="b", pos_label="a").snapshot().roc_auc()
+    assert not done.stderr
+
+
+@pytest.mark.parametrize("moment", ["Reading", "Comparing"])
+def test_a_worker_that_is_killed_part_way_changes_nothing(folder, client, moment):
+    client.wait_for_workers(2)
+    killed = []
+
+    def kill_a_worker(task, _):
+        if task == moment and not killed:
+            held = client.has_what()
+            killed.append(max(held, key=lambda address: len(held[address])))
+            workers = client.cluster.workers.values()
+            [nanny] = (nanny for nanny in workers if nanny.worker_address == killed[0])
+            client.sync(nanny.process.process.kill)
+
+    options = {**MODELS, "pos_label": "a", "missing": "drop", "by": "g", "compare": True}
+    found = run_evaluation(folder, EvaluateOptions(**options, dask=client), kill_a_worker)
+    expected = evaluate(folder, **options)
+    assert killed[0] not in client.nthreads()
+    assert_same_answers(found, expected)
+    assert_alike(found.snapshot("a").curve(), expected.snapshot("a").curve())
