@@ -74,11 +74,10 @@ def timeline_chart(
     """One metric of `Evaluation.timeline()`, for all rows or a segment such as "country=US"."""
     if metric not in timeline.TITLES:
         raise InputError(f"metric must be one of {', '.join(timeline.TITLES)}, not {metric!r}")
-    periods = periods.filter(pl.col("segment") == segment)
-    if periods.is_empty():
+    models = periods.get_column("model", default=pl.Series()).unique(maintain_order=True)
+    drawn = timeline.timeline_of(periods, words.shown_names(models), segment)
+    if drawn is None:
         raise InputError(f"the timeline has no periods for the segment {segment!r}")
-    models = periods["model"].unique(maintain_order=True).to_list()
-    drawn = timeline.timeline_of(periods, words.shown_names(models))
     return _chart(timeline.timeline_spec(drawn, metric) | {"width": 640}, drawn.rows)
 
 
@@ -97,6 +96,7 @@ def _snapshots(models: Models) -> dict[str, Snapshot]:
 
 
 def _chart(spec: Spec, rows: pl.DataFrame) -> alt.LayerChart:
+    # Altair needs each hover to have its own name, and the same chart should give the same JSON.
     for layer in spec["layer"]:
         if "params" in layer:
             vega.name_hover(layer, f"hover{zlib.crc32(f'{spec}{rows.write_csv()}'.encode()):x}")

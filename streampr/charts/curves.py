@@ -27,6 +27,7 @@ class Curve:
     snapshot: Snapshot
     rows: pl.DataFrame
     figures: Mapping[str, float]
+    prevalence: float | None
 
     @property
     def chance(self) -> float:
@@ -46,7 +47,7 @@ def curve_rows(curves: Sequence[Curve]) -> pl.DataFrame:
 
 def pr_spec(curves: Sequence[Curve]) -> Spec:
     x, y = _RECALL, rate("precision", "Precision")
-    drawn = [curve for curve in curves if curve.snapshot.positive_weight]
+    drawn = [curve for curve in curves if words.defined(curve.figures["break_even"])]
     values = [(curve.model, curve.figures["break_even"]) for curve in drawn]
     break_even = vega.layer(
         {"type": "point", "shape": "diamond", "filled": True, "size": 120, "opacity": 1},
@@ -117,6 +118,9 @@ def with_ring(spec: Spec) -> Spec:
 
 
 def _curve(model: str, snapshot: Snapshot, spread: int, prevalence: float | None) -> Curve:
+    figures = snapshot.summary(prevalence=prevalence)
+    if not (snapshot.positive_weight and snapshot.negative_weight):
+        prevalence = None  # one class cannot be reweighted, so its counts stay as observed
     rows = thin_curve(snapshot.curve(FINE_POINTS, prevalence=prevalence), spread)
     origin = rows.head(1).with_columns(
         pl.col("tp", "fp", "recall", "fpr", "flagged") * 0,
@@ -126,7 +130,7 @@ def _curve(model: str, snapshot: Snapshot, spread: int, prevalence: float | None
         fnr=pl.col("fnr") + pl.col("recall"),
     )
     rows = pl.concat([origin, rows], how="vertical_relaxed")
-    return Curve(model, snapshot, rows, snapshot.summary(prevalence=prevalence))
+    return Curve(model, snapshot, rows, figures, prevalence)
 
 
 def _curve_chart(
@@ -181,7 +185,8 @@ def _label(name: str, curve: Curve, reason: str, area: tuple[str, str] | None) -
     figure = reason
     if area and not reason:
         about = "≈ " if curve.snapshot.approximate else ""
-        figure = f"{area[0]} {about}{words.metric(curve.figures[area[1]])}"
+        sizes = curve.snapshot.positive_weight, curve.snapshot.negative_weight
+        figure = f"{area[0]} {about}{words.metric_or_reason(curve.figures[area[1]], *sizes)}"
     return ": ".join(filter(None, (name, figure)))
 
 

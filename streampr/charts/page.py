@@ -12,8 +12,9 @@ from streampr.charts import calibration, curves, findings, timeline, vega, words
 from streampr.charts.bundle import vega_bundle
 from streampr.charts.content import ReportContent
 from streampr.charts.vega import Spec
+from streampr.stream.snapshot import Snapshot
 
-MOST_BYTES = 1_500_000
+_MOST_BYTES = 1_500_000
 _WEIGHT_DIGITS = 10
 
 
@@ -35,7 +36,7 @@ def render_html(content: ReportContent) -> str:
     # Twelve models fit unless their curves and names are both contrived to take up room.
     for most in (len(vega.COLOURS), 6, 1):
         page = _render(content, findings.charted_models(content, most))
-        if len(page.encode()) < MOST_BYTES:
+        if len(page.encode()) < _MOST_BYTES:
             break
     return page
 
@@ -46,22 +47,14 @@ def _render(content: ReportContent, names: dict[str, str]) -> str:
     drawings = _Drawings()
     if drawn:
         _add_curves(drawings, drawn)
-    for number, (name, snapshot) in enumerate(snapshots.items()):
-        spec, key = calibration.distribution_spec(name, snapshot), f"scores{number}"
-        drawings.add(key, calibration.distribution_rows(snapshot), **{key: spec})
-    if probabilities := {
-        name: scores for name, scores in snapshots.items() if scores.is_probability
-    }:
-        spec = calibration.reliability_spec(probabilities, list(snapshots))
-        drawings.add("reliability", calibration.reliability_rows(probabilities), reliability=spec)
-    approximate, line = findings.is_approximate(content), None
-    if content.timeline is not None and len(periods := findings.all_rows(content.timeline)):
-        line = timeline.timeline_of(periods, names)
-        specs = {name: timeline.timeline_spec(line, name, approximate) for name in timeline.TITLES}
+    _add_scores(drawings, snapshots)
+    if line := timeline.timeline_of(content.timeline, names):
+        specs = {metric: timeline.timeline_spec(line, metric) for metric in timeline.TITLES}
         drawings.add("timeline", line.rows, **specs)
+    starts = [_start(curve, name, content) for curve, name in zip(drawn, names, strict=True)]
     return _template().render(
         content=content,
-        approximate=approximate,
+        approximate=findings.is_approximate(content),
         names=names,
         timeline=line,
         bundle=vega_bundle(),
@@ -69,9 +62,7 @@ def _render(content: ReportContent, names: dict[str, str]) -> str:
             "specs": drawings.specs,
             "tables": drawings.tables,
             "theme": vega.THEME,
-            "starts": [
-                _starting_point(*model, content) for model in zip(drawn, names, strict=True)
-            ],
+            "starts": starts,
             "refreshSeconds": content.monitor and content.monitor.refresh_seconds,
         },
     )
@@ -96,12 +87,20 @@ def _add_curves(drawings: _Drawings, drawn: Sequence[curves.Curve]) -> None:
     )
 
 
-def _starting_point(curve: curves.Curve, name: str, content: ReportContent) -> dict[str, Any]:
+def _add_scores(drawings: _Drawings, snapshots: dict[str, Snapshot]) -> None:
+    for number, (name, snapshot) in enumerate(snapshots.items()):
+        spec, key = calibration.distribution_spec(name, snapshot), f"scores{number}"
+        drawings.add(key, calibration.distribution_rows(snapshot), **{key: spec})
+    probabilities = {name: scores for name, scores in snapshots.items() if scores.is_probability}
+    if probabilities:
+        spec = calibration.reliability_spec(probabilities, list(snapshots))
+        drawings.add("reliability", calibration.reliability_rows(probabilities), reliability=spec)
+
+
+def _start(curve: curves.Curve, name: str, content: ReportContent) -> dict[str, Any]:
     """Where a slider starts: in production, at the best for the user's goal, or at the best F1."""
-    snapshot, prevalence = curve.snapshot, content.prevalence
-    summary = findings.all_rows(content.summary).row(
-        by_predicate=pl.col("model") == name, named=True
-    )
+    snapshot, prevalence = curve.snapshot, curve.prevalence
+    [summary] = findings.all_rows(content.summary).filter(model=name).to_dicts()
     if content.threshold is not None:
         point, why = snapshot.at(content.threshold, prevalence=prevalence), "in production"
     elif (best := summary.get("best_threshold")) is not None:

@@ -24,12 +24,8 @@ def _picture(content: ReportContent) -> Spec:
     if drawn := curves.curves_of(snapshots, content.prevalence):
         both = [_still(curves.pr_spec(drawn)), _still(curves.roc_spec(drawn))]
         panels.append(vega.with_rows({"hconcat": both}, curves.curve_rows(drawn)))
-    if content.timeline is not None and len(periods := findings.all_rows(content.timeline)):
-        line = timeline.timeline_of(periods, names)
-        approximate = findings.is_approximate(content)
-        specs = [
-            _still(timeline.timeline_spec(line, name, approximate)) for name in timeline.TITLES
-        ]
+    if line := timeline.timeline_of(content.timeline, names):
+        specs = [_still(timeline.timeline_spec(line, metric)) for metric in timeline.TITLES]
         panels += [vega.with_rows({"hconcat": pair}, line.rows) for pair in (specs[:2], specs[2:])]
     title = {"text": words.shorten(content.title), "fontSize": 20, "offset": 20}
     subtitle = {

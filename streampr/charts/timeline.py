@@ -38,27 +38,37 @@ class Timeline:
     zone: str | None
     periods: int
     thinned: bool
+    approximate: bool
 
 
-def timeline_of(frame: pl.DataFrame, names: Mapping[str, str]) -> Timeline:
-    """Prepare one segment's periods for the models in `names`, which says how to show each."""
+def timeline_of(
+    frame: pl.DataFrame | None, names: Mapping[str, str], segment: str = ""
+) -> Timeline | None:
+    """One segment's periods, if it has any, for the models that `names` says how to show."""
+    if frame is None or frame.is_empty():
+        return None
+    frame = frame.filter(pl.col("model").is_in(list(names)), segment=segment)
+    if frame.is_empty():
+        return None
+    approximate = "approximate" in frame and frame["approximate"].any()
     extras = ["provisional", "labelled_share", *(_INTERVALS if len(names) <= _MOST_BANDS else ())]
     columns = ["model", "start", "end", *TITLES, *(name for name in extras if name in frame)]
-    frame = frame.filter(pl.col("model").is_in(list(names))).select(columns).fill_nan(None)
-    frame = frame.sort("start").with_columns(pl.col("model").replace(names))
+    frame = frame.select(columns).fill_nan(None).sort("start")
+    frame = frame.with_columns(pl.col("model").replace(names))
     kind, zone = frame.schema["start"], None
     if isinstance(kind, pl.Datetime):
         # Wall-clock times are drawn as if UTC, so that every reader sees the same days.
         zone = kind.time_zone or "UTC"
         frame = frame.with_columns(pl.col("start", "end").dt.replace_time_zone(None).dt.epoch("ms"))
-    limit = max(min(_MOST_POINTS, _TOTAL_POINTS // max(len(names), 1)), 30)
-    by_model = frame.partition_by("model") or [frame]
+    limit = max(min(_MOST_POINTS, _TOTAL_POINTS // len(names)), 30)
+    by_model = frame.partition_by("model")
     rows = pl.concat(thin_periods(periods, list(TITLES), limit) for periods in by_model)
     rows = rows.with_columns(pl.col(pl.Float64).round_sig_figs(4))
-    return Timeline(rows, list(names.values()), zone, len(by_model[0]), len(rows) < len(frame))
+    thinned = len(rows) < len(frame)
+    return Timeline(rows, list(names.values()), zone, len(by_model[0]), thinned, approximate)
 
 
-def timeline_spec(timeline: Timeline, metric: str, approximate: bool = False) -> Spec:
+def timeline_spec(timeline: Timeline, metric: str) -> Spec:
     is_area = f"{metric}_low" in _INTERVALS
     x = _time_axis(timeline.zone)
     formats = {"rows": ",d", "positive_rate": "~%"}
@@ -72,22 +82,22 @@ def timeline_spec(timeline: Timeline, metric: str, approximate: bool = False) ->
     labelled = colour if shared else vega.colour(timeline.models, labels if labels[1:] else ())
 
     dot = {"type": "circle", "size": 28 if timeline.periods <= 60 else 7, "opacity": 1}
-    hollow = {"type": "point", "size": 45, "fill": "white", "opacity": 1}
     layers = [
         vega.layer({"type": "line", "strokeWidth": 1.5}, x=x, y=y, color=labelled),
         vega.layer(dot | {"aria": False}, x=x, y=y, color=colour),
-        vega.layer(hollow, where="datum.provisional", x=x, y=y, color=colour),
         vega.hover("true", x=x, y=y, color=colour, tooltip=_tooltip(timeline, metric, shared)),
     ]
+    if "provisional" in timeline.rows and timeline.rows["provisional"].any():
+        hollow = {"type": "point", "size": 45, "fill": "white", "opacity": 1}
+        layers.insert(2, vega.layer(hollow, where="datum.provisional", x=x, y=y, color=colour))
     if f"{metric}_low" in timeline.rows:
         ends: Spec = {"y": y | {"field": f"{metric}_low"}, "y2": {"field": f"{metric}_high"}}
         layers.insert(0, vega.layer({"type": "area", "opacity": 0.13}, x=x, color=colour, **ends))
     if timeline.rows[metric].is_null().all():
         layers.append(vega.message("Undefined in every period"))
-    spec = vega.chart(
-        TITLES[metric], layers, approximate and is_area, height=190 if is_area else 120
-    )
-    if shared:
+    approximate, height = (timeline.approximate, 190) if is_area else (False, 120)
+    spec = vega.chart(TITLES[metric], layers, approximate, height=height)
+    if shared:  # keep one row for each period
         spec["transform"] = [{"aggregate": [], "groupby": _shared_columns(timeline.rows)}]
     return spec
 

@@ -157,6 +157,7 @@ def test_a_timeline_by_rows_has_row_numbers_on_its_axis():
         (lambda: streampr.roc_chart([0.1]), "not list"),
         (lambda: streampr.pr_chart(snapshot_of(LABELS, SCORES), prevalence=2), "between 0 and 1"),
         (lambda: streampr.reliability_chart(snapshot_of([1], [7.0])), "not probabilities"),
+        (lambda: streampr.timeline_chart(pl.DataFrame()), "no periods"),
         (lambda: streampr.timeline_chart(timeline_of(["a"], 2), "f1"), "one of roc_auc"),
         (lambda: streampr.timeline_chart(timeline_of(["a"], 2), segment="x=1"), "'x=1'"),
     ],

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import streampr
 from streampr import InputError, StorageError
 from streampr.charts import findings, words
 from streampr.charts.content import CheckResult
@@ -59,7 +60,7 @@ def test_a_comparison_is_read_out_in_words(p_value, lead, reading):
     figures = {"difference": -0.5, "low": -0.9, "high": -0.1, "p_value": p_value}
     text = text_of(content_of(models, comparisons=pl.DataFrame([pair | figures])))
     assert f"Its lead over weak {lead}" in text
-    assert re.search(f"weak vs strong -0.5000 -0.9000 to -0.1000 .* {reading}.* curves cross", text)
+    assert re.search(f"weak vs strong {reading}.* curves cross -0.5000 -0.9000 to -0.1000", text)
 
 
 @pytest.mark.parametrize(
@@ -212,3 +213,13 @@ def test_rounding_never_makes_a_figure_look_perfect_or_nil():
     assert [*map(words.metric, values)] == ["1.000", "0.99996", "0.500", "0.0002", "0.000"]
     assert [*map(words.percent, values)] == ["100%", "99.996%", "50.0%", "0.02%", "0%"]
     assert words.bounds(0.1234569, 0.1234571) == "0.123456 to 0.123458"
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 1, 0], [0, 0, 0, 0], [1, 1, 1, 1]])
+def test_an_evaluations_own_tables_make_a_page_and_a_timeline_chart(labels):
+    rows = pl.DataFrame({"y": labels, "score": SCORES, "site": list("abab")})
+    result = streampr.evaluate(rows, by="site", every=2, prevalence=0.1, threshold=0.5)
+    text = text_of(result.report_content())
+    assert all(part in text for part in ("Over time", "site=b", "Recall in production"))
+    chart = streampr.timeline_chart(result.timeline(), "rows", segment="site=a")
+    assert [period["rows"] for period in chart.data["values"]] == [1, 1]
