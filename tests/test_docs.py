@@ -18,7 +18,7 @@ def runnable(page):
     return [(kind, code) for skip, kind, code in BLOCK.findall(page.read_text("utf-8")) if not skip]
 
 
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
 def test_code_blocks_run(page, tmp_path, program):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shell = [program("bash"), "-euo", "pipefail", "-c"]

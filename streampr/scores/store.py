@@ -123,6 +123,14 @@ class ClassScores:
             above += sign * (run.rows - up_to)
         return at_or_above, above
 
+    def holds(self, wanted: Run) -> bool:
+        """Whether a plain class has a row of its own for each of these sorted rows."""
+        if not len(wanted):
+            return True
+        at_or_above, above = self.rows_from(wanted.scores)
+        below, up_to = wanted.ranks(wanted.scores)
+        return not wanted.weighted and bool((at_or_above - above >= up_to - below).all())
+
     def spill(self, file: SpillFile) -> None:
         self.settle()
         while self.runs:
@@ -176,7 +184,13 @@ class ScoreStore:
         self.negatives.discard(negatives)
 
     def remove(self, positives: Run, negatives: Run) -> tuple[Run, Run]:
-        """Take out these sorted rows, or none if any is not held. Returns those that are not."""
+        """Take out these sorted rows, or none if any is not held. Returns those that are not.
+
+        O(log n) a row, amortised, in a plain store. Otherwise O(n).
+        """
+        if self.plain and self.positives.holds(positives) and self.negatives.holds(negatives):
+            self.discard(positives, negatives)
+            return EMPTY, EMPTY
         for side in self:
             side.settle()
         kept_positives, absent_positives = self.positives.without(positives)
