@@ -1,5 +1,6 @@
 """Choose the command, and turn its outcome into an exit status."""
 
+import signal
 import traceback
 from collections.abc import Sequence
 
@@ -29,6 +30,8 @@ def run(arguments: Sequence[str]) -> int:
         command, bound, _ = _app(chosen).parse_args(
             arguments, print_error=False, exit_on_error=False
         )
+        # Polars is loaded by now, and under its handler Ctrl-C would not end a wait for a pipe.
+        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
         return command(*bound.args, **bound.kwargs) or DONE
     except CycloptsError as error:
         warn(f"{error} See 'streampr {chosen + ' ' if chosen else ''}--help'.")

@@ -1,11 +1,15 @@
 """Write whole curves to a file, a range of scores at a time."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 from pathlib import Path
+from threading import Event
 from typing import BinaryIO
 
 import polars as pl
 import polars.selectors as cs
+from polars.io.plugins import register_io_source
 
 from streampr.common.atomic import StrPath, atomic_write
 from streampr.common.errors import InputError
@@ -44,11 +48,20 @@ def _write_csv(file: BinaryIO, first: pl.DataFrame, rest: Iterator[pl.DataFrame]
 
 
 def _write_parquet(file: BinaryIO, first: pl.DataFrame, rest: Iterator[pl.DataFrame]) -> None:
-    from polars.io.plugins import register_io_source
+    """Polars writes on another thread, because Python sees no signal while it waits for Polars."""
+    abandoned = Event()
 
     def pieces(*_: object) -> Iterator[pl.DataFrame]:
         yield first
-        # A segment whose weights are all 1 has whole counts, even if the total has not.
-        yield from (piece.cast(first.schema) for piece in rest)
+        for piece in takewhile(lambda _: not abandoned.is_set(), rest):
+            # A segment whose weights are all 1 has whole counts, even if the total has not.
+            yield piece.cast(first.schema)
 
-    register_io_source(pieces, schema=first.schema).sink_parquet(file, compression="lz4")
+    query = register_io_source(pieces, schema=first.schema)
+    with ThreadPoolExecutor(1) as writer:
+        try:
+            writer.submit(query.sink_parquet, file, compression="lz4").result()
+        except pl.exceptions.ComputeError as error:
+            raise OSError(str(error).rpartition("IO error: ")[2]) from error
+        finally:
+            abandoned.set()

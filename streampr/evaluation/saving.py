@@ -108,7 +108,6 @@ def _pieces(tally: Tally) -> Iterator[Piece]:
             if isinstance(store, GridGroups):
                 for code, contents in _grids(store):
                     yield from state.pieces_of(contents, f"{name}/{number}/{code}")
-                continue
             store.shrink()
             for positive, entries, codes in store.entries():
                 # The codes ascend, so a piece needs only its groups and the size of each.
@@ -134,7 +133,6 @@ def _restore_groups(
                     archive, description, f"{name}/{number}/{code}", lambda _: None
                 )
                 store.grids[code].merge(held.store.freeze())
-            continue
         for positive, class_name in _CLASS_NAMES.items():
             for columns in archive.pieces(f"{name}/{number}/{class_name}"):
                 codes = columns.pop("groups").repeat(columns.pop("sizes"))

@@ -1,6 +1,6 @@
 """The rows of an evaluation: every model's scores, in all, by segment and by period."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,6 +50,17 @@ class Breakdown:
     def add(self, model: str, rows: Rows, codes: Ints) -> None:
         for positive, entries in zip((True, False), rows.by_class(), strict=True):
             self.stores[model].add(positive, entries, codes.compress(rows.positive == positive))
+
+    def merge(self, other: "Breakdown", codes: Ints, make_room: Callable[[], None]) -> None:
+        """Add each group i of `other` to our group `codes[i]`."""
+        for model, mine in self.stores.items():
+            theirs = other.stores[model]
+            for positive, entries, groups in theirs.entries():
+                mine.add(positive, entries, codes[groups])
+                make_room()
+            if isinstance(mine, GridGroups) and isinstance(theirs, GridGroups):
+                for code, grid in theirs.grids.items():
+                    mine.grids[int(codes[code])].merge(grid.freeze())
 
 
 class Tally:
@@ -110,9 +121,7 @@ class Tally:
             held.merge(other.totals[model].contents())
         breakdowns = (self.segments, other.segments), (self.timeline, other.timeline)
         for (mine, theirs), codes in zip(breakdowns, self.absorb_keys(other), strict=True):
-            for model, store in mine.stores.items():
-                for _ in _copy_groups(theirs.stores[model], store, codes):
-                    budget.enforce([*self.stores(), *other.stores()])
+            mine.merge(theirs, codes, lambda: budget.enforce([*self.stores(), *other.stores()]))
         self.dropped += other.dropped
         self._next_row = max(self._next_row, other._next_row)
 
@@ -165,15 +174,3 @@ class Tally:
 def is_positive(batch: Batch, model_number: int) -> Bools:
     """Which rows are positive for a model. With classes, they are those of its own class."""
     return batch.positive if batch.class_codes is None else batch.class_codes == model_number
-
-
-def _copy_groups(source: Groups, target: Groups, codes: Ints) -> Iterator[None]:
-    """Add each group of `source` to group `codes[i]`, pausing whenever memory may have grown."""
-    if isinstance(source, GridGroups):
-        assert isinstance(target, GridGroups)
-        for code, grid in source.grids.items():
-            target.grids[int(codes[code])].merge(grid.freeze())
-        return
-    for positive, entries, groups in source.entries():
-        target.add(positive, entries, codes[groups])
-        yield

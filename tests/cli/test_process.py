@@ -44,10 +44,12 @@ def test_a_file_on_standard_input_is_not_overwritten(tmp_path):
     assert (done.returncode, path.read_bytes()) == (2, ROWS)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_while_writing_leaves_the_old_file_and_no_draft(number, tmp_path):
+@pytest.mark.parametrize(
+    ("number", "name"), [(signal.SIGINT, "c.csv"), (signal.SIGTERM, "c.parquet")]
+)
+def test_a_signal_while_writing_leaves_the_old_file_and_no_draft(number, name, tmp_path):
     predictions(20_000).with_row_index().write_parquet(source := tmp_path / "rows.parquet")
-    (curve := tmp_path / "curve.csv").write_text("old")
+    (curve := tmp_path / name).write_text("old")
     command = [*COMMAND, source, "--score", "a", "--by", "index", "--curve", curve]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         while process.poll() is None and not list(tmp_path.glob(".*.tmp")):
@@ -65,8 +67,9 @@ def test_ctrl_c_ends_a_wait_for_standard_input():
         # This is more than a pipe holds, so it returns only once the command is reading.
         process.stdin.write(ROWS + b"1,0.5\n" * 2_000_000)
         process.stdin.flush()
+        time.sleep(0.5)
         process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=60) == 130
+        assert process.wait(timeout=20) == 130
         assert process.stderr.read() == b""
 
 

@@ -12,7 +12,7 @@ from streampr.scores.budget import Budget
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.groups import GroupStore, Unions
 from streampr.scores.run import Run
-from streampr.stream.group_summary import summarise_groups
+from streampr.stream.group_summary import summarise, summarise_groups
 from streampr.stream.snapshot import Snapshot
 from tests import reference
 from tests.tiny import tiny_tiers
@@ -46,13 +46,14 @@ def rows_of(batches, codes):
     return [row for batch in batches for row, code in batch if code in codes]
 
 
-def assert_summaries_match(store, batches, prevalence=None):
+def assert_summaries_match(store, batches, prevalence=None, max_scores=None):
     figures = summarise_groups(store, UNIONS, prevalence)
     for index in range(len(UNIONS)):
         rows = rows_of(batches, UNIONS[index : index + 1].members())
-        alone = reference.feed(Accumulator(), rows).snapshot().summary(prevalence=prevalence)
-        assert figures["roc_auc"][index] == reference.close(reference.roc_auc(rows), rows)
-        for name, value in alone.items():
+        alone = reference.feed(Accumulator(max_scores=max_scores), rows).snapshot()
+        if not alone.approximate:
+            assert figures["roc_auc"][index] == reference.close(reference.roc_auc(rows), rows)
+        for name, value in summarise(alone, prevalence).items():
             assert figures[name][index] == pytest.approx(value, abs=1e-6, nan_ok=True), name
 
 
@@ -79,10 +80,17 @@ def test_a_copy_by_entries_has_the_same_curves(batches, memory):
             reference.assert_matches(Snapshot(copy.freeze(codes)), rows_of(batches, codes))
 
 
-@settings(max_examples=15)
-@given(batches)
-def test_grids_with_room_for_every_score_are_exact(batches):
-    assert_summaries_match(filled(GridGroups(100), batches, 100), batches)
+@settings(max_examples=25)
+@given(batches, st.sampled_from([2, 6, 100]))
+def test_each_set_gets_the_grid_that_its_rows_would_get_alone(batches, max_scores):
+    store = filled(GridGroups(max_scores), batches, 100)
+    assert_summaries_match(store, batches, max_scores=max_scores)
+
+
+def test_grids_take_entries_with_counts():
+    store = GridGroups(2)
+    store.add(True, Run(np.array([0.5, 0.1, 0.5]), np.array([3, 4, 5])), np.zeros(3, np.int64))
+    assert Snapshot(store.freeze([0])).curve()["tp"].to_list() == [8, 12]
 
 
 def test_more_groups_than_sixteen_bits_can_number_stay_apart():
