@@ -111,7 +111,12 @@ def confusion_at(scores: ScoreRange, thresholds: Floats) -> Confusion[Floats]:
 
 def full_curve(scores: ScoreRange) -> Confusion[Floats]:
     """The counts at every distinct score of a range, highest first."""
-    every = join([Run(scores.positives.run.scores), Run(scores.negatives.run.scores)]).scores
+    return curve_through(scores, scores.positives.run.scores, scores.negatives.run.scores)
+
+
+def curve_through(scores: ScoreRange, *ascending: Floats) -> Confusion[Floats]:
+    """The counts at each distinct value of some sorted arrays, highest first."""
+    every = join([Run(thresholds) for thresholds in ascending]).scores
     return select(confusion_at(scores, every[distinct_starts(every)]), slice(None, None, -1))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from streampr.common.arrays import Floats
 from streampr.metrics import calibration
 from streampr.metrics.confusion import Confusion, full_curve, stack
-from streampr.metrics.thinning import thin
-from streampr.scores.ranges import Ranked, ScoreRange
+from streampr.metrics.thinning import range_curve, thin
+from streampr.scores.ranges import Ranked
 from streampr.stream.checking import check_count
 
 if TYPE_CHECKING:
@@ -23,15 +23,15 @@ _RATES = ("precision", "recall", "fpr", "fnr", "flagged", "lift")
 def curve(ranked: Ranked, max_points: int | None, prevalence: float | None) -> "pl.DataFrame":
     if max_points is not None:
         check_count(max_points, "max_points", least=2)
-    parts = list(ranked.map(partial(_curve_part, max_points=max_points, prevalence=prevalence)))
-    table = stack(part for part, _ in parts)
-    if max_points is not None and sum(size for _, size in parts) > max_points:
+    parts, thinned = zip(*ranked.map(partial(range_curve, max_points=max_points)), strict=True)
+    table = stack(parts)
+    if max_points is not None and (any(thinned) or len(table.threshold) > max_points):
         table = thin(table, max_points)
     return _curve_frame(table, ranked, prevalence)
 
 
 def curve_chunks(ranked: Ranked, prevalence: float | None) -> Iterator["pl.DataFrame"]:
-    for table, _ in ranked.map(partial(_curve_part, max_points=None, prevalence=prevalence)):
+    for table in ranked.map(full_curve):
         yield _curve_frame(table, ranked, prevalence)
 
 
@@ -57,21 +57,11 @@ def score_distribution(ranked: Ranked, bins: int) -> "pl.DataFrame":
     return _frame(low=edges[:-1], high=edges[1:], positives=positives, negatives=negatives)
 
 
-def _curve_part(
-    scores: ScoreRange, max_points: int | None, prevalence: float | None
-) -> tuple[Confusion[Floats], int]:
-    """One range's rows, thinned if they alone are too many, and how many there were."""
-    table = full_curve(scores)
-    size = len(table.threshold)
-    if max_points is not None and size > max_points:
-        table = thin(table, max_points)
-    # The rows of extreme precision are the same at any prevalence.
-    return table if prevalence is None else table.at_prevalence(prevalence), size
-
-
 def _curve_frame(
     table: Confusion[Floats], ranked: Ranked, prevalence: float | None
 ) -> "pl.DataFrame":
+    if prevalence is not None:  # the rows of extreme precision are the same at any prevalence
+        table = table.at_prevalence(prevalence)
     weighted = prevalence is not None or ranked.positives.weighted or ranked.negatives.weighted
     kind = np.float64 if weighted else np.int64
     return _frame(
