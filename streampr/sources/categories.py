@@ -54,7 +54,7 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration):
         texts = [None if value is None else str(value) for value in column.to_list()]
         return pl.Series(column.name, texts, pl.String)
-    return column.cast(pl.String)
+    return column.cast(pl.String, strict=False)
 
 
 class SegmentCoder:
@@ -69,6 +69,10 @@ class SegmentCoder:
         text = as_text(column).fill_null("")
         coded = text.cast(self._anchor.dtype)
         known = self._categories.to_series()
-        if (known.str.strip_chars() != known).any():
-            return text.str.strip_chars().cast(self._anchor.dtype)
-        return coded
+        # Tidying every row is slow, so it waits until some value needs it.
+        return coded if _tidy(known).equals(known) else _tidy(text).cast(self._anchor.dtype)
+
+
+def _tidy(text: pl.Series) -> pl.Series:
+    """One spelling for values that look the same."""
+    return text.str.strip_chars().str.replace_all("\xa0", " ", literal=True).str.normalize("NFC")

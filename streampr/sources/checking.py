@@ -18,6 +18,8 @@ from streampr.sources.times import TimeStyle, read_times
 from streampr.stream.labels import KNOWN_PAIRS, LabelError, Labels
 
 Flaws = list[tuple[str, Flaw]]
+_DROP_HINT = ". To skip such rows, pass --missing drop"
+_UNKNOWN_LABEL = "the label {value} is neither of the two classes (see --pos-label, --neg-label)"
 _TOO_LATE = "the time {value} is more than an hour ahead of the clock"
 
 
@@ -65,7 +67,7 @@ class Checker:
 
         unusable = _union(flaws, size)
         kept = np.flatnonzero(~unusable) if unusable.any() else slice(None)
-        by = [coder.encode(rows.column(name)[kept]) for name, coder in self._segments.items()]
+        by = {name: coder.encode(rows.column(name)[kept]) for name, coder in self._segments.items()}
         multiclass = self._options.classes
         batch = Batch(
             rows=size - int(np.count_nonzero(unusable)),
@@ -152,16 +154,14 @@ class Checker:
             found = np.flatnonzero(flaw.rows & ~reported)[: None if self._lenient else 1]
             reported |= flaw.rows
             column = rows.column(name)
-            reason = flaw.reason
-            if reason == MISSING and name in rows.match.awaited and column.is_null().all():
-                reason = rows.match.awaited[name].removeprefix(f"{rows.match.where}: ")
-            elif reason == MISSING:
-                reason += " ({value}). To skip such rows, pass --missing drop"
+            is_absent = name in rows.match.awaited and column.is_null().all()
             for row, value in zip(found, as_text(column[found]), strict=True):
-                yield Fault(int(places[row]), reason.replace("{value}", quoted(value or "")), name)
-
-
-_UNKNOWN_LABEL = "the label {value} is neither of the two classes (see --pos-label, --neg-label)"
+                reason = flaw.reason.replace("{value}", quoted(value))
+                if reason == MISSING and is_absent:
+                    reason = rows.match.awaited[name]
+                elif reason == MISSING:
+                    reason += f" ({quoted(value)}){_DROP_HINT}" if value else _DROP_HINT
+                yield Fault(int(places[row]), reason, name)
 
 
 def _ids(rows: Rows, name: str, flaws: Flaws) -> pl.Series:

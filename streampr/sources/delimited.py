@@ -29,7 +29,7 @@ class Delimited:
         self._encoding = request.options.encoding
         samples = {
             name: [fields[match.positions[name]] for fields in header.sample]
-            for name in match.columns.numbers
+            for name in request.numbers(match.columns)
             if name in match.positions
         }
         self._decimal = request.options.decimal or decimal_mark(
@@ -48,14 +48,7 @@ class Delimited:
         if broken:
             data = data.decode(errors="replace").encode()
         frame = self._read(data)
-        # A short row leaves its last field null. Without one, a long row adds to the separators.
-        separators = count(data, ord(self._separator))
-        if (
-            broken
-            or separators != (self._width - 1) * frame.height
-            or frame.to_series(-1).has_nulls()
-            or (b'"' in data and count(data, NEWLINE) != frame.height)
-        ):
+        if broken or not self._is_regular(data, frame):
             whole, offsets = self._whole_rows(data, broken)
             frame, offsets = frame.filter(whole), offsets[whole]
         if block.unterminated and self._ends_in_number and _CUT_NUMBER.fullmatch(data[-3:]):
@@ -97,6 +90,15 @@ class Delimited:
                 return frame
         return read(set())
 
+    def _is_regular(self, data: bytes, frame: pl.DataFrame) -> bool:
+        """A quick proof that each line is one whole row."""
+        # A short row leaves its last field null. Without one, a long row adds to the separators.
+        return (
+            not frame.to_series(-1).has_nulls()
+            and count(data, ord(self._separator)) == (self._width - 1) * frame.height
+            and (b'"' not in data or count(data, NEWLINE) == frame.height)
+        )
+
     def _whole_rows(self, data: bytes, broken: dict[int, str]) -> tuple[Bools, Ints]:
         """Which records are rows, and the line of each. Ragged records are added to `broken`."""
         view, separator = octets(data), ord(self._separator)
@@ -114,7 +116,11 @@ class Delimited:
             ends = marks[breaks]
         widths = np.diff(breaks, prepend=-1)
         starts, lines = np.append(0, ends[:-1] + 1), np.append(0, last_lines[:-1] + 1)
-        whole = np.logical_or.reduceat((view > ord(" ")) & ~is_quote & ~is_separator, starts)
+        # A record of nothing but spaces, quotes and separators is blank. Two bytes mostly tell.
+        is_content = ((view > ord(" ")) | (view == 0)) & ~is_quote & ~is_separator
+        whole = is_content[starts] | is_content[np.minimum(starts + 1, ends)]
+        if (~whole & (ends - starts > 2)).any():
+            whole = np.logical_or.reduceat(is_content, starts)
         whole[np.searchsorted(last_lines, list(broken))] = False
         ragged = whole & (widths != self._width)
         for record in np.flatnonzero(ragged & ((widths > 1) | (view[starts] != ord("#")))):
@@ -133,9 +139,7 @@ class Delimited:
         repeats = np.full(frame.height, frame.width > 1 and set(frame.dtypes) == {pl.String})
         for name, index in reversed(self.match.positions.items()):
             if repeats.any():
-                spelling = self.match.names[index]
-                same = frame[name].eq_missing(spelling) | frame[name].eq_missing(
-                    "\ufeff" + spelling
-                )
+                column, spelling = frame[name].alias("value"), self.match.names[index]
+                same = column.eq_missing(spelling) | column.eq_missing("\ufeff" + spelling)
                 repeats &= same.to_numpy()
         return repeats

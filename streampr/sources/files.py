@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -23,9 +24,18 @@ from streampr.sources.text import text_pieces
 
 PART_ROWS = 1 << 23
 
-_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18", b"BZh9", b"\xfd7zXZ")
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1", b"ARROW1\0\0", b"\xff\xff\xff\xff"
+_FIRST_BYTES = {
+    "gz": rb"\x1f\x8b",
+    "zst": rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18",
+    "bz2": rb"BZh[1-9](1AY|\x17)",
+    "xz": rb"\xfd7zXZ",
+    "parquet": rb"PAR1(?![ -~\s])",
+    "arrow": rb"ARROW1(?![ -~\s])",
+    "stream": rb"\xff\xff\xff\xff",
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+}
+_ARCHIVES = ("gz", "zst", "bz2", "xz")
+_SCANNERS = {"parquet": pl.scan_parquet, "arrow": pl.scan_ipc}
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,10 @@ class FilePart:
     name: str
     path: Path | None = None
     rows: range | None = None
+
+    @property
+    def files(self) -> list[Path | int]:
+        return [self.path or 0]
 
     @property
     def size(self) -> int | None:
@@ -55,26 +69,27 @@ class FilePart:
         """Ranges of rows, for which Polars decodes only the row groups that they touch."""
         assert self.path is not None
         with self._explained(ReadOptions()), self.path.open("rb") as file:
-            if not (magic := file.read(8)).startswith((_PARQUET, _ARROW_FILE)):
+            if (kind := _kind(file)) not in _SCANNERS:
                 return [self]
-            rows = self.rows or _scan(self.path, magic)[1]
+            rows = self.rows or _scan(self.path, kind)[1]
         starts = range(0, len(rows), PART_ROWS)
         return [replace(self, rows=rows[start : start + PART_ROWS]) for start in starts] or [self]
 
     def _read(self, raw: Any, request: Request, stack: ExitStack) -> Iterator[Piece]:
         stream = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
-        if stream.peek(8).startswith(_COMPRESSED):
+        if (kind := _kind(stream)) in _ARCHIVES:
             from xopen import xopen
 
-            stream = io.BufferedReader(stack.enter_context(xopen(stream, "rb", threads=0)))
-        magic, is_plain_file = stream.peek(8)[:8], stream is raw and self.size is not None
-        if magic.startswith(_ARROW_STREAM):
+            unpacked = xopen(stream, "rb", threads=0, format=kind)
+            stream = io.BufferedReader(stack.enter_context(unpacked))
+        kind, is_plain_file = _kind(stream), stream is raw and self.size is not None
+        if kind == "stream":
             return stream_pieces(stream, request)
-        if magic.startswith(_WORKBOOKS):
+        if kind == "workbook":
             from streampr.sources.workbooks import workbook_pieces
 
             return workbook_pieces(io.BytesIO(stream.read()), request)
-        if not magic.startswith((_PARQUET, _ARROW_FILE)):
+        if kind not in _SCANNERS:
             return text_pieces(_chunks(stream, can_seek=is_plain_file), request)
         source: Any = self.path
         if not is_plain_file:  # these formats keep their index at the end
@@ -83,7 +98,7 @@ class FilePart:
             source = stack.enter_context(TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(stream, source)
             source.seek(0)
-        scan, rows = _scan(source, magic)
+        scan, rows = _scan(source, kind)
         return scan_pieces(scan, self.rows or rows, request)
 
     @contextmanager
@@ -101,6 +116,11 @@ class FilePart:
             raise InputError(f"{self.name}: the file is cut off or damaged ({detail})") from error
 
 
+def _kind(stream: Any) -> str:
+    start = stream.peek(8)[:8]
+    return next((kind for kind, magic in _FIRST_BYTES.items() if re.match(magic, start)), "text")
+
+
 def _chunks(stream: BinaryIO, *, can_seek: bool) -> Iterator[bytes]:
     """Where it can, each chunk ends with a line, which spares two copies of every byte."""
     while True:
@@ -115,7 +135,6 @@ def _chunks(stream: BinaryIO, *, can_seek: bool) -> Iterator[bytes]:
         yield chunk
 
 
-def _scan(source: Path | BinaryIO, magic: bytes) -> tuple[pl.LazyFrame, range]:
-    scanner = pl.scan_ipc if magic.startswith(_ARROW_FILE) else pl.scan_parquet
-    scan = scanner(source, glob=False, hive_partitioning=False)
+def _scan(source: Path | BinaryIO, kind: str) -> tuple[pl.LazyFrame, range]:
+    scan = _SCANNERS[kind](source, glob=False, hive_partitioning=False)
     return scan, range(scan.select(pl.len()).collect().item())

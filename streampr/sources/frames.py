@@ -118,7 +118,7 @@ def _from_pandas(column: Any) -> pl.Series:
         return times if column.dt.tz is None else times.dt.replace_time_zone("UTC")
     absent = pl.Series(column.isna().to_numpy())
     if dtype.kind in "biuf":
-        values = pl.Series(column.to_numpy(getattr(dtype, "numpy_dtype", dtype), na_value=0))
+        values = pl.Series(column.to_numpy(getattr(dtype, "numpy_dtype", dtype.type), na_value=0))
     else:
         values = pl.Series(list(map(str, column.to_numpy(object))), dtype=pl.String)
     return values.set(absent, None) if absent.any() else values

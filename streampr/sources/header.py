@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from streampr.sources.quoting import whole_records
 _SEPARATORS = "\t;|, "
 _SAMPLE_ROWS = 200
 _MOST_TITLES = 30
+_NUMBER = re.compile(r"\s*-?[0-9]*[.,]?[0-9]+([eE].*|\s*%)?\s*")
+_FRACTION = re.compile(r"\s*-?[0-9]*\.[0-9]+([eE].*)?\s*")
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,17 @@ class _Record:
     def is_comment(self) -> bool:
         return self.fields[0].startswith("#")
 
+    def is_row(self, width: int) -> bool:
+        return len(self.fields) == width and any(map(_NUMBER.fullmatch, self.fields))
+
 
 def find_header(head: bytes, request: Request) -> Header:
     """The first record, under the likeliest separator, that has the wanted columns."""
     given = request.options.separator
     separators = [given] if given else [s for s in _SEPARATORS if s.encode() in head] or [","]
     readings = {separator: _records(head, separator) for separator in separators}
-    if not all(readings.values()):
+    separators = [separator for separator in separators if readings[separator]]
+    if not separators:
         raise InputError(f"{request.where}: the file is empty, or is not a table")
     separators.sort(key=lambda separator: (separator == " ", -_evenness(readings[separator])))
     if request.options.header:
@@ -51,10 +58,9 @@ def find_header(head: bytes, request: Request) -> Header:
     separator = separators[0]
     records = readings[separator]
     width = _usual_width(records)
-    filled = [sum(map(bool, record.fields)) for record in records]
-    full = (i for i in _candidates(records) if filled[i] >= max(2, width - 1))
     if request.options.header:
-        return _header(records, next(full, 0), separator, request)
+        rows = (i for i, record in enumerate(records) if record.is_row(width))
+        return _header(records, max(0, next(rows, 0) - 1), separator, request)
     start = next((i for i, record in enumerate(records) if not record.is_comment), 0)
     lines = records[start - 1].last_line if start else 0
     names = _Record(lines, [f"column_{number + 1}" for number in range(width)])
@@ -103,17 +109,17 @@ def _header(records: list[_Record], index: int, separator: str, request: Request
     elif width > len(names) and len(sample) == sum(not row.is_comment for row in rows):
         if not any("".join(fields[len(names) :]).strip() for fields in sample):
             names += [""] * (width - len(names))
-        elif width == len(names) + 1 and _are_row_names([row[0] for row in sample], separator):
+        elif width == len(names) + 1 and _has_row_names(sample, separator):
             names.insert(0, "")
     sample = [row.fields for row in rows if len(row.fields) == len(names)]
     return Header(request.match(names), separator, records[index].last_line, sample)
 
 
-def _are_row_names(values: list[str], separator: str) -> bool:
+def _has_row_names(rows: list[list[str]], separator: str) -> bool:
     """R leaves its row names out of the header. An unquoted decimal comma adds a field too."""
-    if separator == "," and all(value.lstrip("-").isdecimal() for value in values):
-        return len(values) > 1 and any(
-            values == [str(number) for number in range(first, first + len(values))]
-            for first in (0, 1)
-        )
-    return len(set(values)) == len(values) > 1
+    names = [fields[0] for fields in rows]
+    if len(set(names)) < max(2, len(names)) or any(map(_FRACTION.fullmatch, names)):
+        return False
+    has_points = any(_FRACTION.fullmatch(field) for fields in rows for field in fields)
+    may_be_split = any(re.search(r"[0-9],[0-9]", ",".join(fields)) for fields in rows)
+    return separator != "," or has_points or not may_be_split

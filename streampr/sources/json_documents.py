@@ -10,8 +10,10 @@ _OPEN, _CLOSE, _SPACE = b"{} "
 
 
 def is_json(head: bytes) -> bool:
-    """Whether a file opens with JSON objects, perhaps after a line that is something else."""
-    return bool(re.match(rb'\s*(\[\s*[{\]]|\{\s*["}])|[^\n",;\t|]*\n\s*\{"', head))
+    """Whether a file opens with a JSON object, or mostly holds them after a line that is not."""
+    lines = [line.strip() for line in head.split(b"\n", 20)[:20] if line.strip()]
+    objects = sum(line.startswith(b'{"') and line.endswith(b"}") for line in lines)
+    return 2 * objects >= len(lines) > 0 or bool(re.match(rb'\s*(\[\s*[{\]]|\{\s*["}])', head))
 
 
 def is_document(head: bytes) -> bool:

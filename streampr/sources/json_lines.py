@@ -58,7 +58,7 @@ class JsonLines:
     def __init__(self, head: bytes, request: Request, *, by_line: bool = False) -> None:
         self.take: Take = whole_lines if by_line or not is_document(head) else whole_objects
         self._encoding = request.options.encoding
-        sample = self.take(head[: 16 * HEAD_BYTES] + b"\n", False).data.split(b"\n", _SAMPLE_LINES)
+        sample = self.take(head[: 16 * HEAD_BYTES] + b"\n", True).data.split(b"\n", _SAMPLE_LINES)
         records = []
         for line in sample[:-1]:
             with suppress(ValueError, RecursionError):
@@ -74,7 +74,7 @@ class JsonLines:
         self._paths |= {name: tuple(name.split(".")) for name in self.match.awaited}
         self._floats = {
             name
-            for name in self.match.columns.numbers
+            for name in request.numbers(self.match.columns)
             if name in self._paths
             and are_plain([record.get(self._paths[name]) or "" for record in records[:100]])
         }
@@ -94,12 +94,14 @@ class JsonLines:
 
     def _read(self, data: bytes) -> pl.DataFrame | None:
         """The wanted fields, as floats where they all are. None if Polars refuses a line."""
-        fields = {name: _field(path) for name, path in self._paths.items()}
+        paths = self._paths
         for floats in (self._floats, set()) if self._floats else (set(),):
-            types = {self._paths[n]: pl.Float64 if n in floats else pl.String for n in fields}
+            types = {paths[name]: pl.Float64 if name in floats else pl.String for name in paths}
             try:
-                # The blank line keeps Polars from taking the first bytes for a sign of compression.
-                frame = pl.read_ndjson(b"\n" + data, schema=_schema(types)).select(**fields)
+                # Polars takes a leading "x^" for a sign of compression.
+                source = data if data.startswith(b"{") else b"\n" + data
+                table = pl.read_ndjson(source, schema=_schema(types))
+                frame = pl.DataFrame({name: _field(table, path) for name, path in paths.items()})
             except pl.exceptions.PolarsError as error:
                 if "cannot parse" not in str(error):
                     break
@@ -164,8 +166,6 @@ def _schema(types: dict[KeyPath, Any]) -> dict[str, Any]:
     return {path[0]: nested(path[0]) for path in types}
 
 
-def _field(path: KeyPath) -> pl.Expr:
-    field = pl.col(path[0])
-    for key in path[1:]:
-        field = field.struct.field(key)
-    return field
+def _field(table: pl.DataFrame, path: KeyPath) -> pl.Series:
+    column = table[path[0]]
+    return _field(column.struct.unnest(), path[1:]) if path[1:] else column

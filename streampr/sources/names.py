@@ -56,12 +56,20 @@ class Request:
             if position is None:
                 match.awaited[name] = self._unknown(name, names)
                 if not open_ended:
-                    raise InputError(match.awaited[name])
+                    raise InputError(f"{self.where}: {match.awaited[name]}")
             elif position < len(own_names):
                 match.positions[name] = position
             else:
                 match.constants[name] = self.partitions[names[position]]
         return match
+
+    def numbers(self, columns: Columns) -> list[str]:
+        """The columns that a parser may read as floats, because nothing needs their spelling."""
+        time = None if "%" in (self.options.time_format or "") else columns.time
+        spelled = (columns.label, columns.id, *columns.by)
+        return [
+            name for name in (*columns.scores, columns.weight, time) if name and name not in spelled
+        ]
 
     def _filled(self, names: list[str], open_ended: bool) -> Columns:
         columns = self.columns
@@ -78,7 +86,8 @@ class Request:
         return columns
 
     def _usual(self, role: str, names: list[str], open_ended: bool) -> str:
-        taken = set(map(name_key, self.columns.names))
+        by = tuple(name for name in self.columns.by if name_key(name) != role)
+        taken = set(map(name_key, replace(self.columns, by=by).names))
         free = [name.strip() for name in names if name_key(name) not in taken]
         for group in map(str.split, USUAL_NAMES[role]):
             found = [name for name in free if name_key(name) in group]
@@ -92,7 +101,7 @@ class Request:
                 return found[0]
         if open_ended:
             return role
-        raise InputError(self._unknown(role, names))
+        raise InputError(f"{self.where}: {self._unknown(role, names)}")
 
     def _position(self, name: str, names: list[str]) -> int | None:
         found = [index for index, other in enumerate(names) if other.strip() == name.strip()]
@@ -118,7 +127,7 @@ class Request:
         by_key = {name_key(other)[:100]: other for other in names}
         for near in get_close_matches(name_key(name), by_key, n=1):
             problem += f" Did you mean {quoted(by_key[near])}?"
-        message = f"{self.where}: {problem} {_inventory(names)}"
+        message = f"{problem} {_inventory(names)}"
         if any(re.fullmatch(r"-?\d+[.,]\d+", other.strip()) for other in names):
             message += " If the file has no header, pass --no-header."
         return message

@@ -38,12 +38,6 @@ class Columns:
         names = (self.label, *self.scores, self.weight, self.time, *self.by, self.id)
         return [name for name in dict.fromkeys(names) if name is not None]
 
-    @property
-    def numbers(self) -> list[str]:
-        """The columns that a parser may read as floats, because no role needs their spelling."""
-        spelled = (None, self.label, self.id, *self.by)
-        return [name for name in (*self.scores, self.weight, self.time) if name not in spelled]  # type: ignore[misc]
-
 
 @dataclass(frozen=True)
 class ReadOptions:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -26,6 +27,10 @@ class FramePart:
 
     name: str
     frame: Any
+
+    @property
+    def files(self) -> list[Path | int]:
+        return []
 
     @property
     def size(self) -> int:

@@ -27,9 +27,20 @@ def list_files(source: StrPath) -> list[Path]:
     if os.path.lexists(path):
         return [path]
     found = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    asked_for_any = "*" in path.suffix or not path.suffix
-    kept = [each for each in found if not (asked_for_any and _NOT_DATA.fullmatch(each.name))]
+    kept = [each for each in found if not _is_stray(each, path)]
     return sorted({file for each in kept for file in list_files(each)}, key=natural_key)
+
+
+def _is_stray(found: Path, pattern: Path) -> bool:
+    """Whether a wildcard caught what a folder's listing leaves out, such as `_temporary`."""
+    folders = set(found.parent.parts) - set(pattern.parts)
+    if any(name.startswith("_") and "=" not in name for name in folders):
+        return True
+    return pattern.name.endswith("*") and not _is_data(found)
+
+
+def _is_data(path: Path) -> bool:
+    return not _NOT_DATA.fullmatch(path.name) or ("=" in path.name and path.is_dir())
 
 
 def _data_files(folder: Path) -> Iterator[Path]:
@@ -40,8 +51,7 @@ def _data_files(folder: Path) -> Iterator[Path]:
         )
     try:
         for path in folder.iterdir():
-            is_partition = "=" in path.name and path.is_dir()
-            if is_partition or not _NOT_DATA.fullmatch(path.name):
+            if _is_data(path):
                 yield from _data_files(path) if path.is_dir() else [path]
     except OSError as error:
         raise InputError(f"cannot read {folder}: {error.strerror}") from None

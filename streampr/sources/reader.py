@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 
 import polars as pl
 
@@ -14,22 +13,22 @@ from streampr.common.text import quoted
 from streampr.sources.batch import Batch
 from streampr.sources.categories import class_columns, encode, label_name
 from streampr.sources.checking import Checker
-from streampr.sources.files import FilePart
 from streampr.sources.options import Columns, ReadOptions
 from streampr.sources.parts import Part, Source, parts_of
 from streampr.sources.rows import Piece, Rows
 from streampr.sources.times import TimeStyle, settle_times
 from streampr.stream.labels import Labels
 
-# How far a source that can be read only once is searched for its classes and its date order.
+# How far a source that can be read only once is searched for classes, late keys and date order.
 LOOK_AHEAD_ROWS = 1_000_000
 
 
 class Reader:
     """The rows of a source, in order and in bounded memory.
 
-    Making one reads enough to settle `columns` and how times are written. `labels` and
-    `progress` (from 0 to 1, or None if the size is unknown) follow the iteration.
+    Making one reads enough to settle `columns` and how times are written. `labels`,
+    `progress` (from 0 to 1, or None if the size is unknown) and `files` (paths, with 0 for
+    standard input) follow the iteration.
     """
 
     def __init__(
@@ -41,6 +40,7 @@ class Reader:
         self.name, self._parts = parts_of(source)
         listed = self._parts if isinstance(self._parts, list) else None
         self.rereadable = listed is not None and all(part.size is not None for part in listed)
+        self.files = [file for part in listed or () for file in part.files]
         self._is_whole = True
 
         pieces = self._pieces(columns or Columns())
@@ -52,6 +52,11 @@ class Reader:
         self._held: list[Piece] = []
         self._unread = None if self.rereadable else pieces
 
+        for name, problem in first.match.awaited.items():
+            # Where the first row must have a value, reading it finds the fault sooner.
+            is_optional = options.missing == "drop" or name in self.columns.by
+            if is_optional and all(chunk.is_null().all() for chunk in self._look_ahead(name)):
+                raise InputError(f"{first.match.where}: {problem}")
         if options.classes and not (columns and columns.scores):
             self.columns = replace(self.columns, scores=self._class_scores())
         times = () if self.columns.time is None else self._look_ahead(self.columns.time)
@@ -60,28 +65,14 @@ class Reader:
     def __iter__(self) -> Iterator[Batch]:
         checker = Checker(self.columns, self.options, self.labels, self._time_style)
         rows_read = 0
-        awaited: dict[str, str] | None = None
         for rows, progress in threaded_map(_load, self._from_the_start()):
             batch, _ = checker.check(rows)
             self.labels, self.progress = checker.labels, progress
             rows_read += rows.frame.height
-            awaited = {
-                name: error
-                for name, error in (rows.match.awaited if awaited is None else awaited).items()
-                if name in rows.match.awaited and rows.column(name).is_null().all()
-            }
             if batch.rows or batch.dropped:
                 yield batch
         if self._is_whole and not rows_read:
-            raise InputError(f"{self.name}: there are no rows, so it is empty but for any header")
-        if self._is_whole and awaited:
-            raise InputError(next(iter(awaited.values())))
-
-    @property
-    def files(self) -> list[Path | int]:
-        """The files that are read, as far as they are known. Standard input is descriptor 0."""
-        listed = self._parts if isinstance(self._parts, list) else []
-        return [part.path or 0 for part in listed if isinstance(part, FilePart)]
+            raise InputError(f"{self.name}: the input is empty: it has no rows")
 
     def split(self) -> list["Reader"]:
         """Readers of consecutive parts, which can be pickled and read in other processes."""
@@ -90,7 +81,7 @@ class Reader:
         readers = []
         for part in (each for whole in self._parts for each in whole.split()):
             readers.append(reader := copy(self))
-            reader._parts, reader._is_whole = [part], False
+            reader._parts, reader.files, reader._is_whole = [part], part.files, False
         return readers
 
     def _from_the_start(self) -> Iterator[Piece]:
@@ -107,6 +98,8 @@ class Reader:
         total = sum(part.size or 0 for part in parts) if self.rereadable else 0
         done = 0
         for part in parts:
+            if not isinstance(parts, list):
+                self.files += part.files
             size = part.size or 0
             for piece in part.pieces(columns, self.options):
                 columns = piece.match.columns
@@ -118,7 +111,7 @@ class Reader:
         """One column, chunk by chunk, without using up the source."""
         if self._unread is None:
             wanted = replace(self.columns, scores=(), scored=False)
-            pieces = self._pieces(wanted if self.options.classes else self.columns)
+            pieces = self._pieces(self.columns if name in self.columns.scores else wanted)
             yield from (piece.load().column(name) for piece in pieces)
             return
         rows = index = 0

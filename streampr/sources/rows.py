@@ -26,9 +26,9 @@ class Rows:
 
     def column(self, name: str) -> pl.Series:
         if name in self.match.constants:
-            constant = pl.Series(name, [self.match.constants[name]], pl.String)
+            constant = pl.Series("value", [self.match.constants[name]], pl.String)
             return constant.new_from_index(0, self.frame.height)
-        return self.frame[name]
+        return self.frame[name].alias("value")  # Polars would take a name such as "*" as a pattern
 
     def places(self) -> Ints:
         """The line or row number of each row."""

@@ -52,8 +52,9 @@ def _refuse_non_text(head: bytes, request: Request) -> None:
     if not head.strip():
         raise InputError(f"{request.where}: the file is empty")
     lines = head.split(b"\n")
-    if len(lines[-1]) > LONGEST_LINE and not is_document(head):
-        raise InputError(f"{request.where}, line {len(lines)}: {TOO_LONG}")
+    for number, line in enumerate([] if is_document(head) else lines, 1):
+        if len(line) > LONGEST_LINE:
+            raise InputError(f"{request.where}, line {number}: {TOO_LONG}")
     if len(head) <= LONGEST_LINE and (bad := [0] if b"\0" in lines[0] else undecodable(head)):
         problem = not_text(request.options.encoding)
         raise InputError(f"{request.where}, line {bad[0] + 1}: {problem}")

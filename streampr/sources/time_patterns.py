@@ -19,7 +19,7 @@ _PARTS = (
     (rf"\d{{1,2}}([- ]){_MONTH}([- ])\d\d\b", r"%d\1%B\2%y"),
     (rf"{_MONTH}(\.? +)\d{{1,2}}(.*?)\b\d{{4}}\b", r"%B\1%d\2%Y"),
     (r"\d{1,2}:\d\d(?=[:.\d]*\s?[ap]m)", "%I:%M"),
-    (r"(?<![\d:+-])(?<!%M:)\d{1,2}([:时])\d\d", r"%H\1%M"),
+    (r"(?<![\d+-])(?<![\dM]:)\d{1,2}([:时])\d\d", r"%H\1%M"),
     (r"(?<=%M)([:分])\d\d", r"\1%S"),
     (r"(?<=%S)\.\d+", "%.f"),
     (r"[ap]m\b", "%p"),
@@ -41,6 +41,15 @@ def pattern_of(text: str, order: str | None) -> str | None:
         text = re.sub(shape, directive, text, count=1, flags=re.IGNORECASE)
     unexplained = re.search(r"\w", _DIRECTIVES.sub("", text))
     return text if "%d" in text and not unexplained else None
+
+
+def fixed_width(pattern: str, text: str) -> str:
+    """Narrow a pattern to the text's own zone and decimals, which Polars parses far faster."""
+    if zone := pattern.endswith("%#z") and re.search(r" ?([zZ]|[+-][\d:]+)$", text):
+        pattern = pattern.replace("%#z", zone[0])
+    if decimals := re.search(r":\d\d\.((?:\d{3}){1,3})(?!\d)", text):
+        pattern = pattern.replace("%.f", f".%{len(decimals[1])}f")
+    return pattern
 
 
 def possible_orders(text: str) -> set[str]:

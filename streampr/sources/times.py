@@ -12,13 +12,19 @@ from streampr.common.errors import InputError
 from streampr.sources.numbers import missing_words
 from streampr.sources.options import EPOCH_FORMATS, ReadOptions
 from streampr.sources.rows import MISSING, Flaw
-from streampr.sources.time_patterns import ORDERED_DATE, pattern_of, possible_orders
+from streampr.sources.time_patterns import ORDERED_DATE, fixed_width, pattern_of, possible_orders
 
 _EARLIEST, _LATEST = -30_610_224_000 * 10**6, 253_370_764_800 * 10**6  # the years 1000 and 9999
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?$"
 _SERIAL = r"^[34]\d{4}([.,]\d+)?$"  # a spreadsheet's day numbers, from 1982 to 2036
 _EXCEL_EPOCH, _DAY_MILLISECONDS = 25_569, 86_400_000
 _SAMPLE_ROWS = 100
+_QUICK_SPELLINGS = 3
+# The shape of a time, with every digit written as 0.
+_SHAPE = (
+    r"^([A-Za-z]{3,9}\.?,? +){0,2}0{1,4}([-/.年, ]|[A-Za-z]{3})"
+    r"|^0{8}[T ]|^-?[0.]+([eE][+-]?0+)?$"
+)
 
 
 @dataclass(frozen=True)
@@ -34,19 +40,27 @@ class TimeStyle:
 def settle_times(columns: Iterable[pl.Series], options: ReadOptions) -> TimeStyle:
     """Look at as many chunks of the time column as it takes to know the day and month order."""
     if options.time_format is not None:
+        try:
+            if "%" in options.time_format:
+                pl.Series([""]).str.to_datetime(options.time_format, strict=False)
+        except pl.exceptions.PolarsError as error:
+            detail = str(error).partition("\n")[0]
+            raise InputError(
+                f"cannot use --time-format {options.time_format!r}: {detail}"
+            ) from None
         return TimeStyle(options.timezone, options.time_format)
     sample = pl.Series(dtype=pl.String)
     orders: set[str] | None = None
     for column in columns:
         if column.dtype.is_temporal() or column.dtype.is_nested():
             break
-        text = _text(column if not column.dtype.is_numeric() else column.head(10 * _SAMPLE_ROWS))
-        sample = pl.concat([sample, text.filter(~missing_words(text))]).head(_SAMPLE_ROWS)
-        for date in text.str.extract(ORDERED_DATE, 0).drop_nulls().unique(maintain_order=True):
-            # A date that fits none of the remaining orders is reported when its row is read.
-            possible = possible_orders(date)
-            orders = (possible if orders is None else orders & possible) or orders
-        if len(sample) == _SAMPLE_ROWS and (orders is None or len(orders) == 1):
+        start = _text(column.drop_nulls().head(10 * _SAMPLE_ROWS))
+        sample = pl.concat([sample, start.filter(~missing_words(start))]).head(_SAMPLE_ROWS)
+        if sample.str.contains(ORDERED_DATE).any():
+            dates = _text(column).str.extract(ORDERED_DATE, 0).drop_nulls().unique()
+            for possible in filter(None, map(possible_orders, dates)):
+                orders = possible if orders is None else orders & possible
+        if len(sample) == _SAMPLE_ROWS and (orders is None or len(orders) < 2):
             break
     kinds = (("compact", _COMPACT), ("unknown", _SERIAL))
     digits = (kind for kind, shape in kinds if len(sample) and sample.str.contains(shape).all())
@@ -62,7 +76,7 @@ def read_times(column: pl.Series, style: TimeStyle) -> tuple[Ints, list[Flaw]]:
         reason = f"{{value}} is not a date and time: the column's type is {column.dtype}"
         return np.zeros(len(column), np.int64), [Flaw(np.ones(len(column), bool), reason)]
     elif style.format is not None and "%" in style.format:
-        micros = _parsed(_text(column), style.format, style)
+        micros = _micros(_parsed(_text(column), style.format), style)
     elif column.dtype.is_numeric() and style.digits == "epoch":
         micros = _from_numbers(column, style)
     else:
@@ -88,11 +102,10 @@ def _reasons(text: pl.Series, style: TimeStyle) -> Iterable[tuple[np.ndarray | b
             "the data does not settle the order of day and month in {value}: "
             "pass --time-format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'",
         )
-    order = f" in the order {'/'.join(style.order)} of the other rows," if style.order else ""
-    yield True, (
-        f"{{value}} is not a time{order} that exists in {style.timezone}. "
-        "For an unusual spelling, pass --time-format"
-    )  # fmt: skip
+    reason = f"{{value}} is not a time that exists in {style.timezone}"
+    if style.order is not None:
+        reason += f", when read as {'/'.join(style.order)} like the other rows"
+    yield True, reason + ". For an unusual spelling, pass --time-format"
 
 
 def _text(column: pl.Series) -> pl.Series:
@@ -101,45 +114,55 @@ def _text(column: pl.Series) -> pl.Series:
 
 
 def _from_text(text: pl.Series, style: TimeStyle) -> pl.Series:
-    """Try the first value's spelling on all rows, then each other spelling on its own rows."""
-    micros = _spelled_alike(text, style)
-    left = (micros.is_null() & text.is_not_null()).arg_true()
-    if len(left):
+    """Try the spelling of the first unread row on all unread rows, then sort the rest by shape."""
+    micros = _spelled_alike(text, style, quickly=True)
+    for _ in range(1, _QUICK_SPELLINGS):
+        if len(left := (micros.is_null() & text.is_not_null()).arg_true()):
+            micros = micros.scatter(left, _spelled_alike(text.gather(left), style, quickly=True))
+    if len(left := (micros.is_null() & text.is_not_null()).arg_true()):
         rest = text.gather(left).str.normalize("NFKC").str.replace(r"(\d),(\d+\b)", "$1.$2")
         rest = rest.str.replace(r" ?(UTC|GMT)$", "Z").str.replace(r"(UTC|GMT)([+-])", "$2")
-        shape = rest.str.replace_all(r"[0-9]", "0")
+        shape = rest.str.replace_all("[0-9]", "0")
         frame = pl.DataFrame({"row": left, "text": rest, "shape": shape})
-        groups = frame.filter(shape.str.contains("^[^0]{0,20}0")).partition_by("shape")
-        if groups:
-            found = pl.concat(g.with_columns(text=_spelled_alike(g["text"], style)) for g in groups)
-            micros = micros.scatter(found["row"], found["text"])
+        for group in frame.filter(shape.str.contains(_SHAPE)).partition_by("shape"):
+            micros = micros.scatter(group["row"], _spelled_alike(group["text"], style))
     return micros
 
 
-def _spelled_alike(text: pl.Series, style: TimeStyle) -> pl.Series:
+def _spelled_alike(text: pl.Series, style: TimeStyle, *, quickly: bool = False) -> pl.Series:
+    """The times that are written as the first one is. The others are null."""
     first = (text[0] if len(text) else None) or ""
-    is_number = re.fullmatch(r"-?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?", first)
-    if is_number and style.digits == "epoch":
+    if not re.fullmatch(r"-?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?", first):
+        pattern = pattern_of(first, style.order)
+    elif style.digits == "epoch":
         integers = text.cast(pl.Int64, strict=False)
         numbers = text.cast(pl.Float64, strict=False) if integers.has_nulls() else integers
         return _from_numbers(numbers, style)
-    if is_number:
-        pattern = "%Y%m%d%H%M%S"[: len(first) - 2] if style.digits == "compact" else None
     else:
-        pattern = pattern_of(first, style.order)
-    if not pattern or (is_number and len(first) not in (8, 12, 14)):
-        return pl.Series(dtype=pl.Int64).extend_constant(None, len(text))
-    micros = _parsed(text, pattern, style)
+        is_compact = style.digits == "compact" and len(first) in (8, 12, 14)
+        pattern = "%Y%m%d%H%M%S"[: len(first) - 2] if is_compact else None
+    if pattern is None:
+        return _nulls(len(text))
+    fixed = fixed_width(pattern, first) if quickly else pattern
+    times = _parsed(text, fixed)
+    if pattern.endswith("%#z") and fixed != pattern:  # the first row tells its zone's offset
+        local = times.dt.epoch("us")
+        micros = local + (_parsed(text[:1], pattern).dt.epoch("us") - local[:1])
+    else:
+        micros = _micros(times, style)
     # %Y also takes two digits, as the year 24. Such rows need a pattern of their own.
-    return micros.set(micros < _EARLIEST, None) if (micros < _EARLIEST).any() else micros
+    return micros.set(early, None) if (early := micros < _EARLIEST).any() else micros
 
 
-def _parsed(text: pl.Series, pattern: str, style: TimeStyle) -> pl.Series:
+def _parsed(text: pl.Series, pattern: str) -> pl.Series:
     try:
-        times = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"cannot use --time-format {pattern!r}: {error}".splitlines()[0]) from None
-    return _micros(times, style)
+        return text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    except pl.exceptions.PolarsError:  # a pattern made from a bad value
+        return _nulls(len(text)).cast(pl.Datetime("us"))
+
+
+def _nulls(size: int) -> pl.Series:
+    return pl.Series(dtype=pl.Int64).clear(size)
 
 
 def _from_numbers(numbers: pl.Series, style: TimeStyle) -> pl.Series:

@@ -31,7 +31,8 @@ def workbook_pieces(file: BinaryIO, request: Request) -> Iterator[Piece]:
             sheet = replace(
                 request, where=f"{request.where}, sheet {quoted(name)}", options=options
             )
-            pieces = text_pieces(_as_tsv(book.get_sheet_by_name(name)), sheet)
+            cells = book.get_sheet_by_name(name, load_merged_cells=False)
+            pieces = text_pieces(_as_tsv(cells), sheet)
             try:
                 found[name] = next(pieces), pieces
             except InputError as error:

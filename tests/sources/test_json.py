@@ -1,0 +1,81 @@
+import json
+
+import pandas as pd
+import pytest
+
+GOOD = '{"label": 1, "score": 0.5}'
+
+
+def test_a_key_may_first_appear_late(read, file, chunks_of):
+    late = '{"label": 0, "score": 2, "user": {"country": "NA"}}'
+    path = file('{"score": 1}\n' * 9000 + late, "log.jsonl")
+    with chunks_of(20_000):
+        found = read(path, by=("user.country",), missing="drop")
+    assert (found.scores, found.by, found.dropped) == ([2], [("NA",)], 9000)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"scores": ("scroe",)}, {"scores": ("scroe",), "missing": "drop"}, {"by": ("scroe",)}],
+)
+def test_a_key_that_never_appears_is_refused(refusal, file, settings):
+    assert "no column 'scroe'. Did you mean 'score'?" in refusal(file(GOOD), **settings)
+
+
+def test_values_that_python_writes_but_json_forbids_are_read(read, file):
+    scores = [0.1, float("nan"), float("inf"), None, 1e300]
+    rows = [{"id": 'a": NaN', "label": 1, "score": score} for score in scores]
+    found = read(file("\n".join(map(json.dumps, rows))), id="id", missing="drop")
+    assert (found.scores, found.dropped) == ([0.1, float("inf"), 1e300], 2)
+    assert found.ids == ['a": NaN'] * 3
+
+
+def test_ids_keep_every_digit(read, file):
+    ids = ["9007199254740993123", '"007"', "7", "123456789012345678901234567890"]
+    path = file("".join(f'{{"id": {id}, "label": 1, "score": 1}}\n' for id in ids))
+    assert read(path, id="id").ids == [id.strip('"') for id in ids]
+
+
+@pytest.mark.parametrize(
+    ("bad", "expected"),
+    [
+        ('{"label": 1, "sco', "line 4: the line is not a JSON object"),
+        ("[1]", "line 4: the line is not a JSON object"),
+        (GOOD + GOOD, "line 4: the line is not a JSON object"),
+        ('{"a":' * 5000, "line 4: the line is not a JSON object"),
+        (
+            '{"label": 1, "score": [0.1, 0.9]}',
+            "line 4, column 'score': '[0.1, 0.9]' is not a number",
+        ),
+        ('{"label": 1, "score": 9007199254740993}', "line 4, column 'score': the integer"),
+        ('{"score": 1}', "line 4, column 'label': the value is missing"),
+    ],
+    ids=lambda text: text[:30],
+)
+@pytest.mark.parametrize("size", [9, 1 << 20])
+def test_a_bad_line_is_named(refusal, file, chunks_of, bad, expected, size):
+    with chunks_of(max(size, len(bad) // 5)):
+        assert expected in refusal(file(f"{GOOD}\n\n{GOOD}\n{bad}\n{GOOD}\n"))
+
+
+@pytest.mark.parametrize("size", [9, 1 << 20])
+def test_a_bad_object_in_an_array_is_named_by_its_first_line(refusal, file, chunks_of, size):
+    rows = [{"label": 1, "score": score} for score in (1, 2, "high", 3)]
+    with chunks_of(size):
+        assert "line 10, column 'score'" in refusal(file(json.dumps(rows, indent=1)))
+
+
+def test_an_array_that_is_cut_anywhere_is_refused(refusal, file):
+    text = f"[{GOOD}, {GOOD}, {GOOD}]"
+    for length in range(len(text) - 35, len(text)):
+        assert "cut off" in refusal(file(text[:length]))
+
+
+def test_an_array_longer_than_the_line_limit_is_streamed(read, file):
+    record = json.dumps({"label": 1, "score": 1, "note": "a" * 1000})
+    assert len(read(file("[" + ",".join([record] * 26_000) + "]")).scores) == 26_000
+
+
+def test_json_by_columns_is_refused_with_the_pandas_call_to_use(refusal, file):
+    text = pd.DataFrame({"label": [1, 0], "score": [0.5, 0.2]}).to_json()
+    assert "orient='records'" in refusal(file(text, "frame.json"))
