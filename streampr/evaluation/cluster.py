@@ -1,6 +1,7 @@
 """The connection to a Dask cluster. Only `dask=` imports this module, and with it Dask."""
 
 import logging
+import signal
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -54,6 +55,8 @@ class Cluster:
 
     def fetch(self, handles: Any) -> Any:
         try:
+            with self._client.as_current():
+                distributed.wait(handles)  # unlike `gather`, it can be interrupted quietly
             return self._client.gather(handles)
         except distributed.KilledWorker as error:
             raise ClusterError(
@@ -92,7 +95,7 @@ def local_cluster(**sizes: int) -> Any:
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.ERROR,
+        silence_logs=logging.CRITICAL,  # a normal shutdown logs errors, and real ones are raised
         **sizes,
     )
 
@@ -108,7 +111,14 @@ def _connect(address: object, opened: ExitStack) -> Any:
     except (OSError, ValueError) as error:
         raise ClusterError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
     opened.callback(client.close)
+    if address == "local":
+        client.run(_ignore_interrupts)
     return client
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches every process of a terminal. Ours stops the workers, without tracebacks."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _gone() -> ClusterError:

@@ -10,6 +10,7 @@ from itertools import accumulate, chain, pairwise
 from typing import Any, cast
 
 import numpy as np
+import polars as pl
 
 from streampr.common.arrays import Floats, Ints
 from streampr.common.errors import InputError
@@ -80,7 +81,8 @@ class ClusterSource:
             outlines = self._outlines(parts, progress)
         parts = [cluster.run(_as_before, p, o.rows) for p, o in zip(parts, outlines, strict=True)]
         tally, rows = Tally(plan), sum(outline.rows for outline in outlines)
-        if not rows:  # only the whole can tell an empty source, or a wrong name, from dropped rows
+        if not rows or _has_blank_segment_column(outlines):
+            # Only a reader of the whole can tell that a source is empty, or a JSON key never comes.
             cluster.fetch(cluster.run(_count, Share([self._whole], self._labels)))
         if plan.max_scores is None and rows > cluster.table_rows:
             self._leave_on_workers(tally, parts, outlines)
@@ -108,9 +110,8 @@ class ClusterSource:
     def _outlines(self, parts: list[Handle], progress: Progress) -> list[Tally]:
         """Taken in order, so that the error is the one that a single reader would meet first."""
         cluster, outlines = self.cluster, []
-        for readers, future in zip(
-            self._shares, [cluster.run(_outline, p) for p in parts], strict=True
-        ):
+        futures = [cluster.run(_outline, part) for part in parts]
+        for readers, future in zip(self._shares, futures, strict=True):
             try:
                 outline: Tally = cluster.fetch(future)
                 self._labels = self._labels.merged(outline.labels)
@@ -151,6 +152,11 @@ class ClusterSource:
         except BaseException:
             self.cluster.cancel(futures)
             raise
+
+
+def _has_blank_segment_column(outlines: Sequence[Tally]) -> bool:
+    keys = pl.concat(outline.segments.index.keys for outline in outlines)
+    return any((column == "").all() for column in keys)
 
 
 def _inverse(codes: Ints, groups: int) -> Ints:

@@ -1,5 +1,6 @@
 import gc
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -142,6 +143,13 @@ def test_errors_are_the_local_ones_with_file_and_line(client, tmp_path, later):
     assert str(remote.value) == str(local.value)
 
 
+@pytest.mark.parametrize("options", [{"by": "gg"}, {"weight": "gg", "missing": "drop"}], ids=str)
+def test_a_json_key_that_no_part_has_is_refused(client, tmp_path, options):
+    (tmp_path / "rows.jsonl").write_text('{"y": 1, "score": 0.5, "g": 1}\n')
+    with pytest.raises(InputError, match="no column 'gg'"):
+        evaluate(tmp_path, **options, dask=client)
+
+
 def test_a_local_cluster_listens_on_loopback_alone(client):
     own = psutil.Process()
     sockets = (s for process in (own, *own.children()) for s in process.net_connections())
@@ -171,22 +179,36 @@ def test_the_command_starts_and_stops_a_cluster_of_its_own(folder):
     assert not done.stderr
 
 
+def kill_the_fullest_worker(client):
+    client.wait_for_workers(2)
+    held = client.has_what()
+    address = max(held, key=lambda address: len(held[address]))
+    [nanny] = (n for n in client.cluster.workers.values() if n.worker_address == address)
+    client.sync(nanny.process.process.kill)
+    return address
+
+
 @pytest.mark.parametrize("moment", ["Reading", "Comparing"])
 def test_a_worker_that_is_killed_part_way_changes_nothing(folder, client, moment):
-    client.wait_for_workers(2)
     killed = []
 
-    def kill_a_worker(task, _):
+    def progress(task, _):
         if task == moment and not killed:
-            held = client.has_what()
-            killed.append(max(held, key=lambda address: len(held[address])))
-            workers = client.cluster.workers.values()
-            [nanny] = (nanny for nanny in workers if nanny.worker_address == killed[0])
-            client.sync(nanny.process.process.kill)
+            killed.append(kill_the_fullest_worker(client))
 
     options = {**MODELS, "pos_label": "a", "missing": "drop", "by": "g", "compare": True}
-    found = run_evaluation(folder, EvaluateOptions(**options, dask=client), kill_a_worker)
+    found = run_evaluation(folder, EvaluateOptions(**options, dask=client), progress)
     expected = evaluate(folder, **options)
     assert killed[0] not in client.nthreads()
     assert_same_answers(found, expected)
     assert_alike(found.snapshot("a").curve(), expected.snapshot("a").curve())
+
+
+def test_files_that_changed_before_they_are_read_again_are_noticed(folder, client, tmp_path):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    result, _ = both(tmp_path, client)
+    for path in tmp_path.iterdir():
+        pl.read_csv(path).head(1000).write_csv(path)
+    client.restart_workers(list(client.nthreads()))
+    with pytest.raises(InputError, match="source changed"):
+        result.save(tmp_path / "state")
