@@ -41,6 +41,11 @@ def count(data: bytes, byte: int) -> int:
     return int(np.count_nonzero(octets(data) == byte))
 
 
+def line_bounds(data: bytes) -> Ints:
+    """Where each line starts, and where the last one ends."""
+    return np.append(0, np.flatnonzero(octets(data) == NEWLINE) + 1)
+
+
 def after_lines(data: bytes, lines: int) -> bytes:
     pieces = data.split(b"\n", lines)
     return pieces[lines] if lines < len(pieces) else b""

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,7 +35,10 @@ _FIRST_BYTES = {
     "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
 }
 _ARCHIVES = ("gz", "zst", "bz2", "xz")
-_SCANNERS = {"parquet": pl.scan_parquet, "arrow": pl.scan_ipc}
+_SCANNERS: dict[str, Callable[..., pl.LazyFrame]] = {
+    "parquet": pl.scan_parquet,
+    "arrow": pl.scan_ipc,
+}
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,10 @@ def whole_objects(data: bytes, final: bool) -> Block:
     starts = braces.compress(opens & (depths == 1))[: len(ends) + 1]
     # The last object is held back until what follows it shows that the file is not cut off.
     tail = data[ends[-1] :].strip() if len(ends) else b"?"
-    if final and (tail == b"]" or (not tail and not data.lstrip().startswith((b",", b"[")))):
+    if final and (
+        tail.lstrip(b", \t\r\n") == b"]"
+        or (not tail and not data.lstrip().startswith((b",", b"[")))
+    ):
         used = len(data)
     else:
         ends = ends[:-1]

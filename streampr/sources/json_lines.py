@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streampr.common.arrays import Ints
+from streampr.common.arrays import Bools, Ints
 from streampr.common.errors import InputError
 from streampr.sources.blocks import (
     HEAD_BYTES,
     NEWLINE,
+    RETURN,
     Block,
     Take,
     count,
+    line_bounds,
     not_text,
+    octets,
     undecodable,
     whole_lines,
 )
@@ -62,7 +65,7 @@ class JsonLines:
         records = []
         for line in sample[:-1]:
             with suppress(ValueError, RecursionError):
-                records.append(dict(_leaves(_decode(line.decode()))))
+                records.append(dict(_leaves(_decode(line))))
         paths = list(dict.fromkeys(path for record in records for path in record))
         if not by_line and len(records) == 1 and sum(path[-1] == "0" for path in paths) > 1:
             raise InputError(
@@ -76,52 +79,42 @@ class JsonLines:
             name
             for name in request.numbers(self.match.columns)
             if name in self._paths
-            and are_plain([record.get(self._paths[name]) or "" for record in records[:100]])
+            and _mostly_plain([record.get(self._paths[name]) for record in records[:100]])
         }
 
     def parse(self, block: Block) -> Rows:
         data = _BARE_NAN.sub(b"null", block.data) if b"N" in block.data else block.data
         broken = dict.fromkeys(undecodable(data), not_text(self._encoding))
-        frame = None if broken else self._read(data)
+        frame = None if broken else self._read(data, self._floats)
         if frame is not None and frame.height == count(data, NEWLINE):
             return Rows(self.match, frame, block.first_line, block.offsets)
-        frame, offsets = self._read_line_by_line(data, broken)
+        frame, offsets = self._read_with_care(data, broken)
         if block.offsets is not None:
             offsets = block.offsets[offsets]
             broken = {int(block.offsets[line]): reason for line, reason in broken.items()}
         broken = {block.first_line + line: reason for line, reason in broken.items()}
         return Rows(self.match, frame, block.first_line, offsets, broken=broken)
 
-    def _read(self, data: bytes) -> pl.DataFrame | None:
-        """The wanted fields, as floats where they all are. None if Polars refuses a line."""
+    def _read(self, data: bytes, floats: set[str]) -> pl.DataFrame | None:
+        """The wanted fields, as floats or text. None if Polars refuses a line."""
         paths = self._paths
-        for floats in (self._floats, set()) if self._floats else (set(),):
-            types = {paths[name]: pl.Float64 if name in floats else pl.String for name in paths}
-            try:
-                # Polars takes a leading "x^" for a sign of compression.
-                source = data if data.startswith(b"{") else b"\n" + data
-                table = pl.read_ndjson(source, schema=_schema(types))
-                frame = pl.DataFrame({name: _field(table, path) for name, path in paths.items()})
-            except pl.exceptions.PolarsError as error:
-                if "cannot parse" not in str(error):
-                    break
-            else:
-                if not holds_huge(frame):
-                    return frame
-        return None
+        types = {paths[name]: pl.Float64 if name in floats else pl.String for name in paths}
+        # Polars takes a leading "x^" for a sign of compression.
+        source = data if data.startswith(b"{") else b"\n" + data
+        try:
+            table = pl.read_ndjson(source, schema=_schema(types))
+        except pl.exceptions.PolarsError:
+            return None
+        frame = pl.DataFrame({name: _field(table, path) for name, path in paths.items()})
+        return self._read(data, set()) if holds_huge(frame) else frame
 
-    def _read_line_by_line(self, data: bytes, broken: dict[int, str]) -> tuple[pl.DataFrame, Ints]:
+    def _read_with_care(self, data: bytes, broken: dict[int, str]) -> tuple[pl.DataFrame, Ints]:
         """The rows and the line of each. Lines that are not JSON objects are added to `broken`."""
-        text = b"\n" + (data.decode(errors="replace").encode() if broken else data)
-        lines = pl.read_lines(text).to_series()[1:]
-        ordinary = lines.str.contains(_ORDINARY_OBJECT).to_numpy(writable=True)
-        ordinary[list(broken)] = False
-        frame = self._read(lines.filter(ordinary).str.join("\n").cast(pl.Binary).item())
-        if frame is None:
-            ordinary[:] = False
-        others = ~ordinary & (lines.str.len_bytes() > 0).to_numpy()
+        bounds = line_bounds(data)
+        frame, ordinary = self._read_ordinary(data, bounds, list(broken))
         offsets, records = [], []
-        for offset, line in zip(np.flatnonzero(others).tolist(), lines.filter(others), strict=True):
+        for offset in np.flatnonzero(~ordinary & (np.diff(bounds) > 1)).tolist():
+            line = data[bounds[offset] : bounds[offset + 1]]
             try:
                 if offset not in broken and line.strip():
                     leaves = dict(_leaves(_decode(line)))
@@ -132,14 +125,58 @@ class JsonLines:
         if frame is not None and not records:
             return frame, np.flatnonzero(ordinary)
         mended = pl.DataFrame(records, dict.fromkeys(self._paths, pl.String), orient="row")
-        frame = mended if frame is None else pl.concat([frame.cast(pl.String), mended])
+        frame = mended if frame is None else _stacked(frame, mended)
         places = np.append(np.flatnonzero(ordinary), offsets).astype(np.int64)
         order = np.argsort(places, kind="stable")
         return frame[order], places[order]
 
+    def _read_ordinary(
+        self, data: bytes, bounds: Ints, skipped: list[int]
+    ) -> tuple[pl.DataFrame | None, Bools]:
+        """The rows that Polars can read, and their lines. Each screen costs more than the last."""
+        view, last = octets(data), bounds[1:] - 2
+        last -= view[last] == RETURN
+        ordinary = (view[bounds[:-1]] == ord("{")) & (view[last] == ord("}"))
+        ordinary[skipped] = False
+        floats = self._floats
+        frame = None if ordinary.all() else self._read(_kept(data, bounds, ordinary), floats)
+        if frame is None:
+            text = data.decode(errors="replace").encode() if skipped else data
+            lines = pl.read_lines(b"\n" + text).to_series()[1:]
+            ordinary = lines.str.contains(_ORDINARY_OBJECT).to_numpy(writable=True)
+            ordinary[skipped] = False
+            keys = "|".join(pl.escape_regex(self._paths[name][-1]) for name in floats)
+            has_text = lines.str.contains(f'"(?:{keys})" *: *[^ 0-9n-]').to_numpy()
+            # A few lines with text for a number are left to Python. With many, all is read as text.
+            if has_text.mean() < 0.02:
+                ordinary &= ~has_text
+            else:
+                floats = set()
+            frame = self._read(_kept(data, bounds, ordinary), floats)
+        return frame, ordinary & (frame is not None)
 
-def _decode(line: str) -> dict[str, Any]:
-    record = _DECODER.decode(line.removeprefix("\ufeff"))
+
+def _kept(data: bytes, bounds: Ints, keep: Bools) -> bytes:
+    runs = bounds[np.flatnonzero(np.diff(keep, prepend=False, append=False))].reshape(-1, 2)
+    view = memoryview(data)
+    return b"".join([view[start:stop] for start, stop in runs.tolist()])
+
+
+def _mostly_plain(values: list[str | None]) -> bool:
+    return 2 * sum(are_plain([value or ""]) for value in values) >= len(values)
+
+
+def _stacked(frame: pl.DataFrame, text: pl.DataFrame) -> pl.DataFrame:
+    """Both frames' rows. A column of floats becomes text only if the added text needs it."""
+    columns = {}
+    for upper, lower in zip(frame, text, strict=True):
+        dtype = upper.dtype if are_plain(lower.drop_nulls()) else pl.String
+        columns[upper.name] = upper.cast(dtype).append(lower.cast(dtype, strict=False))
+    return pl.DataFrame(columns)
+
+
+def _decode(line: bytes) -> dict[str, Any]:
+    record = _DECODER.decode(line.decode("utf-8-sig"))
     if not isinstance(record, dict):
         raise ValueError("Expecting '{'")
     return record

@@ -12,11 +12,10 @@ from streampr.common.text import quoted
 from streampr.sources.batch import Batch
 from streampr.sources.blocks import (
     LONGEST_LINE,
-    NEWLINE,
     TOO_LONG,
     after_lines,
     as_utf8,
-    octets,
+    line_bounds,
 )
 from streampr.sources.categories import label_name
 from streampr.sources.checking import Checker
@@ -71,9 +70,10 @@ class BlockParser:
         self._checker = Checker(columns, options, labels, style, lenient=True)
         if columns.label is not None and not options.classes:
             # Start from the commonest labels, so that an odd first line cannot take their place.
-            unlabelled = replace(columns, label=None, by=())
-            sound, _ = Checker(unlabelled, options, labels, style, lenient=True).check(sample)
-            values = sample.column(columns.label).filter(np.isin(sample.places(), sound.lines))  # type: ignore[arg-type]
+            unlabelled = Checker(replace(columns, label=None), options, labels, style, lenient=True)
+            sound = unlabelled.check(sample)[0].lines
+            assert sound is not None
+            values = sample.column(columns.label)[np.searchsorted(sample.places(), sound)]
             for label, _ in Counter(map(label_name, values)).most_common():
                 with suppress(LabelError):
                     self._checker.admit(label)
@@ -93,7 +93,7 @@ class BlockParser:
         batch, faults = self._checker.check(self._rows(block, first_line), latest)
         if not faults:
             return batch, []
-        starts = np.append(0, np.flatnonzero(octets(block) == NEWLINE) + 1)
+        starts = line_bounds(block)
         rejected = []
         for fault in sorted(faults, key=lambda fault: fault.place):
             start = starts[fault.place - first_line]

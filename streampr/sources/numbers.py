@@ -14,7 +14,7 @@ from streampr.stream.labels import MISSING_WORDS
 _EXACT_INTEGERS = 2.0**53
 _INEXACT = "the integer {value} is too large for a 64-bit float to hold exactly"
 _AMBIGUOUS = "{value} could have a decimal comma or a thousands separator: pass --decimal , or ."
-_PLAIN = re.compile(r"(-?[0-9]{0,15}(\.[0-9]*)?([eE][+-]?[0-9]+)?|-?[0-9]{16})")
+_PLAIN = re.compile(r"(-?([0-9]{1,15}|[1-8][0-9]{15})(\.[0-9]*)?([eE][+-]?[0-9]+)?)?")
 # "1,234" and "1.234" can be read two ways. Any other number shows which mark is the decimal one.
 _EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}(e-2|%)?$"
 _GROUPED = r"^[+-]?[1-9][0-9]{0,2}(GROUP[0-9]{3})+(MARK[0-9]*)?(e-2)?$"
@@ -90,9 +90,10 @@ def _from_text(text: pl.Series, decimal: str | None) -> tuple[pl.Series, list[Fl
 
     flaws = []
     left = (numbers.is_null() & text.is_not_null()).arg_true()
-    left = left.filter(~missing_words(text.gather(left)))
-    if len(left):
-        tidy = _tidied(text.gather(left), decimal)
+    if len(left) and len(left := left.filter(~missing_words(text.gather(left)))):
+        tidy = text.gather(left)
+        if tidy.str.contains(r"[\d\x{221e}]|(?i)inf").any():
+            tidy = _tidied(tidy, decimal)
         numbers = numbers.scatter(left, tidy.cast(pl.Float64, strict=False))
         unread = numbers.gather(left).is_null()
         for rows, reason in (

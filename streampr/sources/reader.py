@@ -66,11 +66,12 @@ class Reader:
         checker = Checker(self.columns, self.options, self.labels, self._time_style)
         rows_read = 0
         for rows, progress in threaded_map(_load, self._from_the_start()):
+            if rows.frame.is_empty() and not rows.broken:
+                continue
             batch, _ = checker.check(rows)
             self.labels, self.progress = checker.labels, progress
             rows_read += rows.frame.height
-            if batch.rows or batch.dropped:
-                yield batch
+            yield batch
         if self._is_whole and not rows_read:
             raise InputError(f"{self.name}: the input is empty: it has no rows")
 
