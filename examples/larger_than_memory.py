@@ -1,4 +1,4 @@
-"""Evaluate a generated file whose scores are ten times the memory that they are allowed.
+"""Evaluate generated files whose scores are ten times the memory that they are allowed.
 
 The scores are made so that the answer is known: positive i lies just above negative i, so of the
 n * n pairs, n * (n + 1) / 2 are in the right order.

@@ -17,7 +17,11 @@ def with_flags(options: type) -> Callable[[Callable[..., R]], Callable[..., R]]:
     def decorate(function: Callable[..., R]) -> Callable[..., R]:
         @wraps(function, ("__module__", "__name__", "__doc__"))
         def command(*arguments: Any, **flags: Any) -> R:
-            return function(*arguments, options=options(**flags))
+            # The flag of a field that is true by default is --no-NAME.
+            turned_off = {
+                f.name: False for f in fields(options) if f.default is True and flags.get(f.name)
+            }
+            return function(*arguments, options=options(**flags | turned_off))
 
         own = inspect.signature(function).parameters.values()
         parameters = [*(p for p in own if p.name != "options"), *_flags(options)]
@@ -55,7 +59,6 @@ def _parameter(field: Field[Any], group: Group) -> Parameter:
     is_flag = isinstance(field.default, bool)
     return Parameter(
         name=f"--no-{name}" if field.default is True else f"--{name}",
-        converter=_switched_off if field.default is True else None,
         negative=(),
         group=group,
         help=field.metadata["help"],
@@ -63,7 +66,3 @@ def _parameter(field: Field[Any], group: Group) -> Parameter:
         show_default=not is_flag and field.default not in (None, ()),
         json_list=False,
     )
-
-
-def _switched_off(kind: type, tokens: object) -> bool:
-    return False

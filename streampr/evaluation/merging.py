@@ -1,6 +1,7 @@
 """Join saved states into one evaluation, or say why they do not belong together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from os import PathLike
 from pathlib import Path
 
 from streampr.common.atomic import StrPath
@@ -13,15 +14,13 @@ from streampr.evaluation.saving import load_tally, read_plan
 from streampr.evaluation.tally import Plan
 
 
-def run_merge(states: StrPath | Sequence[StrPath], options: MergeOptions) -> Evaluation:
+def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Evaluation:
     """Read states that `evaluate(save=...)` or `Accumulator.save` wrote, as one evaluation.
 
     The result equals that of evaluating all their rows at once. One state alone is just read.
     The keywords are the options of `streampr merge`.
     """
-    paths = (
-        list(states) if isinstance(states, Sequence) and not isinstance(states, str) else [states]
-    )
+    paths = [source] if isinstance(source, str | PathLike) else list(source)
     if not paths:
         raise InputError("name one saved state or more")
     budget, plans = budget_of(options), [read_plan(path) for path in paths]
@@ -44,8 +43,8 @@ def run_merge(states: StrPath | Sequence[StrPath], options: MergeOptions) -> Eva
                 tally.merge(more, budget)
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
-    source = Path(paths[0]).name if len(paths) == 1 else f"{len(paths)} saved states"
-    result = Evaluation(tally, options, source=source)
+    name = Path(paths[0]).name if len(paths) == 1 else f"{len(paths)} saved states"
+    result = Evaluation(tally, options, source=name)
     result.write(options)
     return result
 

@@ -40,10 +40,10 @@ def takes_keywords(
 ) -> Callable[Concatenate[S, P], R]:
     """Turn `function(source, options)` into `name(source, **fields)`, which editors complete."""
 
-    def call(source: S, /, *args: P.args, **keywords: P.kwargs) -> R:
+    def call(source: S, *args: P.args, **keywords: P.kwargs) -> R:
         try:
             signature.bind(source, *args, **keywords)
-        except TypeError as error:
+        except TypeError as error:  # the options class would name itself, which users never see
             raise TypeError(f"{name}(): {error}") from None
         return function(source, options(*args, **keywords))
 
@@ -51,14 +51,14 @@ def takes_keywords(
     first, *_ = own.parameters.values()
     signature = own.replace(
         parameters=[
-            first.replace(kind=first.POSITIONAL_ONLY),
+            first,
             *inspect.signature(options).parameters.values(),
         ]
     )
     update_wrapper(call, function, ("__module__", "__doc__"))
     call.__name__ = call.__qualname__ = name
     call.__signature__ = signature  # type: ignore[attr-defined]
-    return call
+    return call  # type: ignore[return-value]
 
 
 def as_tuple(names: Names | None) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """An evaluation: the answers for every model, segment and period, and the ways to hand them on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -102,10 +102,13 @@ class Evaluation:
         return self._with_by_columns(self._summary)
 
     def timeline(self) -> pl.DataFrame:
-        """A row for each model, segment and period. An empty period has 0 rows and NaN figures."""
-        if self.tally.plan.periods is None:
-            raise InputError("there is no timeline: ask for one with every= or time=")
-        return pl.DataFrame() if self._timeline is None else self._with_by_columns(self._timeline)
+        """A row for each model, segment and period, if `every` or `time` asked for periods.
+
+        A period without rows has NaN figures.
+        """
+        if self._timeline is None:
+            return self.summary().clear().with_columns(start=None, end=None)
+        return self._with_by_columns(self._timeline)
 
     def comparisons(self) -> pl.DataFrame:
         """A row for each pair of models and segment, with the ROC AUC of a minus that of b."""
@@ -257,5 +260,5 @@ class Evaluation:
         return "Evaluation" + (" (approximate)" if self.approximate else "")
 
     def _overview(self) -> pl.DataFrame:
-        keys: Sequence[str] = ("model", "segment") if self.tally.plan.by else ("model",)
+        keys = ("model", "segment") if self.tally.plan.by else ("model",)
         return self._summary.select(*keys, "rows", "positives", *tables.AREAS, "break_even")

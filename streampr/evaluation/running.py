@@ -1,9 +1,9 @@
 """Read a source to its end, and answer for it."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from streampr.common.errors import InputError
-from streampr.evaluation.compare import check_comparable, compare_models, local_pass
 from streampr.evaluation.options import EvaluateOptions, takes_keywords
 from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
 from streampr.evaluation.periods import Periods
@@ -11,7 +11,7 @@ from streampr.evaluation.questions import Questions
 from streampr.evaluation.result import Evaluation
 from streampr.evaluation.tally import Plan, Tally
 from streampr.scores.budget import Budget
-from streampr.sources import Reader, Source
+from streampr.sources import Batch, Reader, Source
 from streampr.stream.checking import check_count
 
 # Is told what is being done, and the share of it that is done if that is known.
@@ -46,6 +46,8 @@ def run_evaluation(
     columns = reader.columns
     plan = Plan(columns.scores, columns.by, periods, options.classes, options.max_scores)
     if options.compare:
+        from streampr.evaluation.compare import check_comparable, compare_models, local_pass
+
         check_comparable(reader, plan)
     if options.dask is None:
         remote, tally = None, read_tally(reader, Tally(plan), budget, progress)
@@ -56,13 +58,11 @@ def run_evaluation(
         tally = remote.read(budget, progress)
     progress("Ranking", None)
     result = Evaluation(tally, options, source=reader.name)
-    result.summary()
+    result.report_content()  # computes every table now, while any cluster is still there
     if options.compare:
         progress("Comparing", None)
         second_pass = remote.second_pass(tally) if remote else local_pass(reader, tally, budget)
         result.paired_tests = compare_models(result, *second_pass)
-    if remote:
-        result.report_content()  # computes every table, so that they outlive the cluster
     protect_inputs(options, reader.files)  # a generator of paths has named them all only now
     progress("Writing", None)
     result.write(options)
@@ -76,10 +76,19 @@ def read_tally(
     reader: Reader, tally: Tally, budget: Budget, progress: Progress = no_progress
 ) -> Tally:
     """Add every batch of a reader to a tally, within a budget."""
-    for batch in reader:
+
+    def store(batch: Batch) -> None:
         tally.add(batch)
         budget.enforce(tally.stores())
-        progress("Reading", reader.progress)
+
+    # One batch is stored while the next is read. Reading stays here, where Ctrl-C can end a wait.
+    with ThreadPoolExecutor(1) as thread:
+        stored = thread.submit(lambda: None)
+        for batch in reader:
+            stored.result()
+            stored = thread.submit(store, batch)
+            progress("Reading", reader.progress)
+        stored.result()
     if not tally.plan.classes:
         tally.name_labels(reader.labels)
     return tally

@@ -46,7 +46,9 @@ class GroupIndex:
 
     def _looked_up(self, rows: pl.DataFrame) -> Ints:
         columns = zip(self.keys.schema.items(), rows.get_columns(), strict=True)
-        rows = pl.DataFrame({name: column.cast(dtype) for (name, dtype), column in columns})
+        rows = pl.DataFrame(
+            {name: column.alias(name).cast(dtype) for (name, dtype), column in columns}
+        )
         codes = self._known_codes(rows)
         if codes.has_nulls():
             new_keys = rows.filter(codes.is_null()).unique(maintain_order=True)
@@ -64,7 +66,7 @@ def _cells(rows: pl.DataFrame) -> Ints | None:
 
     Then one row of each cell is looked up, which is many times faster than hashing them all.
     """
-    columns = [column.to_physical() for column in rows.get_columns()]
+    columns = [column.alias("key").to_physical() for column in rows.get_columns()]
     if rows.is_empty() or not all(column.dtype.is_integer() for column in columns):
         return None
     cells, size = None, 1

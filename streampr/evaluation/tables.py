@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Ints
-from streampr.evaluation.cluster_scores import ClusterScores
 from streampr.evaluation.tally import ALL_ROWS, Tally
 from streampr.metrics.corners import ratio
 from streampr.scores.grid import Grid, GridStore
@@ -87,6 +86,8 @@ def pooled(snapshots: Sequence[Snapshot]) -> Snapshot:
         for grid in grids:
             store.merge(grid)
         return Snapshot(store.freeze())
+    from streampr.evaluation.cluster_scores import ClusterScores
+
     if remote := [part for part in parts if isinstance(part, ClusterScores)]:
         return Snapshot(remote[0].pooled(parts))
     exact = [part for part in parts if isinstance(part, SortedRuns)]

@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 # Loose rows are sorted this many at a time at most, which bounds the memory that it takes.
 LOOSE_ROWS = 1 << 24
+# Grouping this many rows at a time stays in cache, and is twice as fast as grouping a million.
+_CACHED_ROWS = 1 << 18
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,9 +174,10 @@ class GroupStore:
         if not len(entries):
             return
         self.groups = max(self.groups, int(codes.max()) + 1)
-        grouped = GroupedRun.of(entries, codes, self.groups)
-        layers = self.layers[not positive]
-        layers.append(Layer(grouped.run, grouped.bounds, is_sorted=False))
+        layers, step = self.layers[not positive], max(_CACHED_ROWS, 16 * self.groups)
+        for part in (slice(start, start + step) for start in range(0, len(entries), step)):
+            grouped = GroupedRun.of(entries[part], codes[part], self.groups)
+            layers.append(Layer(grouped.run, grouped.bounds, is_sorted=False))
         loose = [layer for layer in layers if not layer.is_sorted]
         if sum(len(layer.entries) + len(layer.bounds) for layer in loose) >= LOOSE_ROWS:
             self._sort(layers)

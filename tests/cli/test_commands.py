@@ -128,6 +128,12 @@ def test_users_text_is_neither_markup_nor_an_escape_code(command):
         assert not re.search("[\x1b\x07]|^fake", out + err, re.MULTILINE)
 
 
+def test_a_file_without_a_header_has_numbered_columns(command):
+    Path("bare.csv").write_text("1,0.9\n0,0.1\n")
+    _, out, _ = command("eval bare.csv --no-header --label 1 --score 2 --json")
+    assert json.loads(out)["results"][0]["rows"] == 2
+
+
 def test_values_that_look_like_flags_or_lists_stay_values(command):
     Path("odd.csv").write_text("y,[1]\n-1,0.9\n1,0.1\n")
     _, out, _ = command("eval odd.csv --score [1] --pos-label -1 --json")

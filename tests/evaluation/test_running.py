@@ -176,13 +176,28 @@ def test_a_bad_option_is_refused_before_any_data_is_read(options, message):
         evaluate(never_read(), **options)
 
 
+def test_without_periods_the_timeline_is_empty():
+    timeline = evaluate(source=FRAME, score="a", by="plan").timeline()
+    assert timeline.select("model", "plan", "start", "roc_auc").is_empty()
+
+
+def test_when_every_row_is_dropped_every_output_is_still_made(tmp_path):
+    outputs = {"report": tmp_path / "r.html", "curve": tmp_path / "c.csv", "save": tmp_path / "s"}
+    frame = FRAME.with_columns(a=None)
+    result = evaluate(frame, **EVERYTHING, **outputs, missing="drop", threshold=0, maximize="f1")
+    printed = result.to_dict()
+    assert (printed["dropped"], printed["timeline"]) == (len(FRAME), [])
+    assert [(row["rows"], row["roc_auc"]) for row in printed["results"]] == [(0, None)] * 2
+    assert pl.read_csv(outputs["curve"]).is_empty()
+
+
 def test_the_keywords_are_in_the_signature_and_a_wrong_one_is_named():
     assert {"source", "label", "every", "report"} < set(inspect.signature(evaluate).parameters)
     with pytest.raises(TypeError, match=r"evaluate\(\).*'lable'"):
         evaluate(FRAME, lable="label")
 
 
-@pytest.mark.parametrize("table", ["timeline", "comparisons", "class_averages"])
+@pytest.mark.parametrize("table", ["comparisons", "class_averages"])
 def test_a_table_that_was_not_asked_for_names_its_option(table):
     with pytest.raises(InputError, match="ask for"):
         getattr(evaluate(FRAME, score="a"), table)()
