@@ -84,9 +84,11 @@ def read_tally(
     # One batch is stored while the next is read. Reading stays here, where Ctrl-C can end a wait.
     with ThreadPoolExecutor(1) as thread:
         stored = thread.submit(lambda: None)
-        for batch in reader:
+        for number, batch in enumerate(reader):
             stored.result()
             stored = thread.submit(store, batch)
+            if number == 0:
+                stored.result()  # most limits are broken at once, and are then refused at once
             progress("Reading", reader.progress)
         stored.result()
     if not tally.plan.classes:

@@ -137,6 +137,10 @@ class Tally:
         """Each way in which the rows are filed, with the code of each row."""
         segment_codes = []
         if batch.by is not None and self.plan.by:
+            if not self.rows and len(batch) > 2 * MAX_SEGMENTS:
+                # A sample shows an id column, at a tenth of the cost of numbering the batch.
+                self.segments.index.codes_of(batch.by.head(2 * MAX_SEGMENTS))
+                self._check_limits()
             segment_codes.append(self.segments.index.codes_of(batch.by))
             yield self.segments, segment_codes[0]
         if periods := self.plan.periods:
