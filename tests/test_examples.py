@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-INSPECTED = {"breast_cancer", "class_balance", "drifting_model", "random_models"}
+INSPECTED = {"breast_cancer", "class_balance", "drifting_model", "live_service", "random_models"}
 
 
 def run(name, folder):

@@ -13,7 +13,7 @@ from streampr.common.errors import InputError
 from streampr.stream.archive import Piece, read_archive, write_archive
 
 KIND = "monitor checkpoint"
-PIECE_ROWS = 250_000
+PIECE_ROWS = 50_000
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class Engine:
 
     def apply(self, step: Step) -> None:
         while step:
-            events, step = self.timeline.split(step)
+            events, step = self._split(step)
             period = self.timeline.current()
             if events:
                 self._add(events)
@@ -103,6 +103,7 @@ class Engine:
 
     def counts(self) -> dict[str, int]:
         counts, (waiting, expired) = self.ledger.counts, self.ledger.waiting_and_expired()
+        early, too_late = self.ledger.waiting_and_too_late()
         return {
             "predictions": counts.predictions,
             "labelled_predictions": counts.predictions - waiting - expired,
@@ -110,10 +111,10 @@ class Engine:
             "expired_predictions": expired,
             "duplicate_predictions": counts.duplicate_predictions,
             "late_predictions": self.timeline.late,
-            "waiting_labels": self.ledger.early.height,
+            "waiting_labels": early,
             "repeated_labels": counts.repeated_labels,
             "corrected_labels": counts.corrected_labels,
-            "too_late_labels": counts.too_late_labels,
+            "too_late_labels": too_late,
         }
 
     def statuses(self) -> Iterator[Record]:
@@ -143,6 +144,12 @@ class Engine:
         self.timeline.restore(checkpoint.state["periods"])
         self.judge.restore(checkpoint.state["checks"])
         self.alerts.restore(checkpoint.state["alerts"], wall_clock())
+
+    def _split(self, step: Step) -> tuple[Step, Step]:
+        """Each piece costs a pass over the held ids, so only cut where a decision may be due."""
+        if self.alerts.rules or "id" not in step.predictions or step.predictions["id"].has_nulls():
+            return self.timeline.split(step)
+        return step.split_at_clock(NEVER)
 
     def _add(self, events: Step) -> None:
         new, relabelled = self.ledger.add(events)

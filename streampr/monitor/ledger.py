@@ -18,7 +18,12 @@ from streampr.monitor.checkpoint import Checkpoint
 from streampr.monitor.merge import Step
 from streampr.monitor.records import BEFORE_ALL, NEVER, UNLABELLED
 
+Classes = NDArray[np.int8]
+
 MOST_CHUNKS = 200
+# So many expired predictions are kept, so that their labels show as too late at once.
+REMEMBERED = 100_000
+_KEYS = ("key", "check")
 EARLY = pl.Schema({"id": pl.String, "label": pl.Int8, "deadline": pl.Int64, "number": pl.Int64})
 
 
@@ -48,13 +53,13 @@ class Ledger:
         self.counts = Counts()
         rows = pl.DataFrame(schema={**schema, "row": pl.Int64, "period": pl.Int64})
         self.rows, self.early = _keyed(rows.drop("label")), _keyed(pl.DataFrame(schema=EARLY))
-        self.labels: NDArray[np.int8] = np.empty(0, np.int8)
+        self.labels: Classes = np.empty(0, np.int8)
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Keys are left out, as they differ between releases of Polars."""
         checkpoint.state.update(clock=self.clock, counts=asdict(self.counts))
-        rows = self.rows.drop("key", strict=False).with_columns(label=self.labels)
-        checkpoint.tables.update(rows=rows, early_labels=self.early.drop("key"))
+        rows = self.rows.drop(*_KEYS, strict=False).with_columns(label=self.labels)
+        checkpoint.tables.update(rows=rows, early_labels=self.early.drop(*_KEYS))
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.clock, self.counts = checkpoint.state["clock"], Counts(**checkpoint.state["counts"])
@@ -78,10 +83,7 @@ class Ledger:
         return numbered, self._write(targets, values)
 
     def append(self, new: pl.DataFrame) -> None:
-        if new.height:
-            self.rows = self.rows.vstack(new.select(self.rows.columns))
-        if self.rows.n_chunks() > MOST_CHUNKS:
-            self.rows = self.rows.rechunk()
+        self.rows = _stacked(self.rows, new)
 
     def advance(self, clock: int) -> None:
         self.clock = max(self.clock, clock)
@@ -109,7 +111,7 @@ class Ledger:
         rows, labels = self.rows[start:stop], self.labels[start:stop].copy()
         if self.unlabelled_negative:
             labels[(labels == UNLABELLED) & ~self.held(rows)] = 0
-        return rows.drop("id", "key", strict=False).with_columns(label=labels)
+        return rows.drop("id", *_KEYS, strict=False).with_columns(label=labels)
 
     def window(self, size: int | timedelta, *, settled: bool = False) -> pl.DataFrame:
         """The last labelled rows; if `settled`, from before the first that awaits its label."""
@@ -125,6 +127,14 @@ class Ledger:
         waiting = int(np.count_nonzero(unlabelled & self.held(self.rows)))
         return waiting, self.counts.forgotten_unlabelled + int(unlabelled.sum()) - waiting
 
+    def waiting_and_too_late(self) -> tuple[int, int]:
+        """How many labels have no prediction: those that may be early, and the others."""
+        known = 0
+        if self.early.height:
+            expired = self.rows["key"].filter((self.labels == UNLABELLED) & ~self.held(self.rows))
+            known = int(self.early["key"].is_in(expired.implode()).sum())
+        return self.early.height - known, self.counts.too_late_labels + known
+
     def periods_expired_since(self, clock: int) -> list[int]:
         expired = (self.rows["time"] + self.wait).is_between(clock, self.clock, "left")
         return self.rows["period"].filter(expired).unique().to_list()
@@ -133,9 +143,12 @@ class Ledger:
         """Drop the rows that are not `needed`, and that no label or window can reach again."""
         held, unlabelled = self.held(self.rows), self.labels == UNLABELLED
         final = ~held if self.unlabelled_negative else ~held & ~unlabelled
-        keep = needed | held | self._last(final, window)
+        keep = (
+            needed | held | self._last(final, window) | self._last(~held & unlabelled, REMEMBERED)
+        )
         self.counts.forgotten_unlabelled += int(np.count_nonzero(unlabelled & ~keep))
-        self.rows, self.labels = self.rows.filter(keep), self.labels[keep]
+        if not keep.all():
+            self.rows, self.labels = self.rows.filter(keep), self.labels[keep]
 
     def _last(self, usable: Bools, size: int | timedelta) -> Bools:
         if isinstance(size, int):
@@ -146,63 +159,56 @@ class Ledger:
         latest = int(times.max(initial=BEFORE_ALL, where=usable))
         return usable & (times > latest - size // MICROSECOND)
 
-    def _join(
-        self, new: pl.DataFrame, labels: pl.DataFrame
-    ) -> tuple[pl.DataFrame, Ints, NDArray[np.int8]]:
+    def _join(self, new: pl.DataFrame, labels: pl.DataFrame) -> tuple[pl.DataFrame, Ints, Classes]:
         """Drop repeated predictions, and find the row that each label goes to."""
-        keys = pl.concat([new["key"], labels["key"]]).implode()
-        known = self.rows["key"].is_in(keys).arg_true()
-        old = self.rows.select(pl.col("id", "time").gather(known))
         end = self.rows.height
-        awaited = self.early["key"].is_in(new["key"].implode())
-        labels = pl.concat(
-            [
-                self.early.filter(awaited).with_columns(
-                    clock=pl.lit(self.clock, pl.Int64), after=pl.lit(0, pl.Int64)
-                ),
-                labels.select(
-                    *("id", "label"),
-                    deadline=(pl.col("time") + self.wait).fill_null(NEVER),
-                    number="number",
-                    key="key",
-                    clock=pl.col("clock").clip(self.clock),
-                    after="after",
-                ),
-            ]
-        )
-        alive = self.held(old)
-        old, places = old.filter(alive), known.to_numpy()[alive].astype(np.int64)
-        codes = _codes(pl.concat([old["id"], new["id"], labels["id"]]))
+        old = self._holders(pl.concat([new["key"].filter(new["id"].is_not_null()), labels["key"]]))
+        labels = self._with_early(labels, new["key"])
+        codes = join.codes(*(np.concatenate((old[n], new[n], labels[n])) for n in _KEYS))
+        if new["id"].has_nulls():  # these bring their labels, and equal no other
+            [alone] = new["id"].is_null().to_numpy().nonzero()
+            codes[old.height + alone] = old.height + alone
+        own, theirs = np.split(codes, [old.height + new.height])
         predictions = join.Events(
-            codes[: old.height + new.height],
-            np.concatenate((places, np.arange(end, end + new.height))),
+            own,
+            np.concatenate((old["index"], np.arange(end, end + new.height))),
             np.concatenate((np.full(old.height, self.clock), new["clock"])),
             np.concatenate((old["time"], new["time"])) + self.wait,
         )
-        repeated = join.repeats(predictions)
-        rows = predictions.place
+        rows, repeated = predictions.place, join.repeats(predictions)
         if repeated.any():
             self.counts.duplicate_predictions += int(repeated.sum())
             new, rows = new.filter(~repeated[old.height :]), (rows - repeated.cumsum())[~repeated]
             predictions = join.Events(*(column[~repeated] for column in predictions))
-        after, clock, deadline = (
-            labels[name].to_numpy() for name in ("after", "clock", "deadline")
+        after, clock, deadline = (labels[n].to_numpy() for n in ("after", "clock", "deadline"))
+        found = join.match(
+            predictions, join.Events(theirs, end + after, clock, deadline), self.wait
         )
-        label_codes = codes[len(repeated) :]
-        found = join.match(predictions, join.Events(label_codes, end + after, clock, deadline))
         matched = found != join.UNMATCHED
-        self._keep_early(self.early.filter(~awaited), labels, matched)
+        self.early = _stacked(self.early, labels.filter(~matched))
+        last = int(labels["number"].to_numpy().max(initial=-1, where=matched))
+        self.counts.labels_matched_up_to = max(self.counts.labels_matched_up_to, last + 1)
         return new, rows[found[matched]], labels["label"].to_numpy()[matched]
 
-    def _keep_early(self, others: pl.DataFrame, labels: pl.DataFrame, matched: Bools) -> None:
-        unmatched = labels.select(others.columns).filter(~matched)
-        self.early = others.vstack(unmatched) if unmatched.height else others
-        if self.early.n_chunks() > MOST_CHUNKS:
-            self.early = self.early.rechunk()
-        last = labels["number"].to_numpy().max(initial=-1, where=matched)
-        self.counts.labels_matched_up_to = max(self.counts.labels_matched_up_to, int(last) + 1)
+    def _holders(self, keys: pl.Series) -> pl.DataFrame:
+        """The rows that hold one of these ids now, with their `index`."""
+        index = self.rows["key"].is_in(keys.implode()).arg_true().cast(pl.Int64)
+        rows = self.rows.select("time", *_KEYS)[index].with_columns(index=index)
+        return rows.filter(pl.col("time") >= self.clock - self.wait)
 
-    def _write(self, rows: Ints, values: NDArray[np.int8]) -> Ints:
+    def _with_early(self, labels: pl.DataFrame, keys: pl.Series) -> pl.DataFrame:
+        """New labels, after the early ones that have waited for these ids and now leave."""
+        labels = labels.with_columns(
+            pl.col("clock").clip(self.clock), deadline=(pl.col("time") + self.wait).fill_null(NEVER)
+        ).select(*self.early.columns, "clock", "after")
+        if self.early.is_empty():
+            return labels
+        awaited = self.early["key"].is_in(keys.implode())
+        early, self.early = self.early.filter(awaited), self.early.filter(~awaited)
+        now = {"clock": pl.lit(self.clock, pl.Int64), "after": pl.lit(0, pl.Int64)}
+        return pl.concat([early.with_columns(**now), labels])
+
+    def _write(self, rows: Ints, values: Classes) -> Ints:
         """Give rows their labels in turn, so that the last one stands."""
         order = rows.argsort(kind="stable")
         rows, values = rows[order], values[order]
@@ -217,12 +223,12 @@ class Ledger:
 
 
 def _keyed(frame: pl.DataFrame) -> pl.DataFrame:
-    """Keys only narrow the search. Whether two ids are the same is left to their text."""
-    return frame.with_columns(key=frame["id"].hash()) if "id" in frame else frame
+    """Ids are compared by 128 bits of hash."""
+    if "id" not in frame:
+        return frame
+    return frame.with_columns(**{name: frame["id"].hash(seed) for seed, name in enumerate(_KEYS)})
 
 
-def _codes(ids: pl.Series) -> Ints:
-    """For each id, the index at which it first stands. A missing one equals no other."""
-    index = pl.col("index")
-    first = pl.when(pl.col("id").is_null()).then(index).otherwise(index.first().over("id"))
-    return ids.to_frame("id").with_row_index().select(first.cast(pl.Int64)).to_series().to_numpy()
+def _stacked(frame: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    frame = frame.vstack(new.select(frame.columns).rechunk()) if new.height else frame
+    return frame.rechunk() if frame.n_chunks() > MOST_CHUNKS else frame

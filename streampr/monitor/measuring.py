@@ -61,8 +61,8 @@ def measure(rows: pl.DataFrame, shape: Shape) -> Measurement:
     tally = Tally(Plan(shape.models, shape.by))
     if shape.by:
         rows, sizes = _with_few_segments(rows, shape.by_columns)
-        # A segment none of whose labels has come yet is shown too.
-        tally.segments.index.codes_of(sizes.select(shape.by_columns))
+        # This shows segments that have no label yet, and a fixed order makes even rounding repeat.
+        tally.segments.index.codes_of(sizes.select(shape.by_columns).sort(pl.all()))
         for *values, known, size in sizes.iter_rows():
             counts[segment_name(dict(zip(shape.by, values, strict=True)))] = known, size
     labelled = rows.drop("row", "period", "time").filter(has_label)

@@ -10,9 +10,10 @@ import polars as pl
 
 from streampr.monitor.checkpoint import Checkpoint
 from streampr.monitor.lane import Lane
+from streampr.monitor.records import BEFORE_ALL
 
 # Labels without times are read this far past the last one that found its prediction.
-LABEL_LEAD = 250_000
+LABEL_LEAD = 1_000_000
 # That limit moves only after so many predictions, and not at the whim of a block's end.
 STRIDE = 100_000
 
@@ -54,6 +55,7 @@ class Merger:
 
     predictions: Lane
     labels: Lane
+    wait: int
     allowance: int = 0
 
     @property
@@ -83,7 +85,7 @@ class Merger:
         for name, lane in self._lanes().items():
             lane.restore(checkpoint.state["merge"][name], checkpoint.tables[f"read_{name}"])
 
-    def next_step(self, labels_matched_up_to: int) -> Step:
+    def next_step(self, labels_matched_up_to: int, labels_waiting: int) -> Step:
         if self.predictions.taken and self.predictions.caught_up:
             self.allowance = self.labels.taken + LABEL_LEAD
         elif not self.predictions.taken % STRIDE:
@@ -93,12 +95,25 @@ class Merger:
         if self.labels.intake.timed:
             predictions, labels = self._by_clock()
             after = predictions["clock"].search_sorted(labels["clock"], "right").cast(pl.Int64)
+            if labels_waiting < LABEL_LEAD:
+                labels = labels.with_columns(pl.col("clock").clip(upper_bound=self._furthest()))
             return Step(predictions, labels.with_columns(after=after))
         predictions, labels = self._labels_ahead()
         return Step(predictions, labels.with_columns(after=pl.lit(0, pl.Int64)))
 
+    def read_ahead(self) -> None:
+        """Parse the next block of a backlog. It touches nothing that applying a step does."""
+        for lane in self._lanes().values():
+            if lane.behind:
+                lane.fill()
+
     def _lanes(self) -> dict[str, Lane]:
         return {"predictions": self.predictions, "labels": self.labels}
+
+    def _furthest(self) -> int:
+        """Labels move time on only until every id has expired: predictions may be on their way."""
+        clock = self.predictions.clock
+        return clock if clock == BEFORE_ALL else clock + self.wait + 1
 
     def _by_clock(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         predictions, labels = self.predictions, self.labels

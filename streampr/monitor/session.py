@@ -6,6 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -72,6 +73,7 @@ class Session:
             self._merger = Merger(
                 Lane(self._inputs.predictions, self._inputs.shape.schema, once=once),
                 Lane(self._inputs.labels, LABELS, once=once),
+                settings.wait // MICROSECOND,
             )
             self.engine = Engine(settings, self._inputs.shape, self._rules(), self._announce)
             if checkpoint:
@@ -101,19 +103,21 @@ class Session:
 
     def step(self) -> bool:
         """Apply the next events. Returns whether there may be more at once."""
-        step = self._merger.next_step(self.engine.ledger.counts.labels_matched_up_to)
+        ledger = self.engine.ledger
+        step = self._merger.next_step(ledger.counts.labels_matched_up_to, ledger.early.height)
         if self._inputs.shape != self.engine.shape:  # the first line has named the score column
             self.engine.name_models(self._inputs.shape, self._rules())
-        self.engine.apply(step)
-        if self._merger.predictions.caught_up:
-            self.engine.ledger.start_waits()
-        if (
-            self._merger.caught_up
-            and self._inputs.by_arrival
-            and self.engine.ledger.clock > BEFORE_ALL
-        ):
+        caught_up = self._merger.predictions.caught_up
+        with ThreadPoolExecutor(1, "streampr-reader") as reader:
+            ahead = reader.submit(self._merger.read_ahead) if self._merger.is_reading else None
+            self.engine.apply(step)
+        if ahead:
+            ahead.result()
+        if caught_up:
+            ledger.start_waits()
+        if self._merger.caught_up and self._inputs.by_arrival and ledger.clock > BEFORE_ALL:
             self.engine.advance(wall_clock())
-        return bool(step) or self._merger.is_reading
+        return bool(step or ahead)
 
     def publish(self) -> None:
         engine, options = self.engine, self._settings.options

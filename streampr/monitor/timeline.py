@@ -82,9 +82,13 @@ class Timeline:
         for count, (number, period) in enumerate(self.open.items()):
             if number >= current or ledger.clock <= period.deadline:
                 return
-            pushed_out = crowded and (
-                ledger.counts.predictions - period.end_row > STRAGGLER_ROWS
-                or len(self.open) - count > STRAGGLER_PERIODS
+            pushed_out = (
+                crowded
+                and period.deadline == BEFORE_ALL
+                and (
+                    ledger.counts.predictions - period.end_row > STRAGGLER_ROWS
+                    or len(self.open) - count > STRAGGLER_PERIODS
+                )
             )
             if (
                 self.periods.timed
@@ -114,7 +118,7 @@ class Timeline:
             return self.rows(number)
         rows = self._ledger.view()
         slots, (first, end) = self._slots(rows), self.periods.windows(np.array([number]))
-        return rows.filter((slots >= first) & (slots < end) & (rows["period"] != BEFORE_ALL))
+        return rows.filter((slots >= first) & (slots < end)).filter(pl.col("period") != BEFORE_ALL)
 
     def awaits_labels(self, number: int) -> bool:
         reachable = self._ledger.clock <= self.open[number].deadline

@@ -16,7 +16,7 @@ from streampr.monitor.feeds.feed import Block, Whole, by_line
 from streampr.monitor.feeds.lines import MARK_BYTES, Cursor, LineCutter, head_of
 from streampr.sources.blocks import HEAD_BYTES
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 4 << 20
 TABLE_ROWS = 100_000
 COMPRESSED = (".gz", ".zst", ".bz2", ".xz")
 _TABLES: dict[str, Callable[..., pl.LazyFrame]] = {
@@ -61,12 +61,11 @@ class TextLog:
 
     def read(self) -> Block | None:
         if self._plain:
+            at, descriptor = self.cursor.offset + len(self._lines.rest), self._raw.fileno()
+            data = os.pread(descriptor, BLOCK_BYTES, at)
             # Reading the last bytes again shows a truncation, even if the file has since regrown.
-            at = self.cursor.offset + len(self._lines.rest) - len(self._last)
-            data = os.pread(self._raw.fileno(), len(self._last) + BLOCK_BYTES, at)
-            if not data.startswith(self._last):
+            if os.pread(descriptor, len(self._last), at - len(self._last)) != self._last:
                 raise ReplacedError
-            data = data[len(self._last) :]
         else:
             data = self._read(BLOCK_BYTES)
         self._last = (self._last + data[-MARK_BYTES:])[-MARK_BYTES:]
