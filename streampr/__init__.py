@@ -14,7 +14,14 @@ if TYPE_CHECKING:
         score_chart,
         timeline_chart,
     )
-    from streampr.common.errors import InputError, StateError, StorageError, StreamprError
+    from streampr.common.errors import (
+        ClusterError,
+        InputError,
+        MissingExtraError,
+        StateError,
+        StorageError,
+        StreamprError,
+    )
     from streampr.evaluation import Evaluation, evaluate
     from streampr.evaluation.merging import merge_states
     from streampr.monitor import Monitor
@@ -24,8 +31,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Accumulator",
+    "ClusterError",
     "Evaluation",
     "InputError",
+    "MissingExtraError",
     "Monitor",
     "Snapshot",
     "StateError",
@@ -48,7 +57,7 @@ __all__ = [
 # Each name is loaded on first use, so that a service pays for neither Polars nor Altair.
 _HOMES = {
     "charts.api": [name for name in __all__ if name.endswith("_chart")],
-    "common.errors": ("InputError", "StateError", "StorageError", "StreamprError"),
+    "common.errors": [name for name in __all__ if name.endswith("Error")],
     "evaluation": ("Evaluation", "evaluate"),
     "evaluation.merging": ("merge_states",),
     "monitor": ("Monitor",),
