@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streampr.common.arrays import Ints
 from streampr.common.errors import InputError
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 4 << 20
 HEAD_BYTES = 64 << 10
 LONGEST_LINE = 16_000_000
 TOO_LONG = "the line is longer than 16 MB"

@@ -7,7 +7,17 @@ import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Bools, Ints
-from streampr.sources.blocks import NEWLINE, QUOTE, Block, count, not_text, octets, undecodable
+from streampr.sources.blocks import (
+    NEWLINE,
+    QUOTE,
+    RETURN,
+    Block,
+    count,
+    line_bounds,
+    not_text,
+    octets,
+    undecodable,
+)
 from streampr.sources.header import find_header
 from streampr.sources.names import Request
 from streampr.sources.numbers import are_plain, decimal_mark, holds_huge
@@ -15,6 +25,7 @@ from streampr.sources.quoting import whole_records
 from streampr.sources.rows import Rows
 
 _CUT_NUMBER = re.compile(rb"[0-9][.,]\n")
+_CUT_OFF = "the last number looks cut off. If the file is complete, end it with a line break"
 
 
 class Delimited:
@@ -36,68 +47,72 @@ class Delimited:
             value for name in samples if name != match.columns.time for value in samples[name]
         )
         plain = [name for name in samples if self._decimal != "," and are_plain(samples[name])]
-        self._floats = {match.positions[name] for name in plain}
+        self._floats = {str(match.positions[name]) for name in plain}
         self._ends_in_number = any(match.positions[name] == self._width - 1 for name in samples)
 
     def take(self, data: bytes, final: bool) -> Block:
         return whole_records(self._separator.encode(), data, final)
 
     def parse(self, block: Block) -> Rows:
-        data, offsets = block.data, None
+        data = block.data
         broken = dict.fromkeys(undecodable(data), not_text(self._encoding))
         if broken:
             data = data.decode(errors="replace").encode()
-        frame = self._read(data)
-        if broken or not self._is_regular(data, frame):
-            whole, offsets = self._whole_rows(data, broken)
-            frame, offsets = frame.filter(whole), offsets[whole]
+        table, has_long_rows = self._read(data)
+        lines = None
+        whole = None if broken or has_long_rows else _whole_at_a_glance(data, table.to_series(-1))
+        if whole is None:
+            whole, lines = self._whole_rows(data, broken)
         if block.unterminated and self._ends_in_number and _CUT_NUMBER.fullmatch(data[-3:]):
-            broken[count(data, NEWLINE) - 1] = (
-                "the last number looks cut off. If the file is complete, end it with a line break"
-            )
-        positions = self.match.positions
-        frame = pl.DataFrame({name: frame[str(index)] for name, index in positions.items()})
-        if (repeats := self._repeated_headers(frame)).any():
-            offsets = (np.arange(frame.height) if offsets is None else offsets)[~repeats]
-            frame = frame.filter(~repeats)
+            broken[count(data, NEWLINE) - 1] = _CUT_OFF
+        frame = pl.DataFrame({name: table[str(at)] for name, at in self.match.positions.items()})
+        whole &= ~self._repeated_headers(frame)
+
+        def offsets() -> Ints:
+            if lines is None and count(data, NEWLINE) == len(whole):
+                return np.flatnonzero(whole)
+            return (self._whole_rows(data, {})[1] if lines is None else lines)[whole]
+
+        frame = frame if whole.all() else frame.filter(whole)
         broken = {block.first_line + line: reason for line, reason in broken.items()}
         return Rows(self.match, frame, block.first_line, offsets, "line", broken, self._decimal)
 
-    def _read(self, data: bytes) -> pl.DataFrame:
-        """One row for each record: the wanted fields and the last, as floats where they all are."""
-        fields = range(self._width)
-        selection = [str(index) for index in sorted({*self.match.positions.values(), fields[-1]})]
-        # Polars takes a leading "x^" for a sign of compression, and the first row for the width.
-        is_safe = data.count(self._separator.encode(), 0, data.find(b"\n")) == fields[-1] > 0
-        is_safe = is_safe and data[:1] != b"x" and b'"' not in data
-        header = "" if is_safe else self._separator.join(f'"{index}"' for index in fields) + "\n"
-        source = header.encode() + data
+    def _read(self, data: bytes) -> tuple[pl.DataFrame, bool]:
+        """The wanted fields and the last of each record, and whether some may be too long."""
+        wanted = sorted({*self.match.positions.values(), self._width - 1})
+        # Polars notices a long row only when it reads every field.
+        if b'"' in data or len(wanted) == self._width:
+            with suppress(pl.exceptions.PolarsError):
+                return self._fields(data, None), False
+            return self._fields(data, wanted), True
+        table = self._fields(data, wanted)
+        reaching_the_end = table.to_series(-1).count()
+        return table, count(data, ord(self._separator)) != (self._width - 1) * reaching_the_end
 
-        def read(floats: set[int]) -> pl.DataFrame:
-            schema = {str(index): pl.Float64 if index in floats else pl.String for index in fields}
-            scan = pl.scan_csv(
-                source,
+    def _fields(self, data: bytes, wanted: list[int] | None) -> pl.DataFrame:
+        """Some fields or all, with the numbers as floats if they all are."""
+        names = [str(index) for index in range(self._width)]
+        # Polars takes a leading "x^" for a sign of compression, and the first row for the width.
+        first = data[: data.find(b"\n")]
+        is_safe = first.count(self._separator.encode()) == self._width - 1 > 0
+        is_safe = is_safe and not first.startswith(b"x") and b'"' not in first
+        header = "" if is_safe else self._separator.join(f'"{name}"' for name in names) + "\n"
+
+        def read(floats: set[str]) -> pl.DataFrame:
+            return pl.read_csv(
+                header.encode() + data,
+                columns=wanted,
                 has_header=not is_safe,
                 separator=self._separator,
-                schema=schema,
+                schema={name: pl.Float64 if name in floats else pl.String for name in names},
                 null_values=[""] if b'"' in data else None,
-                truncate_ragged_lines=True,
+                truncate_ragged_lines=wanted is not None,
             )
-            return scan.select(selection).collect()
 
         with suppress(pl.exceptions.ComputeError):
-            if self._floats and not holds_huge(frame := read(self._floats)):
-                return frame
+            if self._floats and not holds_huge(table := read(self._floats)):
+                return table
         return read(set())
-
-    def _is_regular(self, data: bytes, frame: pl.DataFrame) -> bool:
-        """A quick proof that each line is one whole row."""
-        # A short row leaves its last field null. Without one, a long row adds to the separators.
-        return (
-            not frame.to_series(-1).has_nulls()
-            and count(data, ord(self._separator)) == (self._width - 1) * frame.height
-            and (b'"' not in data or count(data, NEWLINE) == frame.height)
-        )
 
     def _whole_rows(self, data: bytes, broken: dict[int, str]) -> tuple[Bools, Ints]:
         """Which records are rows, and the line of each. Ragged records are added to `broken`."""
@@ -143,3 +158,14 @@ class Delimited:
                 same = column.eq_missing(spelling) | column.eq_missing("\ufeff" + spelling)
                 repeats &= same.to_numpy()
         return repeats
+
+
+def _whole_at_a_glance(data: bytes, last_field: pl.Series) -> Bools | None:
+    """Which records are rows, if the others are empty lines. A short row has no last field."""
+    if not last_field.has_nulls():
+        return np.ones(len(last_field), bool)
+    whole, starts = last_field.is_not_null().to_numpy(writable=True), line_bounds(data)[:-1]
+    if len(starts) != len(whole):
+        return None
+    openers = octets(data)[starts.compress(~whole)]
+    return whole if ((openers == NEWLINE) | (openers == RETURN)).all() else None

@@ -10,7 +10,7 @@ import polars as pl
 from streampr.sources.names import Match, Request
 from streampr.sources.rows import Piece, Rows
 
-CHUNK_ROWS = 1 << 20
+CHUNK_ROWS = 1 << 19
 
 
 def frame_pieces(frame: Any, request: Request) -> Iterator[Piece]:
@@ -39,13 +39,13 @@ def query_pieces(query: pl.LazyFrame, request: Request) -> Iterator[Piece]:
     match, fields = _selected(query.collect_schema(), request)
 
     def chunks() -> Iterator[pl.DataFrame]:
-        yield from query.select(fields).collect_batches(chunk_size=CHUNK_ROWS // 4 or 1)
+        yield from query.select(fields).collect_batches(chunk_size=CHUNK_ROWS)
 
     return _pieces(match, chunks())
 
 
 def scan_pieces(scan: pl.LazyFrame, rows: range, request: Request) -> Iterator[Piece]:
-    """Slices of a Parquet or Arrow file, which hold a third of the memory of a running query."""
+    """Slices of a Parquet or Arrow file, which hold far less memory than a running query."""
     match, fields = _selected(scan.collect_schema(), request)
 
     def load(chunk: range) -> Rows:

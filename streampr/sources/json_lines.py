@@ -87,13 +87,14 @@ class JsonLines:
         broken = dict.fromkeys(undecodable(data), not_text(self._encoding))
         frame = None if broken else self._read(data, self._floats)
         if frame is not None and frame.height == count(data, NEWLINE):
-            return Rows(self.match, frame, block.first_line, block.offsets)
-        frame, offsets = self._read_with_care(data, broken)
+            offsets = np.arange(frame.height)
+        else:
+            frame, offsets = self._read_with_care(data, broken)
         if block.offsets is not None:
             offsets = block.offsets[offsets]
             broken = {int(block.offsets[line]): reason for line, reason in broken.items()}
         broken = {block.first_line + line: reason for line, reason in broken.items()}
-        return Rows(self.match, frame, block.first_line, offsets, broken=broken)
+        return Rows(self.match, frame, block.first_line, lambda: offsets, broken=broken)
 
     def _read(self, data: bytes, floats: set[str]) -> pl.DataFrame | None:
         """The wanted fields, as floats or text. None if Polars refuses a line."""

@@ -1,6 +1,7 @@
 """Parse a live log block by block, setting bad lines aside instead of stopping at them."""
 
 import codecs
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -104,7 +105,9 @@ class BlockParser:
         return batch, rejected
 
     def _utf8(self, data: bytes) -> bytes:
-        return b"".join(as_utf8([data], self._encoding)).removeprefix(codecs.BOM_UTF8)
+        data = b"".join(as_utf8([data], self._encoding)).removeprefix(codecs.BOM_UTF8)
+        # Only LF ends a line of a log, and Polars fails on a lone CR beside a quote.
+        return re.sub(rb"\r(?!\n)", b" ", data) if b"\r" in data else data
 
     def _rows(self, block: bytes, first_line: int) -> Rows:
         data = self._utf8(block if block.endswith(b"\n") else block + b"\n")

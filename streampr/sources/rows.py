@@ -19,7 +19,8 @@ class Rows:
     match: Match
     frame: pl.DataFrame
     first: int
-    offsets: Ints | None = None  # from `first`, unless the rows follow one another
+    # Each row's distance from `first`, unless they follow one another. It is seldom needed.
+    offsets: Callable[[], Ints] | None = None
     unit: str = "line"
     broken: Mapping[int, str] = field(default_factory=dict)  # lines that gave no row, and why
     decimal: str | None = None
@@ -32,7 +33,9 @@ class Rows:
 
     def places(self) -> Ints:
         """The line or row number of each row."""
-        return self.first + (np.arange(self.frame.height) if self.offsets is None else self.offsets)
+        return self.first + (
+            np.arange(self.frame.height) if self.offsets is None else self.offsets()
+        )
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,12 @@ def test_a_refusal_says_what_to_do(refusal, file, content, settings, expected):
     assert expected in refusal(file(content), **settings)
 
 
+@pytest.mark.parametrize("rows", ["a,1,0,0.5", "a,1,0,0.5\na,1", "a,1,0,0.5\n", "a,1,0,\na,1"])
+def test_an_extra_field_is_noticed_when_only_some_columns_are_read(refusal, file, rows):
+    path = file(f"name,label,score\na,1,0.5\na,0,0.5\na,0,0.5\n{rows}\n")
+    assert "line 5: too many fields" in refusal(path, missing="drop")
+
+
 def test_missing_words_are_dropped_for_every_model_and_counted(read, file):
     words = ["", "NA", "NaN", "null", "None", "?"]
     rows = [f"{word},1,1" for word in words] + [f"1,1,{word}" for word in words]

@@ -31,7 +31,17 @@ BAD_VALUES = [
     {"time": 2e9},
     {"id": ""},
 ]
-BAD_LINES = [b"\xff\xfe", b"\x1f\x8b", b"x^", b'{"id": 1, "sc', b'"open', b"null", b"\0", b"1,2"]
+BAD_LINES = [
+    b"\xff\xfe",
+    b"\x1f\x8b",
+    b"x^",
+    b'{"id": 1, "sc',
+    b'"open',
+    b"null",
+    b"\0",
+    b'"a"\rb',
+    b"1,2",
+]
 
 
 @settings(max_examples=60)
