@@ -58,19 +58,18 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 class SegmentCoder:
-    """Gives the values of one `by` column codes that hold from batch to batch."""
+    """Gives the values of one `by` column codes that hold from batch to batch, on any thread."""
 
     def __init__(self) -> None:
-        self._categories = pl.Categories.random()
         # Polars forgets the codes once no series uses them.
-        self._anchor = pl.Series(dtype=pl.Categorical(self._categories))
+        self._anchor = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
 
     def encode(self, column: pl.Series) -> pl.Series:
         text = as_text(column).fill_null("")
         coded = text.cast(self._anchor.dtype)
-        known = self._categories.to_series()
-        # Tidying every row is slow, so it waits until some value needs it.
-        return coded if _tidy(known).equals(known) else _tidy(text).cast(self._anchor.dtype)
+        distinct = coded.unique().cast(pl.String)
+        # Tidying every row is slow, so it is done only where some value needs it.
+        return coded if _tidy(distinct).equals(distinct) else _tidy(text).cast(self._anchor.dtype)
 
 
 def _tidy(text: pl.Series) -> pl.Series:

@@ -49,7 +49,14 @@ class Checker:
         self._lenient = lenient
         self._segments = {name: SegmentCoder() for name in columns.by}
 
-    def check(self, rows: Rows, latest: int | None = None) -> tuple[Batch, list[Fault]]:
+    def segments(self, rows: Rows) -> pl.DataFrame | None:
+        """The `by` columns of all rows. This step alone may run on any thread, in any order."""
+        by = {name: coder.encode(rows.column(name)) for name, coder in self._segments.items()}
+        return pl.DataFrame(by) if by else None
+
+    def check(
+        self, rows: Rows, segments: pl.DataFrame | None = None, latest: int | None = None
+    ) -> tuple[Batch, list[Fault]]:
         """The usable rows and the faults of the others. Unless lenient, a fault is raised."""
         columns, size = self._columns, rows.frame.height
         flaws: Flaws = []
@@ -67,7 +74,6 @@ class Checker:
 
         unusable = _union(flaws, size)
         kept = np.flatnonzero(~unusable) if unusable.any() else slice(None)
-        by = {name: coder.encode(rows.column(name)[kept]) for name, coder in self._segments.items()}
         multiclass = self._options.classes
         batch = Batch(
             rows=size - int(np.count_nonzero(unusable)),
@@ -76,7 +82,7 @@ class Checker:
             scores={name: values[kept] for name, values in scores.items()},
             weights=None if weights is None else weights[kept],
             times=None if times is None else times[kept],
-            by=pl.DataFrame(by) if by else None,
+            by=None if segments is None else segments[kept],
             ids=None if ids is None else ids[kept],
             lines=rows.places()[kept] if self._lenient else None,
             dropped=int(np.count_nonzero(unusable & ~_union(errors, size))),
@@ -115,24 +121,29 @@ class Checker:
             flaws.append((name, Flaw(unknown, reason + " with --score")))
             return indexes
 
-        new = [code for code, each in enumerate(names) if each and each not in self.labels.seen]
-        if new and self._lenient:  # a row that is bad in another way teaches nothing
-            sound = pl.Series(codes[~_union(flaws, len(codes))]).unique(maintain_order=True)
-            new = [code for code in sound if names[code] not in self.labels.seen]
-        refused: dict[str, list[int]] = {}
-        for code in new:
-            try:
-                self.admit(names[code])
-            except LabelError as error:
-                refused.setdefault(_UNKNOWN_LABEL if self._lenient else str(error), []).append(code)
-                if not self._lenient:
-                    break
-        flaws += ((name, Flaw(np.isin(codes, each), reason)) for reason, each in refused.items())
+        self._learn(name, names, codes, flaws)
         positive = np.zeros(len(codes), bool)
         for code, each in enumerate(names):
             if each in self.labels.seen and self.labels.is_positive(each):
                 positive |= codes == code
         return positive
+
+    def _learn(self, column: str, names: list[str | None], codes: np.ndarray, flaws: Flaws) -> None:
+        """Admit new labels in order of appearance, and flag the rows of those that do not fit."""
+        new = [code for code, name in enumerate(names) if name and name not in self.labels.seen]
+        if new and self._lenient:  # a row that is bad in another way teaches nothing
+            new = pl.Series(codes[~_union(flaws, len(codes))]).unique(maintain_order=True).to_list()
+        refused = []
+        for code in new:
+            try:
+                self.admit(names[code])
+            except LabelError as error:
+                if not self._lenient:
+                    flaws.append((column, Flaw(codes == code, str(error))))
+                    return
+                refused.append(code)
+        if refused:
+            flaws.append((column, Flaw(np.isin(codes, refused), _UNKNOWN_LABEL)))
 
     def admit(self, name: str | None) -> None:
         """Learn a class. In a live log, only the known partner of the positive label can be."""

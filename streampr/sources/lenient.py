@@ -91,7 +91,8 @@ class BlockParser:
         self, block: bytes, first_line: int = 1, *, latest: int | None = None
     ) -> tuple[Batch, list[Rejected]]:
         """The usable rows and the other lines. A time after `latest` microseconds is refused."""
-        batch, faults = self._checker.check(self._rows(block, first_line), latest)
+        rows = self._rows(block, first_line)
+        batch, faults = self._checker.check(rows, self._checker.segments(rows), latest)
         if not faults:
             return batch, []
         starts = line_bounds(block)

@@ -64,11 +64,16 @@ class Reader:
 
     def __iter__(self) -> Iterator[Batch]:
         checker = Checker(self.columns, self.options, self.labels, self._time_style)
+
+        def load(piece: Piece) -> tuple[Rows, pl.DataFrame | None, float | None]:
+            rows = piece.load()
+            return rows, checker.segments(rows), piece.progress
+
         rows_read = 0
-        for rows, progress in threaded_map(_load, self._from_the_start()):
+        for rows, segments, progress in threaded_map(load, self._from_the_start()):
             if rows.frame.is_empty() and not rows.broken:
                 continue
-            batch, _ = checker.check(rows)
+            batch, _ = checker.check(rows, segments)
             self.labels, self.progress = checker.labels, progress
             rows_read += rows.frame.height
             yield batch
@@ -111,8 +116,8 @@ class Reader:
     def _look_ahead(self, name: str) -> Iterator[pl.Series]:
         """One column, chunk by chunk, without using up the source."""
         if self._unread is None:
-            wanted = replace(self.columns, scores=(), scored=False)
-            pieces = self._pieces(self.columns if name in self.columns.scores else wanted)
+            scores = (name,) if name in self.columns.scores else self.columns.scores[:1]
+            pieces = self._pieces(replace(self.columns, scores=scores))
             yield from (piece.load().column(name) for piece in pieces)
             return
         rows = index = 0
@@ -139,7 +144,3 @@ class Reader:
                     f"{quoted(min(map(str, seen - known.keys())))} of {quoted(self.columns.label)}"
                 )
         return tuple(candidates[index] for index in sorted({known[name] for name in seen}))
-
-
-def _load(piece: Piece) -> tuple[Rows, float | None]:
-    return piece.load(), piece.progress
