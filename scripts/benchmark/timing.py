@@ -1,6 +1,7 @@
 """Run contenders in turn and keep each one's best time."""
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -83,4 +84,5 @@ print(json.dumps([seconds, peak * (1 if sys.platform == "darwin" else 1024), out
 def run_python(arguments: Sequence[object]) -> Process:
     """Time a whole Python process, start-up included."""
     command = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
-    return Process(*json.loads(subprocess.check_output(command)))
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}  # as after an ordinary install
+    return Process(*json.loads(subprocess.check_output(command, env=environment)))
