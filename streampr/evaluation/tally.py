@@ -106,6 +106,7 @@ class Tally:
         for number, model in enumerate(self.plan.models):
             rows = Rows(is_positive(batch, number), batch.scores[model], batch.weights)
             self.totals[model].add(rows)
+            self.totals[model].store.tidy()
             for breakdown, codes in groups:
                 breakdown.add(model, rows, codes)
         self._next_row += len(batch)
@@ -119,6 +120,7 @@ class Tally:
         """Add the rows of another tally, which is left as it was."""
         for model, held in self.totals.items():
             held.merge(other.totals[model].contents())
+            held.store.tidy()
         breakdowns = (self.segments, other.segments), (self.timeline, other.timeline)
         for (mine, theirs), codes in zip(breakdowns, self.absorb_keys(other), strict=True):
             mine.merge(theirs, codes, lambda: budget.enforce([*self.stores(), *other.stores()]))

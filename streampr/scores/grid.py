@@ -1,6 +1,7 @@
 """Hold an endless stream in fixed memory: exactly at first, and then on a coarsening grid."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -61,28 +62,25 @@ class GridStore:
         """Only waiting rows count against a budget: `max_scores` bounds the cells."""
         return self._waiting.nbytes
 
+    def draft(self) -> "GridStore":
+        draft = copy(self)
+        draft._waiting = self._waiting.draft()
+        return draft
+
+    def tidy(self) -> None:
+        if self._waiting_rows >= max(_FEWEST_WAITING, _WAITING_PER_CELL * self.max_scores):
+            self.shrink()
+        else:
+            self._waiting.tidy()
+
     def add(self, positives: Run, negatives: Run) -> None:
         """Take over unsorted rows, and their arrays."""
         self._waiting.add(positives, negatives)
         self._waiting_rows += len(positives) + len(negatives)
-        if self._waiting_rows >= max(_FEWEST_WAITING, _WAITING_PER_CELL * self.max_scores):
-            self.shrink()
 
     def merge(self, other: SortedRuns | Grid) -> None:
         """Add the rows of a frozen store, or of a grid with as many cells or more."""
-        grid = self._grid
-        cells = grid.cells
-        if isinstance(other, Grid):
-            cells = pool([cells, other.cells], grid.max_scores)
-        else:
-            parts: list[Cells] = []
-            for pooled in other.map(lambda scores: _cells_of(scores, grid.cells.level)):
-                parts += pooled
-                if sum(len(part.low) for part in parts) > grid.max_scores:
-                    cells, parts = pool([cells, *parts], grid.max_scores), []
-            cells = pool([cells, *parts], grid.max_scores) if parts else cells
-        totals = (grid.positives + other.positives, grid.negatives + other.negatives)
-        self._grid = Grid(cells, *totals, grid.max_scores)
+        self._grid = _merged(self._grid, other)
 
     def freeze(self) -> Grid:
         self.shrink()
@@ -90,11 +88,26 @@ class GridStore:
 
     def shrink(self) -> None:
         if self._waiting_rows:
-            self.merge(self._waiting.freeze())
-            self._waiting, self._waiting_rows = ScoreStore(), 0
+            grid = _merged(self._grid, self._waiting.freeze())
+            self._grid, self._waiting, self._waiting_rows = grid, ScoreStore(), 0
 
     def spill(self, file: SpillFile) -> None:
         self.shrink()
+
+
+def _merged(grid: Grid, other: SortedRuns | Grid) -> Grid:
+    cells = grid.cells
+    if isinstance(other, Grid):
+        cells = pool([cells, other.cells], grid.max_scores)
+    else:
+        parts: list[Cells] = []
+        for pooled in other.map(lambda scores: _cells_of(scores, grid.cells.level)):
+            parts += pooled
+            if sum(len(part.low) for part in parts) > grid.max_scores:
+                cells, parts = pool([cells, *parts], grid.max_scores), []
+        cells = pool([cells, *parts], grid.max_scores) if parts else cells
+    totals = (grid.positives + other.positives, grid.negatives + other.negatives)
+    return Grid(cells, *totals, grid.max_scores)
 
 
 def _cells_of(scores: ScoreRange, level: int) -> list[Cells]:

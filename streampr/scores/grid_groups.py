@@ -19,7 +19,7 @@ from streampr.scores.spill import SpillFile
 class GridGroups:
     """Takes rows as a GroupStore does, and ranks any set of groups on `max_scores` cells.
 
-    A cell costs several times what a score does, and cannot spill. So the first `max_scores`
+    A cell costs several times what a score does, and cannot spill. So up to `max_scores` early
     entries of each group stay as they are, and only a group that outgrows them gets a grid.
     """
 
@@ -46,6 +46,7 @@ class GridGroups:
             rows = grouped.run[np.arange(*grouped.bounds[code : code + 2])]
             if rows.counts is None:
                 self.grids[code].add(*((rows, EMPTY) if positive else (EMPTY, rows)))
+                self.grids[code].tidy()
             else:
                 runs = [sort_entries(rows)]
                 self.grids[code].merge(SortedRuns(runs, []) if positive else SortedRuns([], runs))

@@ -1,5 +1,7 @@
 """Rows that wait, unsorted, because one large sort is cheaper than many small ones and a merge."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from streampr.common.arrays import Floats
@@ -12,6 +14,7 @@ _MOST_CHUNKS = 1 << 10
 _WORTH_A_BUFFER = 1 << 19
 
 
+@dataclass(slots=True, eq=False)
 class Loose:
     """Chunks of rows, and for a long stream of unweighted ones, a buffer that they are copied to.
 
@@ -19,41 +22,47 @@ class Loose:
     would hold every row twice, since the allocator keeps the freed ones.
     """
 
-    __slots__ = ("_buffer", "_buffered", "_chunks", "nbytes", "rows", "weighted")
-
-    def __init__(self) -> None:
-        self._chunks: list[Run] = []
-        self._buffer: Floats | None = None
-        self._buffered = self.rows = self.nbytes = 0
-        self.weighted = False
+    chunks: tuple[Run, ...] = ()
+    rows: int = 0
+    nbytes: int = 0
+    weighted: bool = False
+    buffer: Floats | None = None
+    buffered: int = 0
 
     @property
     def full(self) -> bool:
         most = MOST_WEIGHTED_ROWS if self.weighted else MOST_ROWS
-        return self.rows >= most or len(self._chunks) >= _MOST_CHUNKS
+        return self.rows >= most or len(self.chunks) >= _MOST_CHUNKS
 
-    def add(self, rows: Run) -> None:
-        """Take over rows without counts, and their arrays."""
-        waiting = self.rows
-        self._chunks.append(rows)
-        self.rows += len(rows.scores)
-        self.nbytes += rows.nbytes
-        self.weighted |= rows.weights is not None
-        if waiting >= _WORTH_A_BUFFER and not self.weighted:
-            self._move_to_buffer()
+    def plus(self, rows: Run) -> "Loose":
+        """These rows and more, without counts. Sorting the result uses up the original too."""
+        return Loose(
+            (*self.chunks, rows),
+            self.rows + len(rows.scores),
+            self.nbytes + rows.nbytes,
+            self.weighted or rows.weights is not None,
+            self.buffer,
+            self.buffered,
+        )
+
+    def pack(self) -> None:
+        """Move the chunks to the buffer, if many rows were waiting before the last one came."""
+        if self.weighted or not self.chunks or self.rows - len(self.chunks[-1]) < _WORTH_A_BUFFER:
+            return
+        if self.buffer is None:
+            self.buffer = np.empty(max(self.rows, 2 * MOST_ROWS))
+        if self.rows <= len(self.buffer):
+            free = self.buffer[self.buffered : self.rows]
+            np.concatenate([chunk.scores for chunk in self.chunks], out=free)
+            self.chunks, self.buffered = (), self.rows
 
     def sorted(self) -> Run:
-        """All the rows as a run. Nothing may be added afterwards."""
-        if self._buffer is not None:
-            self._buffer.resize(self._buffered, refcheck=False)
-            self._chunks, self._buffer = [Run(self._buffer), *self._chunks], None
-        chunks = self._chunks
+        """All the rows as a run, which may share their arrays."""
+        if self.buffer is not None:
+            self.buffer.resize(self.buffered, refcheck=False)
+            self.chunks, self.buffer, self.buffered = (Run(self.buffer), *self.chunks), None, 0
+        chunks = self.chunks
         return sort_entries(chunks[0] if len(chunks) == 1 else concatenate(chunks))
 
-    def _move_to_buffer(self) -> None:
-        if self._buffer is None:
-            self._buffer = np.empty(max(self.rows, 2 * MOST_ROWS))
-        if self.rows <= len(self._buffer):
-            free = self._buffer[self._buffered : self.rows]
-            np.concatenate([chunk.scores for chunk in self._chunks], out=free)
-            self._chunks, self._buffered = [], self.rows
+
+NO_ROWS = Loose()

@@ -1,11 +1,17 @@
-"""Hold every score exactly, in a few sorted runs for each class."""
+"""Hold every score exactly, in a few sorted runs for each class.
+
+Adding and discarding only note the rows, and change nothing that is shared, so they can be
+tried on a `draft`. The slow work is left to `tidy`, `sort` and `settle`. Those change no row, and
+each of their steps ends in one assignment, so Ctrl-C may stop them anywhere.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from streampr.common.arrays import Floats
-from streampr.scores.loose import Loose
+from streampr.scores.loose import NO_ROWS, Loose
 from streampr.scores.ranges import SortedRuns
 from streampr.scores.run import EMPTY, Run, collapse, join
 from streampr.scores.spill import AnyRun, SpilledRun, SpillFile
@@ -18,18 +24,15 @@ RUN_RATIO = 8
 _LARGEST_MERGE = 1 << 22
 
 
+@dataclass(slots=True, eq=False)
 class ClassScores:
     """The rows of one class: loose ones, sorted ones, and those that are due to be taken out."""
 
-    __slots__ = ("_loose", "_loose_gone", "_owed", "gone", "runs", "spilled")
-
-    def __init__(self) -> None:
-        self.runs: list[Run] = []
-        self.gone: list[Run] = []
-        self.spilled: list[SpilledRun] = []
-        self._loose: Loose | None = None
-        self._loose_gone: Loose | None = None
-        self._owed = 0
+    runs: tuple[Run, ...] = ()
+    spilled: tuple[SpilledRun, ...] = ()
+    gone: tuple[Run, ...] = ()
+    loose: Loose | None = None
+    loose_gone: Loose | None = None
 
     @property
     def nbytes(self) -> int:
@@ -40,51 +43,56 @@ class ClassScores:
         """Whether all rows are in memory and without weights, so that they can be ranked."""
         return not (self.spilled or any(part.weighted for part in self._in_memory()))
 
+    def draft(self) -> "ClassScores":
+        return ClassScores(self.runs, self.spilled, self.gone, self.loose, self.loose_gone)
+
     def add(self, rows: Run) -> None:
         """Take over rows in any order, and their arrays. O(1) each until they are sorted."""
-        if not len(rows.scores):
-            return
-        loose = self._loose = self._loose or Loose()
-        loose.add(rows)
-        if loose.full or (loose.rows >= _FIRST_SORT and self._may_collapse(loose.rows)):
-            self.sort()
+        if len(rows.scores):
+            self.loose = (self.loose or NO_ROWS).plus(rows)
 
     def add_sorted(self, run: AnyRun) -> None:
         if isinstance(run, SpilledRun):
-            self.spilled.append(run)
+            self.spilled += (run,)
         elif len(run.scores):
-            self.runs = _stacked(self.runs, collapse(run), collapsing=True)
+            self.runs = _stacked(self.runs, run, collapsing=True)
 
     def discard(self, rows: Run) -> None:
         """Take out rows that are known to be held. O(1) each, amortised over `settle`."""
-        if not len(rows):
-            return
-        loose = self._loose_gone = self._loose_gone or Loose()
-        loose.add(rows)
-        self._owed += len(rows)
-        if self._owed * 3 > sum(map(len, self.runs)) + (self._loose.rows if self._loose else 0):
+        if len(rows.scores):
+            self.loose_gone = (self.loose_gone or NO_ROWS).plus(rows)
+
+    def tidy(self) -> None:
+        """Sort or settle, if enough rows have come or gone that they should wait no longer."""
+        loose, leaving = self.loose, self.loose_gone
+        if leaving and self._owes_much(leaving):
             self.settle()
-        elif loose.full:
+            return
+        if leaving:
+            leaving.pack()
+        if loose:
+            loose.pack()
+        if (leaving and leaving.full) or (loose and (loose.full or self._may_collapse(loose))):
             self.sort()
 
     def sort(self) -> None:
         """Put loose rows into runs. Rows that are in runs already are merged, never sorted."""
-        if self._loose is not None:
-            self.add_sorted(self._loose.sorted())
-            self._loose = None
-        if self._loose_gone is not None:
-            self.gone = _stacked(self.gone, self._loose_gone.sorted(), collapsing=False)
-            self._loose_gone = None
+        if self.loose is not None:
+            runs = _stacked(self.runs, self.loose.sorted(), collapsing=True)
+            self.runs, self.loose = runs, None
+        if self.loose_gone is not None:
+            gone = _stacked(self.gone, self.loose_gone.sorted(), collapsing=False)
+            self.gone, self.loose_gone = gone, None
 
     def settle(self) -> None:
         """Sort, and cancel the rows that are due to go, so that the runs hold what is left."""
         self.sort()
         if self.gone:
-            (self.runs, self.spilled), _ = self.without(join(self.gone))
-            self.gone, self._owed = [], 0
+            left, _ = self.without(join(self.gone))
+            self.runs, self.spilled, self.gone = left.runs, left.spilled, ()
 
-    def without(self, wanted: Run) -> tuple[tuple[list[Run], list[SpilledRun]], Run]:
-        """The runs that would be left without `wanted`, and the part of it that is not held."""
+    def without(self, wanted: Run) -> tuple["ClassScores", Run]:
+        """What the runs would hold without `wanted`, and the part of it that they do not hold."""
         runs, spilled = [], []
         for run in self.runs:
             run, wanted = run.without(wanted)
@@ -94,13 +102,13 @@ class ClassScores:
             on_disk, wanted = on_disk.without(wanted)
             if on_disk.rows:
                 spilled.append(on_disk)
-        return (runs, spilled), wanted
+        return ClassScores(tuple(runs), tuple(spilled)), wanted
 
     def compact(self) -> None:
         """Leave one run in memory."""
         self.settle()
         if len(self.runs) > 1:
-            self.runs = [collapse(join(self.runs))]
+            self.runs = (collapse(join(self.runs)),)
 
     def frozen(self) -> list[AnyRun]:
         self.settle()
@@ -134,16 +142,22 @@ class ClassScores:
     def spill(self, file: SpillFile) -> None:
         self.settle()
         while self.runs:
-            self.spilled.append(SpilledRun.write(self.runs[-1], file))
-            self.runs.pop()
+            on_disk = SpilledRun.write(self.runs[-1], file)
+            self.runs, self.spilled = self.runs[:-1], (*self.spilled, on_disk)
 
     def _in_memory(self) -> list[Run | Loose]:
-        return [*self.runs, *self.gone, *filter(None, (self._loose, self._loose_gone))]
+        return [*self.runs, *self.gone, *filter(None, (self.loose, self.loose_gone))]
 
-    def _may_collapse(self, loose_rows: int) -> bool:
+    def _owes_much(self, leaving: Loose) -> bool:
+        owed = sum(map(len, self.gone)) + leaving.rows
+        return owed * 3 > sum(map(len, self.runs)) + (self.loose.rows if self.loose else 0)
+
+    def _may_collapse(self, loose: Loose) -> bool:
+        if loose.rows < _FIRST_SORT:
+            return False
         if not self.runs:
             return not self.spilled
-        return self.runs[-1].counts is not None and loose_rows >= len(self.runs[-1])
+        return self.runs[-1].counts is not None and loose.rows >= len(self.runs[-1])
 
 
 class ScoreStore:
@@ -151,9 +165,11 @@ class ScoreStore:
 
     __slots__ = ("negatives", "positives")
 
-    def __init__(self) -> None:
-        self.positives = ClassScores()
-        self.negatives = ClassScores()
+    def __init__(
+        self, positives: ClassScores | None = None, negatives: ClassScores | None = None
+    ) -> None:
+        self.positives = positives or ClassScores()
+        self.negatives = negatives or ClassScores()
 
     def __iter__(self) -> Iterator[ClassScores]:
         return iter((self.positives, self.negatives))
@@ -173,6 +189,15 @@ class ScoreStore:
         )
         return positives, negatives
 
+    def draft(self) -> "ScoreStore":
+        """A copy to try one change on, in O(1). Afterwards only one of the two may be used."""
+        return ScoreStore(self.positives.draft(), self.negatives.draft())
+
+    def tidy(self) -> None:
+        """Call this after each change, but never on a draft that might still be dropped."""
+        self.positives.tidy()
+        self.negatives.tidy()
+
     def add(self, positives: Run, negatives: Run) -> None:
         """Take over unsorted rows, and their arrays."""
         self.positives.add(positives)
@@ -191,14 +216,12 @@ class ScoreStore:
         if self.plain and self.positives.holds(positives) and self.negatives.holds(negatives):
             self.discard(positives, negatives)
             return EMPTY, EMPTY
-        for side in self:
-            side.settle()
+        self.shrink()
         kept_positives, absent_positives = self.positives.without(positives)
         kept_negatives, absent_negatives = self.negatives.without(negatives)
         if len(absent_positives) or len(absent_negatives):
             return absent_positives, absent_negatives
-        self.positives.runs, self.positives.spilled = kept_positives
-        self.negatives.runs, self.negatives.spilled = kept_negatives
+        self.positives, self.negatives = kept_positives, kept_negatives
         return EMPTY, EMPTY
 
     def merge(self, other: SortedRuns) -> None:
@@ -220,13 +243,13 @@ class ScoreStore:
             side.spill(file)
 
 
-def _stacked(runs: list[Run], run: Run, *, collapsing: bool) -> list[Run]:
+def _stacked(runs: tuple[Run, ...], run: Run, *, collapsing: bool) -> tuple[Run, ...]:
     """The runs with one more on top, merged with those that are not much larger."""
-    runs = runs.copy()
-    while runs and len(run) * RUN_RATIO > len(runs[-1]) <= _LARGEST_MERGE - len(run):
-        run = join([runs.pop(), run])
+    while True:
         run = collapse(run) if collapsing else run
-    return [*runs, run]
+        if not (runs and len(run) * RUN_RATIO > len(runs[-1]) <= _LARGEST_MERGE - len(run)):
+            return (*runs, run)
+        runs, run = runs[:-1], join([runs[-1], run])
 
 
 def _unweighted_if_ones(run: Run) -> Run:

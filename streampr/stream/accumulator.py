@@ -40,7 +40,8 @@ class Accumulator:
     >>> acc.roc_auc()
     0.75
 
-    Any number of threads may use it at once. A call that raises changes nothing.
+    Any number of threads may use it at once. A call that raises changes nothing, and one that
+    Ctrl-C stops is carried out whole or not at all.
 
     Args:
         window: Keep only the last N rows, or those of a length of time such as "1h".
@@ -107,9 +108,9 @@ class Accumulator:
             self._make_room()
         with self._lock:
             labels, rows = self._check(y_true, y_score, sample_weight, time)
-            held = self._tiers.settled()
-            self._tiers.note(held.add(rows))
-            held.labels = labels
+            draft = self._tiers.draft()
+            draft.labels = labels
+            self._tiers.commit(draft, draft.add(rows))
             self._spill_if_possible()
 
     def remove(
@@ -127,7 +128,8 @@ class Accumulator:
             positive = self._tiers.held.labels.admit(y_true).is_positive(y_true)
             weights = None if weight == 1 else np.array([weight])
             row = Rows(np.array([positive]), np.array([score]), weights, times)
-            self._tiers.note(self._tiers.settled().remove(row))
+            draft = self._tiers.draft()
+            self._tiers.commit(draft, draft.remove(row))
 
     def remove_many(
         self,
@@ -142,7 +144,8 @@ class Accumulator:
             _, rows = self._check(y_true, y_score, sample_weight, time)
             try:
                 if len(rows):
-                    self._tiers.note(self._tiers.settled().remove(rows))
+                    draft = self._tiers.draft()
+                    self._tiers.commit(draft, draft.remove(rows))
             except NotHeldError as error:
                 raise NotHeldError(f"y_score[{error.index}]: {error}", error.index) from None
 
@@ -150,7 +153,8 @@ class Accumulator:
         """Let a time window move on to `time` though no row has come. It never moves back."""
         micros = check_time(time)
         with self._lock:
-            self._tiers.note(self._tiers.settled().advance(micros))
+            draft = self._tiers.draft()
+            self._tiers.commit(draft, draft.advance(micros))
 
     def merge(self, other: "Accumulator") -> None:
         """Add the rows of another accumulator, which is left as it is."""
@@ -158,8 +162,9 @@ class Accumulator:
             raise InputError(f"can merge only another Accumulator, not {type(other).__name__}")
         contents = other.contents()
         with self._lock:
-            self._tiers.settled().merge(contents)
-            self._tiers.note(None)
+            draft = self._tiers.draft()
+            draft.merge(contents)
+            self._tiers.commit(draft, None)
             self._spill_if_possible()
 
     def roc_auc(self) -> float:
@@ -233,8 +238,8 @@ class Accumulator:
     def holding(cls, held: Held, budget: Budget) -> "Accumulator":
         """An accumulator that takes over rows which were read from a file."""
         accumulator = cls(window=size_of(held.window))
-        accumulator._tiers.held, accumulator._budget = held, budget
-        accumulator._tiers.note(None)
+        accumulator._budget = budget
+        accumulator._tiers.commit(held, None)
         return accumulator
 
     def copy(self) -> "Accumulator":
@@ -286,7 +291,8 @@ class Accumulator:
 
     def _spill(self) -> None:
         if self._note_size():
-            self._tiers.note(None)  # the caches would keep the spilled runs in memory
+            # The caches would keep the spilled runs in memory.
+            self._tiers.commit(self._tiers.held, None)
             self._budget.enforce([self._tiers.held.store])
 
     def _spill_if_possible(self) -> None:

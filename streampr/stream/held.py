@@ -1,6 +1,5 @@
 """The rows that an accumulator holds, changed a batch at a time."""
 
-from copy import copy
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -43,7 +42,10 @@ class NotHeldError(InputError):
 
 
 class Held:
-    """A store of scores and, with a window, the same rows in the order of their expiry."""
+    """A store of scores and, with a window, the same rows in the order of their expiry.
+
+    After a change, call `store.tidy`.
+    """
 
     __slots__ = ("labels", "rows", "store", "window")
 
@@ -68,6 +70,13 @@ class Held:
     def plain_store(self) -> ScoreStore | None:
         """The store, if all its rows are exact, unweighted and in memory."""
         return self.store if isinstance(self.store, ScoreStore) and self.store.plain else None
+
+    def draft(self) -> "Held":
+        """A copy to try one change on. Afterwards only one of the two may be used."""
+        draft = object.__new__(Held)
+        draft.labels, draft.rows, draft.store = self.labels, self.rows, self.store.draft()
+        draft.window = self.window and self.window.copy()
+        return draft
 
     def add(self, rows: Rows) -> Changes:
         if self.window is None:
@@ -129,10 +138,7 @@ class Held:
         self._exchange(*self.window.hold(rows, latest))
 
     def contents(self) -> Contents:
-        window = copy(self.window)
-        if window is not None:
-            window.chunks = window.chunks.copy()
-        return Contents(self.labels, self.store.freeze(), window)
+        return Contents(self.labels, self.store.freeze(), self.window and self.window.copy())
 
     def _exact_store(self) -> ScoreStore:
         if isinstance(self.store, GridStore):

@@ -89,8 +89,8 @@ class Recent:
             return None
         changes = [(step[2], step[3], 1) for step in steps]
         changes += [(step[0], step[1], -1) for step in steps]
-        steps.clear()
         self._table = None  # until it is whole again, in case of Ctrl-C
+        steps.clear()
         # A new corner takes its negatives as they are now, so they are patched first.
         for positive, score, sign in changes:
             if positive is False:

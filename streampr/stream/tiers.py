@@ -3,6 +3,9 @@
 Rows wait in a pending buffer and then join the held rows as a batch. Three caches sit on top:
 a snapshot, for reads after large changes; a patched corner table, for reads after small batches;
 and a view of the pending rows, for reads after every event.
+
+Ctrl-C can come at any moment. So a change is made on a draft, which replaces the held rows in one
+step, and the table is set aside while it is being patched.
 """
 
 from typing import Any
@@ -41,7 +44,7 @@ class Tiers:
         self._quick_reads = 0  # successive reads with only a few single rows between them
 
     def settled(self) -> Held:
-        """The held rows with the pending ones among them. Report any change to `note`."""
+        """The held rows with the pending ones among them. Make any change through `draft`."""
         self._quick_reads = 0
         if self._view is not None:
             self._close_view()
@@ -49,21 +52,27 @@ class Tiers:
             self._take(len(self.pending))
         return self.held
 
-    def note(self, changes: Changes | None) -> None:
-        """Record how the held rows changed. None stands for a change of unknown rows."""
-        self._snapshot = None
+    def draft(self) -> Held:
+        """A copy of the settled rows, to change and then `commit`."""
+        return self.settled().draft()
+
+    def commit(self, draft: Held, changes: Changes | None, *, taken: int = 0) -> None:
+        """Hold the draft, which has taken in that many pending values. None: unknown changes."""
+        table = self._table
+        self.held, self._snapshot, self._table = draft, None, None
+        del self.pending[:taken]
         for rows, _ in changes or ():
             self._changed += len(rows.scores)
-        if self._table is None:
-            return
-        if changes is None or self._store_to_patch() is None:
-            self._table, self._unpatched = None, ([], [])
-            return
-        for rows, sign in changes:
-            for unpatched, run in zip(self._unpatched, rows.by_class(), strict=True):
-                if len(run):
-                    run.scores.sort()
-                    unpatched.append((run.scores, sign))
+        if table is not None and changes is not None and self._store_to_patch() is not None:
+            for rows, sign in changes:
+                for unpatched, run in zip(self._unpatched, rows.by_class(), strict=True):
+                    if len(run):
+                        run.scores.sort()
+                        unpatched.append((run.scores, sign))
+            self._table = table
+        else:
+            self._unpatched = ([], [])
+        draft.store.tidy()
 
     def rows(self) -> int:
         if self.held.window is None:
@@ -102,11 +111,9 @@ class Tiers:
     def _take(self, end: int) -> None:
         """Other threads may be appending, so only the first `end` values are touched."""
         if end:
-            window = self.held.window
-            passed = window.pass_over(end // FIELDS) if window else 0
-            rows = rows_of(self.pending, passed * FIELDS, end)
-            del self.pending[:end]
-            self.note(self.held.add(rows))
+            draft = self.held.draft()
+            passed = draft.window.pass_over(end // FIELDS) if draft.window else 0
+            self.commit(draft, draft.add(rows_of(self.pending, passed * FIELDS, end)), taken=end)
 
     def _close_view(self) -> Tally | None:
         """Take in the rows that the view has counted. Returns the tally of the held rows."""
@@ -156,9 +163,10 @@ class Tiers:
         return self.held.plain_store if self._changed * PATCH_RATIO < self.held.rows else None
 
     def _patched_table(self, store: ScoreStore) -> CornerTable:
-        if self._table is None:
-            self._table = CornerTable(store.freeze().map(corners_of))
+        table, self._table = self._table, None
+        if table is None:
+            table = CornerTable(store.freeze().map(corners_of))
         elif any(self._unpatched):
-            self._table.change_many(*self._unpatched, store.negatives.rows_from)
-        self._unpatched, self._changed = ([], []), 0
-        return self._table
+            table.change_many(*self._unpatched, store.negatives.rows_from)
+        self._table, self._unpatched, self._changed = table, ([], []), 0
+        return table

@@ -30,6 +30,12 @@ class Window:
         self.late = 0
         self.chunks: list[Rows] = []  # each is in time order and never changed; they may overlap
 
+    def copy(self) -> "Window":
+        """A window of its own that shares the chunks."""
+        other = object.__new__(Window)  # `copy.copy` would double the cost of a small batch
+        vars(other).update(vars(self), chunks=self.chunks.copy())
+        return other
+
     def admit(self, rows: Rows) -> tuple[Rows, list[Rows]]:
         """Take in rows as they arrived. Returns those that entered, and those that expired."""
         if not self.timed:

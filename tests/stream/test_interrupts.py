@@ -1,0 +1,99 @@
+"""Ctrl-C, raised in turn at one in seven of the calls that an operation makes."""
+
+import sys
+from inspect import CO_GENERATOR
+from itertools import count
+from operator import methodcaller as call
+
+import pytest
+
+from streampr import Accumulator
+from tests.tiny import tiny_tiers
+
+LABELS = [index % 3 == 0 for index in range(40)]
+SCORES = [index * 7 % 23 / 23 for index in range(40)]
+TIMES = [index + index % 4 for index in range(40)]
+
+
+def add(accumulator, part):
+    accumulator.update_many(LABELS[part], SCORES[part], time=TIMES[part])
+
+
+def add_singly(accumulator, part):
+    for label, score, time in zip(LABELS[part], SCORES[part], TIMES[part], strict=True):
+        accumulator.update(label, score, time=time)
+
+
+def prepared(options):
+    """An accumulator with runs, loose rows, a table that is due a patch, and pending rows."""
+    accumulator = Accumulator(**options)
+    add(accumulator, slice(20))
+    accumulator.average_precision()
+    add(accumulator, slice(20, 22))
+    accumulator.average_precision()
+    for start in (22, 24):
+        add(accumulator, slice(start, start + 2))
+    add_singly(accumulator, slice(26, 28))
+    return accumulator
+
+
+def outcome(accumulator):
+    add_singly(accumulator, slice(39, 40))
+    areas = round(accumulator.roc_auc(), 12), round(accumulator.average_precision(), 12)
+    counts = accumulator.snapshot().at(0.5)
+    return len(accumulator), accumulator.late, areas, counts
+
+
+def interrupted(operation, accumulator, step):
+    """Python raises KeyboardInterrupt on entering a function, or on leaving one written in C."""
+    steps = count()
+
+    def interrupt(frame, event, argument):
+        # A generator may be entered only to be closed, and an error there would be ignored.
+        ours = (
+            "streampr" in frame.f_globals["__name__"] and not frame.f_code.co_flags & CO_GENERATOR
+        )
+        if ours and event in ("call", "c_return") and next(steps) == step:
+            raise KeyboardInterrupt
+
+    sys.setprofile(interrupt)
+    try:
+        operation(accumulator)
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+OPERATIONS = {
+    "update_many": lambda accumulator: add(accumulator, slice(28, 39)),
+    "roc_auc": call("roc_auc"),
+    "average_precision": call("average_precision"),
+    "remove": call("remove_many", LABELS[24:28], SCORES[24:28]),
+    "merge": lambda accumulator: accumulator.merge(accumulator),
+}
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        *(({}, name) for name in OPERATIONS),
+        ({"window": 18}, "update_many"),
+        ({"window": 18}, "roc_auc"),
+        ({"window": "15s"}, "merge"),
+        ({"memory": 250}, "update_many"),
+        ({"max_scores": 4}, "update_many"),
+    ],
+)
+def test_an_interrupted_call_is_carried_out_whole_or_not_at_all(options, name):
+    with tiny_tiers():
+        done = prepared(options)
+        OPERATIONS[name](done)
+        allowed = [outcome(prepared(options)), outcome(done)]
+        for step in count(step=7):
+            accumulator = prepared(options)
+            if not interrupted(OPERATIONS[name], accumulator, step):
+                break
+            assert outcome(accumulator) in allowed, step
+    assert step > 20
