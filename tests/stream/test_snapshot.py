@@ -110,7 +110,7 @@ def test_calibration_agrees_with_scikit_learn(sample):
     assert snapshot.brier_score() == close(brier)
     assert snapshot.log_loss() == close(metrics.log_loss(labels, scores, sample_weight=weights))
     if weights is None:
-        rate, mean = calibration.calibration_curve(labels, scores, n_bins=7)
+        rate, mean = calibration.calibration_curve(labels, scores, n_bins=7, strategy="uniform")
         table = snapshot.reliability(7)
         np.testing.assert_allclose(table["positive_rate"], rate)
         np.testing.assert_allclose(table["mean_score"], mean)

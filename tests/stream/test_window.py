@@ -45,7 +45,7 @@ def test_polars_times_keep_their_zone_and_dates_are_midnight():
 
 
 @pytest.mark.parametrize(
-    "time", [None, float("nan"), pd.NaT, np.datetime64("NaT"), 1.7e12, "noon", True]
+    "time", [None, float("nan"), pd.NaT, np.datetime64("NaT", "s"), 1.7e12, "noon", True]
 )
 def test_a_bad_time_is_refused_and_evicts_nothing(time):
     accumulator = Accumulator(window="1h")
