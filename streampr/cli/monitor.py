@@ -1,5 +1,6 @@
 """The command `monitor`."""
 
+import gc
 import logging
 import signal
 import threading
@@ -54,6 +55,7 @@ def monitor(
     """
     if not options.out:
         raise InputError("name a folder for the output with --out")
+    gc.set_threshold(700)  # as Python has it: this process lives too long to put off collecting
     logger = logging.getLogger("streampr")
     logger.addHandler(_Messages())
     logger.setLevel(logging.INFO)

@@ -13,7 +13,7 @@ from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.evaluation.options import Names, as_tuple
 from streampr.monitor.feeds.feed import Feed, Whole
-from streampr.monitor.feeds.gaining import FolderFeed
+from streampr.monitor.feeds.folder import FolderFeed
 from streampr.monitor.feeds.kafka import SCHEME, KafkaFeed
 from streampr.monitor.feeds.pipe import PipeFeed
 from streampr.monitor.feeds.rotating import RotatingFeed

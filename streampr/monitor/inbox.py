@@ -1,5 +1,6 @@
 """Events that a service hands over one at a time, until the monitor's thread takes them."""
 
+import os
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from streampr.monitor.records import LABELS, Shape
 
 # Callers wait beyond this many events, so that memory stays bounded and none is dropped.
 CAPACITY = 200_000
+_FORKED = "a Monitor's thread does not survive a fork: make one, with its own folder, afterwards"
 
 
 @dataclass
@@ -46,6 +48,7 @@ class Inbox:
         self.refusal: str | None = None
         self._predictions: list[Any] = []
         self._labels: list[Any] = []
+        self.process = os.getpid()
         self._events = 0
         self._lock = threading.Lock()
         self._emptied = threading.Condition(self._lock)
@@ -57,6 +60,8 @@ class Inbox:
         return self._events > CAPACITY // 10
 
     def put_prediction(self, values: tuple[Any, ...], time: int, *, by_arrival: bool) -> None:
+        if os.getpid() != self.process:
+            raise StreamprError(_FORKED)
         with self._lock:
             if self._events >= CAPACITY or self.refusal:
                 self._await_room()
@@ -67,6 +72,8 @@ class Inbox:
                 self.clock = time
 
     def put_label(self, values: tuple[Any, ...]) -> None:
+        if os.getpid() != self.process:
+            raise StreamprError(_FORKED)
         with self._lock:
             if self._events >= CAPACITY or self.refusal:
                 self._await_room()

@@ -86,7 +86,8 @@ class Merger:
             lane.restore(checkpoint.state["merge"][name], checkpoint.tables[f"read_{name}"])
 
     def next_step(self, labels_matched_up_to: int, labels_waiting: int) -> Step:
-        if self.predictions.taken and self.predictions.caught_up:
+        """Too many `labels_waiting` make the others stay in their source, or make time go on."""
+        if self.predictions.caught_up and labels_waiting < LABEL_LEAD:
             self.allowance = self.labels.taken + LABEL_LEAD
         elif not self.predictions.taken % STRIDE:
             self.allowance = max(self.allowance, labels_matched_up_to + LABEL_LEAD)

@@ -86,14 +86,18 @@ class SourceOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FollowOptions(JoinOptions, MonitorOptions, ReadingOptions, SourceOptions):
-    """The options of `streampr monitor`."""
-
+class LogOptions(ReadingOptions):
+    sheet: ClassVar[None] = None  # type: ignore[misc]  # no option: a workbook cannot be followed
     missing: Literal["error", "drop"] = option(
         "error|drop",
         "Whether a row without a label or a score is rejected or only counted.",
         "error",
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FollowOptions(JoinOptions, MonitorOptions, LogOptions, SourceOptions):
+    """The options of `streampr monitor`."""
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,6 @@ class Monitor:
             raise
         self._refresh_seconds = settings.refresh.total_seconds()
         self._working, self._stop = threading.Lock(), threading.Event()
-        self._process = os.getpid()
         self._thread = threading.Thread(target=self._work, name="streampr-monitor", daemon=True)
         self._thread.start()
         atexit.register(self.close)
@@ -136,7 +135,7 @@ class Monitor:
 
     def close(self) -> None:
         """Publish a last time and free the folder. This also happens when Python exits."""
-        if self._stop.is_set() or os.getpid() != self._process:
+        if self._stop.is_set() or os.getpid() != self._inbox.process:
             return
         self._stop.set()
         self._thread.join()

@@ -18,12 +18,12 @@ from streampr.monitor import pages
 from streampr.monitor.alerts import Record, iso
 from streampr.monitor.checkpoint import Checkpoint, resumable
 from streampr.monitor.engine import Engine
-from streampr.monitor.folder import OutputFolder
 from streampr.monitor.inputs import Inputs, Losses
 from streampr.monitor.journal import ROTATE_BYTES, Journal
 from streampr.monitor.lane import Lane
 from streampr.monitor.merge import Merger
 from streampr.monitor.options import Settings
+from streampr.monitor.output import OutputFolder
 from streampr.monitor.records import BEFORE_ALL, LABELS, wall_clock
 from streampr.monitor.rules import Rule, rules_of
 
@@ -55,6 +55,7 @@ class Session:
         self._webhook: Webhook | None = None
         self.server: Server | None = None
         self._committed = ""
+        self._started = wall_clock()
         self.latest: dict[str, Any] = {}
         with ExitStack() as cleanup:
             self._folder = OutputFolder(out)
@@ -90,14 +91,14 @@ class Session:
         elif not self._folder.checkpoint.exists():
             self._commit()  # which notes where the sources start
         refresh = self._settings.refresh.total_seconds()
-        due = time.monotonic() + refresh
+        due, starting = time.monotonic() + refresh, True
         while not stop.is_set():
             busy = self.step()
             if not busy and self._merger.finished:
                 return
-            if time.monotonic() >= due or self._is_full():
+            if time.monotonic() >= due or (starting and not busy) or self._is_full():
                 self.publish()
-                due = time.monotonic() + refresh
+                due, starting = time.monotonic() + refresh, starting and busy
             elif not busy:
                 stop.wait(min(POLL_SECONDS, refresh))
 
@@ -214,12 +215,16 @@ class Session:
     def _check_silence(self) -> None:
         """Labels may pause for as long as they are waited for."""
         now, limit = wall_clock(), self._settings.silence // MICROSECOND
-        check, merger = self.engine.alerts.check_silence, self._merger
-        if not merger.predictions.pending.height:
-            check("predictions", merger.predictions.heard, limit, now)
-        waiting, _ = self.engine.ledger.waiting_and_expired()
-        heard = merger.labels.heard if waiting and not merger.labels.pending.height else now
-        check("labels", heard, max(limit, self.engine.ledger.wait), now)
+        ledger, check = self.engine.ledger, self.engine.alerts.check_silence
+
+        def may_have_news(lane: Lane) -> bool:
+            return bool(lane.pending.height) or (lane.behind and now - self._started < limit)
+
+        if not may_have_news(predictions := self._merger.predictions):
+            check("predictions", predictions.heard, limit, now)
+        if not may_have_news(labels := self._merger.labels):
+            waiting, _ = ledger.waiting_and_expired()
+            check("labels", labels.heard if waiting else now, max(limit, ledger.wait), now)
 
     def _status(self) -> dict[str, Any]:
         clock = self.engine.ledger.clock

@@ -1,5 +1,7 @@
 """The Monitor class, inside a program."""
 
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -100,3 +102,23 @@ def test_a_full_disk_does_not_reach_the_callers(monkeypatch, caplog):
             until(lambda: "no space left" in caplog.text)
             monitor.update(0, 0.4)
         until(lambda: counts()["predictions"] == 2)
+
+
+def test_exit_publishes_without_close_and_a_forked_child_is_told_that_it_cannot_call():
+    script = """if True:
+        import os, streampr
+        monitor = streampr.Monitor("out")
+        monitor.update(1, 0.5)
+        if not os.fork():
+            try:
+                monitor.update(1, 0.5)
+            except streampr.StreamprError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert "fork" in done.stdout
+    assert counts()["predictions"] == 1
