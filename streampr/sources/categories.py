@@ -69,7 +69,8 @@ class SegmentCoder:
         coded = text.cast(self._anchor.dtype)
         distinct = coded.unique().cast(pl.String)
         # Tidying every row is slow, so it is done only where some value needs it.
-        return coded if _tidy(distinct).equals(distinct) else _tidy(text).cast(self._anchor.dtype)
+        odd = distinct.filter(distinct.str.contains("[^!-~]"))
+        return coded if _tidy(odd).equals(odd) else _tidy(text).cast(self._anchor.dtype)
 
 
 def _tidy(text: pl.Series) -> pl.Series:

@@ -20,12 +20,17 @@ from streampr.sources.blocks import (
 )
 from streampr.sources.header import find_header
 from streampr.sources.names import Request
-from streampr.sources.numbers import are_plain, decimal_mark, holds_huge
+from streampr.sources.numbers import are_plain, decimal_mark, holds_huge, refuse_grouping_points
 from streampr.sources.quoting import whole_records
 from streampr.sources.rows import Rows
 
 _CUT_NUMBER = re.compile(rb"[0-9][.,]\n")
 _CUT_OFF = "the last number looks cut off. If the file is complete, end it with a line break"
+
+_SWALLOWED = (
+    "a quote opens on this line and closes on a later one, around lines that look like rows. "
+    'If the quotes are part of the text, write each as "" inside a quoted field'
+)
 
 
 class Delimited:
@@ -38,14 +43,15 @@ class Delimited:
         self._separator = header.separator
         self._width = len(match.names)
         self._encoding = request.options.encoding
-        samples = {
-            name: [fields[match.positions[name]] for fields in header.sample]
-            for name in request.numbers(match.columns)
-            if name in match.positions
-        }
+        numbers = [name for name in request.numbers(match.columns) if name in match.positions]
+        samples = {name: header.values(name) for name in numbers}
         self._decimal = request.options.decimal or decimal_mark(
             value for name in samples if name != match.columns.time for value in samples[name]
         )
+        if self._decimal is None and self._separator == ";":  # the mark of a decimal-comma locale
+            refuse_grouping_points(samples, match.where)
+        self._patterns = header.field_patterns()
+        self._has_comments = not any(fields[0].startswith("#") for fields in header.sample)
         plain = [name for name in samples if self._decimal != "," and are_plain(samples[name])]
         self._floats = {str(match.positions[name]) for name in plain}
         self._ends_in_number = any(match.positions[name] == self._width - 1 for name in samples)
@@ -63,6 +69,10 @@ class Delimited:
         whole = None if broken or has_long_rows else _whole_at_a_glance(data, table.to_series(-1))
         if whole is None:
             whole, lines = self._whole_rows(data, broken)
+        if b'"' in data and (records := self._swallowing(table, data)).size:
+            lines = self._whole_rows(data, {})[1] if lines is None else lines
+            broken |= dict.fromkeys(lines[records].tolist(), _SWALLOWED)
+            whole[records] = False
         if block.unterminated and self._ends_in_number and _CUT_NUMBER.fullmatch(data[-3:]):
             broken[count(data, NEWLINE) - 1] = _CUT_OFF
         frame = pl.DataFrame({name: table[str(at)] for name, at in self.match.positions.items()})
@@ -138,9 +148,22 @@ class Delimited:
             whole = np.logical_or.reduceat(is_content, starts)
         whole[np.searchsorted(last_lines, list(broken))] = False
         ragged = whole & (widths != self._width)
-        for record in np.flatnonzero(ragged & ((widths > 1) | (view[starts] != ord("#")))):
+        is_comment = (widths == 1) & (view[starts] == ord("#")) & self._has_comments
+        for record in np.flatnonzero(ragged & ~is_comment):
             broken[int(lines[record])] = self._ragged(int(widths[record]))
         return whole & ~ragged, lines
+
+    def _swallowing(self, table: pl.DataFrame, data: bytes) -> Ints:
+        """Records whose quoted field holds the end of one row and the start of a later one."""
+        found = np.zeros(table.height, bool)
+        if count(data, NEWLINE) > table.height:
+            join = f"\\x{ord(self._separator):02x}".join
+            for column in table.select(pl.col(pl.String)):
+                at = int(column.name)
+                end, start = join(self._patterns[at:]), join(self._patterns[: at + 1])
+                pattern = rf"^{end}\r?\n(?s:.*\n)?{start}$"
+                found |= column.str.contains(pattern).fill_null(False).to_numpy()
+        return np.flatnonzero(found)
 
     def _ragged(self, width: int) -> str:
         amount = "many" if width > self._width else "few"
@@ -154,9 +177,9 @@ class Delimited:
         repeats = np.full(frame.height, frame.width > 1 and set(frame.dtypes) == {pl.String})
         for name, index in reversed(self.match.positions.items()):
             if repeats.any():
-                column, spelling = frame[name].alias("value"), self.match.names[index]
-                same = column.eq_missing(spelling) | column.eq_missing("\ufeff" + spelling)
-                repeats &= same.to_numpy()
+                column, own = frame[name].alias("value"), self.match.names[index]
+                spellings = [own] if index else [own, f"#{own}", f"\ufeff{own}", f'\ufeff"{own}"']
+                repeats &= np.any([column.eq_missing(each).to_numpy() for each in spellings], 0)
         return repeats
 
 

@@ -6,16 +6,20 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
+
+import polars as pl
 
 from streampr.common.errors import InputError
 from streampr.sources.names import Match, Request
 from streampr.sources.quoting import whole_records
+from streampr.stream.labels import KNOWN_PAIRS
 
 # In order of preference: a comma beside another separator is more likely a decimal comma.
 _SEPARATORS = "\t;|, "
 _SAMPLE_ROWS = 200
 _MOST_TITLES = 30
-_NUMBER = re.compile(r"\s*-?[0-9]*[.,]?[0-9]+([eE].*|\s*%)?\s*")
+_NUMBER = re.compile(r"\s*-?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+|\s*%)?\s*")
 _FRACTION = re.compile(r"\s*-?[0-9]*\.[0-9]+([eE].*)?\s*")
 
 
@@ -25,6 +29,22 @@ class Header:
     separator: str
     lines: int  # up to the first row of data
     sample: list[list[str]]  # the first rows that are as wide as the header
+
+    def values(self, name: str) -> list[str]:
+        """The sample of one column, which is empty if a folder's name gives that column."""
+        position = self.match.positions.get(name)
+        return [] if position is None else [fields[position] for fields in self.sample]
+
+    def field_patterns(self) -> list[str]:
+        """What each field of a row looks like, to tell rows from titles and from quoted text."""
+        columns, positions = self.match.columns, self.match.positions
+        patterns = [rf"[^\x{ord(self.separator):02x}\n]*"] * len(self.match.names)
+        for name in positions.keys() & columns.scores:
+            patterns[positions[name]] = _NUMBER.pattern
+        if columns.label in positions:
+            labels = sorted({"true", "false", *chain(*KNOWN_PAIRS), *self.values(columns.label)})
+            patterns[positions[columns.label]] = f"(?i:{'|'.join(map(pl.escape_regex, labels))})"
+        return patterns
 
 
 @dataclass(frozen=True)
@@ -51,9 +71,14 @@ def find_header(head: bytes, request: Request) -> Header:
     separators.sort(key=lambda separator: (separator == " ", -_evenness(readings[separator])))
     if request.options.header:
         for separator in separators:
-            for index in _candidates(readings[separator]):
-                with suppress(InputError):
-                    return _header(readings[separator], index, separator, request)
+            records = readings[separator]
+            for index in _candidates(records):
+                try:
+                    header = _header(records, index, separator, request)
+                except InputError:
+                    continue
+                _refuse_rows_above(header, records[:index])
+                return header
     # Nothing fits, or there is no header: go by shape, so that an error lists the right names.
     separator = separators[0]
     records = readings[separator]
@@ -61,7 +86,8 @@ def find_header(head: bytes, request: Request) -> Header:
     if request.options.header:
         rows = (i for i, record in enumerate(records) if record.is_row(width))
         return _header(records, max(0, next(rows, 0) - 1), separator, request)
-    start = next((i for i, record in enumerate(records) if not record.is_comment), 0)
+    rows = (i for i, record in enumerate(records) if record.is_row(width) or not record.is_comment)
+    start = next(rows, 0)
     lines = records[start - 1].last_line if start else 0
     names = _Record(lines, [f"column_{number + 1}" for number in range(width)])
     return _header([names, *records[start:]], 0, separator, request)
@@ -101,8 +127,10 @@ def _candidates(records: list[_Record]) -> list[int]:
 
 def _header(records: list[_Record], index: int, separator: str, request: Request) -> Header:
     names, rows = list(records[index].fields), records[index + 1 :]
-    names[0] = names[0].removeprefix("#") or names[0]
     width = _usual_width(rows) if rows else len(names)
+    if separator == " " and names[0] == "#" and len(names) == width + 1:
+        del names[0]
+    names[0] = names[0].removeprefix("#") or names[0]
     sample = [row.fields for row in rows if len(row.fields) == width]
     if width < len(names) and not any(names[width:]):
         names = names[:width]
@@ -113,6 +141,17 @@ def _header(records: list[_Record], index: int, separator: str, request: Request
             names.insert(0, "")
     sample = [row.fields for row in rows if len(row.fields) == len(names)]
     return Header(request.match(names), separator, records[index].last_line, sample)
+
+
+def _refuse_rows_above(header: Header, titles: list[_Record]) -> None:
+    """Sorting or joining files can move the header down. What stands above it is then no title."""
+    patterns = header.field_patterns()
+    for title in titles:
+        if title.is_row(len(patterns)) and all(map(re.fullmatch, patterns, title.fields)):
+            raise InputError(
+                f"{header.match.where}, line {title.last_line}: a row of data stands above the "
+                f"header, which is on line {header.lines}: move the header to the top"
+            )
 
 
 def _has_row_names(rows: list[list[str]], separator: str) -> bool:

@@ -32,10 +32,18 @@ from streampr.sources.rows import Rows
 KeyPath = tuple[str, ...]
 
 _SAMPLE_LINES = 1000
+_NOT_ROWS = (
+    "this JSON is one object, not an object for each row "
+    "as pandas writes with to_json(orient='records', lines=True)"
+)
 # Python's json module writes a bare NaN. A quote that follows a letter always closes a string.
 _BARE_NAN = re.compile(rb'NaN(?:(?<=\w": NaN)|(?<=\w":NaN))')
-# Numbers are kept as they were spelled.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+# Numbers become the text that Polars makes of them, so that 1.0 is one segment on either path.
+_DECODER = json.JSONDecoder(
+    parse_float=lambda text: np.format_float_positional(float(text), trim="-"),
+    parse_int=str,
+    parse_constant=str,
+)
 
 
 def _ordinary_object(depth: int = 3) -> str:
@@ -67,12 +75,13 @@ class JsonLines:
             with suppress(ValueError, RecursionError):
                 records.append(dict(_leaves(_decode(line))))
         paths = list(dict.fromkeys(path for record in records for path in record))
-        if not by_line and len(records) == 1 and sum(path[-1] == "0" for path in paths) > 1:
-            raise InputError(
-                f"{request.where}: this JSON has an object for each column, not for each row. "
-                "In pandas, write it with to_json(orient='records', lines=True)"
-            )
+        is_one_object = not by_line and len(records) < 2 and head.lstrip().startswith(b"{")
+        if is_one_object and sum("0" in (path[0], path[-1]) for path in paths) > 1:
+            raise InputError(f"{request.where}: {_NOT_ROWS}")
         self.match = request.match([".".join(path) for path in paths], open_ended=True)
+        if is_one_object and not self.match.positions and (records or is_document(head)):
+            problem = next(iter(self.match.awaited.values()), "")
+            raise InputError(f"{request.where}: {_NOT_ROWS}. As one row, {problem}")
         self._paths = {name: paths[index] for name, index in self.match.positions.items()}
         self._paths |= {name: tuple(name.split(".")) for name in self.match.awaited}
         self._floats = {

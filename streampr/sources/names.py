@@ -22,6 +22,7 @@ USUAL_NAMES = {
     ),
 }
 _LISTED = 20
+_SOUNDS_LIKE_A_SCORE = re.compile("prob|score|confidence", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,11 @@ class Request:
         by = tuple(name for name in self.columns.by if name_key(name) != role)
         taken = set(map(name_key, replace(self.columns, by=by).names))
         free = [name.strip() for name in names if name_key(name) not in taken]
-        for group in map(str.split, USUAL_NAMES[role]):
+        for rank, group in enumerate(map(str.split, USUAL_NAMES[role])):
             found = [name for name in free if name_key(name) in group]
             found = found or [name for name in free if name_key(name.split(".")[-1]) in group]
+            if found and rank and role == "score":
+                found = list(dict.fromkeys([*found, *filter(_SOUNDS_LIKE_A_SCORE.search, free)]))
             if len(set(found)) > 1:
                 raise InputError(
                     f"{self.where}: several columns could be the {role} ({_listed(found)}): "

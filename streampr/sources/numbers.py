@@ -1,19 +1,21 @@
 """Read scores and weights from a column of any type, however its numbers are spelled."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Bools, Floats
+from streampr.common.errors import InputError
+from streampr.common.text import quoted
 from streampr.sources.rows import MISSING, Flaw
 from streampr.stream.labels import MISSING_WORDS
 
 _EXACT_INTEGERS = 2.0**53
 _INEXACT = "the integer {value} is too large for a 64-bit float to hold exactly"
-_AMBIGUOUS = "{value} could have a decimal comma or a thousands separator: pass --decimal , or ."
+_AMBIGUOUS = "{value} could have a decimal mark or a thousands separator: pass --decimal , or ."
 _PLAIN = re.compile(r"(-?([0-9]{1,15}|[1-8][0-9]{15})(\.[0-9]*)?([eE][+-]?[0-9]+)?)?")
 # "1,234" and "1.234" can be read two ways. Any other number shows which mark is the decimal one.
 _EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}(e-2|%)?$"
@@ -42,6 +44,15 @@ def decimal_mark(values: Iterable[str]) -> str | None:
         and not re.match(_EITHER, number)
     }
     return marks.pop() if len(marks) == 1 else None
+
+
+def refuse_grouping_points(samples: Mapping[str, list[str]], where: str) -> None:
+    """Among whole numbers such as 875, the number 1.300 may well be thirteen hundred."""
+    for name, values in samples.items():
+        either = [value for value in values if "." in value and re.match(_EITHER, value)]
+        if either and any(map(str.isdigit, values)):
+            reason = _AMBIGUOUS.format(value=quoted(either[0]))
+            raise InputError(f"{where}, column {quoted(name)}: {reason}")
 
 
 def missing_words(text: pl.Series) -> Bools:
@@ -93,7 +104,9 @@ def _from_text(text: pl.Series, decimal: str | None) -> tuple[pl.Series, list[Fl
     if len(left) and len(left := left.filter(~missing_words(text.gather(left)))):
         tidy = text.gather(left)
         if tidy.str.contains(r"[\d\x{221e}]|(?i)inf").any():
-            tidy = _tidied(tidy, decimal)
+            # Where both marks are in use, as in joined files, neither settles what 1,234 is.
+            is_mixed = decimal_mark(tidy.head(200)) not in (None, decimal)
+            tidy = _tidied(tidy, None if is_mixed else decimal)
         numbers = numbers.scatter(left, tidy.cast(pl.Float64, strict=False))
         unread = numbers.gather(left).is_null()
         for rows, reason in (

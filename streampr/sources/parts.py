@@ -1,6 +1,7 @@
 """Break any source into parts, each of which is one file or one frame."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from streampr.sources.files import FilePart
 from streampr.sources.frames import frame_pieces, query_pieces
 from streampr.sources.names import Request
 from streampr.sources.options import Columns, ReadOptions
-from streampr.sources.paths import list_files, natural_key
+from streampr.sources.paths import list_files, natural_key, refuse_copies
 from streampr.sources.rows import Piece
 
 # pandas frames are iterable, so they fit without being named.
@@ -63,6 +64,9 @@ def parts_of(source: Source) -> tuple[str, list[Part] | Iterator[Part]]:
     title = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
     files = [part for name in names for part in _files(name)]
     files.sort(key=lambda part: natural_key(part.name))
+    for path, times in Counter(part.path for part in files).most_common(1):
+        if times > 1:
+            raise InputError(f"{path or '-'} is named twice, which would count its rows twice")
     return "standard input" if title == "-" else title, list(files)
 
 
@@ -83,6 +87,7 @@ def _files(name: str) -> list[FilePart]:
     if not paths:
         problem = "holds no data files" if os.path.isdir(name) else "matches no file"  # noqa: PTH112
         raise InputError(f"{name!r} {problem}")
+    refuse_copies(paths)
     parts = [FilePart(str(path), path.absolute()) for path in paths]
     # Spark writes a file of no bytes for a partition without rows.
     written = [

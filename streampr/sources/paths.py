@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -12,10 +12,12 @@ from streampr.common.errors import InputError
 
 # Everything else in a folder is read: refusing a stray file is safer than skipping a part.
 _NOT_DATA = re.compile(
-    r"[._].*|~\$.*|(readme|licen[sc]e)(\.\w+)?|thumbs\.db|desktop\.ini"
-    r"|.*\.(md|rst|html|pdf|png|svg|jpe?g|py|ipynb|sh|ya?ml|toml|crc|md5|sha256|tmp)",
+    r"[._].*|~\$.*|.*~|(readme|licen[sc]e)(\.\w+)?|thumbs\.db|desktop\.ini"
+    r"|.*\.(md|rst|html|pdf|png|svg|jpe?g|py|ipynb|sh|ya?ml|toml|crc|md5|sha256)"
+    r"|.*\.(tmp|bak|orig|state)",
     re.IGNORECASE | re.DOTALL,
 )
+_FORMATS = re.compile(r"(\.(csv|tsv|(nd)?jsonl?|parquet|arrow|feather|xlsx|gz|zst|bz2|xz))+$")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -23,12 +25,32 @@ def list_files(source: StrPath) -> list[Path]:
     """The files that a path, a folder or a glob stands for. There may be none."""
     path = Path(os.path.expanduser(source))  # noqa: PTH111 - leaves "~$book.xlsx" alone
     if os.path.isdir(path):  # noqa: PTH112 - no error for a name that is too long
-        return sorted(_data_files(path), key=natural_key)
+        return _in_order(_data_files(path))
     if os.path.lexists(path):
         return [path]
     found = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
     kept = [each for each in found if not _is_stray(each, path)]
-    return sorted({file for each in kept for file in list_files(each)}, key=natural_key)
+    return _in_order(file for each in kept for file in list_files(each))
+
+
+def refuse_copies(paths: Iterable[Path]) -> None:
+    """Unpacking or converting a file leaves both, and reading both would count each row twice."""
+    seen: dict[str, Path] = {}
+    for path in paths:
+        if (other := seen.setdefault(_FORMATS.sub("", str(path)), path)) != path:
+            raise InputError(
+                f"{other} and {path} look like the same rows in two formats: choose one with a "
+                f"pattern such as '*{other.suffix}', or name each file to read both"
+            )
+
+
+def _in_order(files: Iterable[Path]) -> list[Path]:
+    """Each file once: a link such as `latest.csv` is left out if its target is there too."""
+    paths = set(files)
+    if links := set(filter(os.path.islink, paths)):
+        targets = set(map(os.path.realpath, paths - links))
+        paths -= {link for link in links if os.path.realpath(link) in targets}
+    return sorted(paths, key=natural_key)
 
 
 def _is_stray(found: Path, pattern: Path) -> bool:

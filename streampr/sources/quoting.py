@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from streampr.common.arrays import Ints
 from streampr.sources.blocks import NEWLINE, QUOTE, RETURN, Block, octets, whole_lines
 
 
@@ -23,7 +24,7 @@ def whole_records(separator: bytes, data: bytes, final: bool) -> Block:
     if 0 < used < lines.used and _is_strict(data[:used], separator):
         rest = _escaped(lines.data[used:], separator, final)
         return Block(data[:used] + rest.data, used + rest.used)
-    return _escaped(lines.data, separator, final)
+    return _all_stray(lines.data, separator, quotes) or _escaped(lines.data, separator, final)
 
 
 def _is_strict(data: bytes, separator: bytes) -> bool:
@@ -38,9 +39,24 @@ def _is_strict(data: bytes, separator: bytes) -> bool:
     return bool(is_edge.all())
 
 
+def _all_stray(data: bytes, separator: bytes, quotes: Ints) -> Block | None:
+    """What `_escaped` gives, but all at once, if no quote may open a field."""
+    view = octets(data)
+    edges = np.flatnonzero((view == separator[0]) | (view == NEWLINE) | (view == RETURN))
+    fields = np.searchsorted(edges, quotes)
+    fields = fields.compress(np.diff(fields, prepend=-1) > 0)
+    starts = np.append(0, edges + 1)[fields]
+    if ((view[starts] == QUOTE) | (view[starts] <= ord(" "))).any():
+        return None
+    places = np.sort(np.concatenate([starts, quotes, edges[fields]]), kind="stable")
+    return Block(np.insert(view, places, QUOTE).tobytes(), len(data))
+
+
 def _escaped(data: bytes, separator: bytes, final: bool) -> Block:
     edge = rb"[\r\n%b]" % re.escape(separator)
     quoted_field = re.compile(rb'("(?:[^"]++|"")*+)(?:" *?(?=%b)|(\Z))' % edge)
+    # Spark and R's write.table put a backslash before a quote instead of doubling it.
+    backslashed = re.compile(rb'"((?:[^"\\\n]++|\\.)*+)"(?=%b)' % edge)
     field_end = re.compile(edge)
     records: list[bytes] = []
     record: list[bytes] = []
@@ -51,7 +67,12 @@ def _escaped(data: bytes, separator: bytes, final: bool) -> Block:
             record, used, done = [], line, line
         start = max(done, data.rfind(separator, done, quote) + 1)
         record.append(data[done:start])
-        field = None if data[start:quote].strip() else quoted_field.match(data, quote)
+        opens = not data[start:quote].strip()
+        if opens and (field := backslashed.match(data, quote)) and b'"' in field[1]:
+            record.append(b'"%b"' % field[1].replace(b'\\"', b'""'))
+            done = field.end()
+            continue
+        field = quoted_field.match(data, quote) if opens else None
         if field and field[2] is not None and not final:
             return Block(b"".join(records), used)
         if field and field[2] is None and not (separator == b"\t" and _spans_rows(field)):

@@ -15,7 +15,10 @@ from streampr.sources.rows import MISSING, Flaw
 from streampr.sources.time_patterns import ORDERED_DATE, fixed_width, pattern_of, possible_orders
 
 _EARLIEST, _LATEST = -30_610_224_000 * 10**6, 253_370_764_800 * 10**6  # the years 1000 and 9999
-_COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?$"
+_COMPACT = (  # 20240131, then perhaps the hour, minute, second and millisecond
+    r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+    r"(([01]\d|2[0-3])([0-5]\d([0-5]\d(\d{3})?)?)?)?$"
+)
 _SERIAL = r"^[34]\d{4}([.,]\d+)?$"  # a spreadsheet's day numbers, from 1982 to 2036
 _EXCEL_EPOCH, _DAY_MILLISECONDS = 25_569, 86_400_000
 _SAMPLE_ROWS = 100
@@ -139,8 +142,8 @@ def _spelled_alike(text: pl.Series, style: TimeStyle, *, quickly: bool = False) 
         numbers = text.cast(pl.Float64, strict=False) if integers.has_nulls() else integers
         return _from_numbers(numbers, style)
     else:
-        is_compact = style.digits == "compact" and len(first) in (8, 12, 14)
-        pattern = "%Y%m%d%H%M%S"[: len(first) - 2] if is_compact else None
+        pattern = "%Y%m%d%H%M%S%3f" if style.digits == "compact" else None
+        text = text.str.extract(_COMPACT, 0).str.pad_end(17, "0")
     if pattern is None:
         return _nulls(len(text))
     fixed = fixed_width(pattern, first) if quickly else pattern

@@ -29,6 +29,12 @@ CLEAN = "label,score\n1,0.9\n0,0.25\n1,0.5\n"
         "Y True;Y-Score;prediction\n1,0;90 %;1\n0,0;25 %;0\n1,0;5e1%;1\n",
         'note,label,score\n5" x,1,0.9\n"open,0,0.25\n"a"b,1,0.5\n',
         'note\tlabel\tscore\n"Hello\t1\t0.9\nthere\t0\t0.25\nbye"\t1\t0.5\n',
+        "# label score\n1e0 9e-1\n0e0 2.5e-1\n1e0 5e-1\n",
+        "# label,score\n1,0.9\n# label,score\n0,0.25\n1,0.5\n",
+        '"label","score"\n1,0.9\n\ufeff"label","score"\n0,0.25\n1,0.5\n',
+        "id,label,score\n#1,1,0.9\n#2,0,0.25\n#3,1,0.5\n",
+        'note,label,score\n"5\\", big",1,0.9\n"5\\"",0,0.25\n"C:\\",1,0.5\n',
+        'note,label,score\n"a, b, c\nd",1,0.9\n"a,b,3\nd",0,0.25\n,1,0.5\n',
         "x,x,label,score\nx^,1,1,0.9\nx^,2,0,0.25\nx^,3,1,0.5\n",
     ],
 )
@@ -52,6 +58,7 @@ def test_an_untidy_file_reads_as_the_clean_one(read, file, chunks_of, text, size
         ("1,NaN,a", "line 7, column 'score': the value is missing ('NaN')"),
         (",,a", "line 7, column 'score': the value is missing"),
         ("1,9007199254740993,a", "line 7, column 'score': the integer '9007199254740993'"),
+        ('1,0.5,"a\n0,0.5,b\n1,0.5,15"', "line 7: a quote opens on this line and closes on a"),
         ("1,oops,a\n1,0.5", "line 7, column 'score'"),
     ],
 )
@@ -74,6 +81,11 @@ def test_a_refusal_names_the_file_and_line(refusal, file, chunks_of, row, expect
         (CLEAN, {"scores": ("scroe",)}, "no column 'scroe'. Did you mean 'score'?"),
         ("A, title\na,b\n1,0.5\n", {}, "name it with --label. The columns are 'a', 'b'."),
         ("y,prob,score\n1,0.5,2\n", {}, "several columns could be the score ('prob', 'score')"),
+        ("y,y_pred,y_pred_prob\n1,1,0.6\n", {}, "could be the score ('y_pred', 'y_pred_prob')"),
+        ("0,0.3\n" + CLEAN, {}, "line 1: a row of data stands above the header, which is on"),
+        ("False,0.1\nlabel,score\nTrue,0.5\n", {}, "line 1: a row of data stands above"),
+        ("id,y,score\n#1,1,0.9\n#2,0,0.2\n#3", {}, "line 4: too few fields"),
+        ('a|y|score\n"|1|0.9\n"|0|0.2\n', {}, "line 2: a quote opens"),
         ("1,0.9\n0,0.2\n", {}, "--no-header"),
         ("label,score\n1,0.9\n0,0.", {}, "line 3: the last number looks cut off"),
         ("label,score\n1,0,9\n0,0,25\n", {}, "line 2: too many fields"),
@@ -129,6 +141,17 @@ def test_columns_of_a_file_without_header_go_by_number(read, file):
     path = file("# made by hand\n0.9:1\n0.2:0\n")
     found = read(path, header=False, separator=":", label="2", scores=("column_1",))
     assert (found.positive, found.scores) == ([1, 0], [0.9, 0.2])
+
+
+def test_a_first_row_that_starts_like_a_comment_is_kept(read, file):
+    path = file("# id,label,score\n#1,1,0.9\n2,0,0.2\n")
+    assert read(path, header=False, label="2", scores=("3",)).scores == [0.9, 0.2]
+
+
+def test_stray_and_backslashed_quotes_stay_in_their_text(read, file):
+    for written in (['5" x', 'a""b"', "c"], [r'"5\" x"', r'"a\"\"b\""', "c"]):
+        path = file("y,score,by\r\n" + "".join(f"1,1,{text}\r\n" for text in written))
+        assert read(path, by=("by",)).by == [('5" x',), ('a""b"',), ("c",)]
 
 
 @pytest.mark.parametrize("kind", ["gz", "zst", "bz2", "xz"])

@@ -76,6 +76,20 @@ def test_an_array_longer_than_the_line_limit_is_streamed(read, file):
     assert len(read(file("[" + ",".join([record] * 26_000) + "]")).scores) == 26_000
 
 
-def test_json_by_columns_is_refused_with_the_pandas_call_to_use(refusal, file):
-    text = pd.DataFrame({"label": [1, 0], "score": [0.5, 0.2]}).to_json()
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+def test_json_that_is_one_object_is_refused_with_the_pandas_call_to_use(refusal, file, orient):
+    text = pd.DataFrame({"label": [1, 0], "score": [0.5, 0.2]}).to_json(orient=orient)
     assert "orient='records'" in refusal(file(text, "frame.json"))
+
+
+def test_an_earlier_result_among_the_parts_is_not_a_dropped_row(refusal, file):
+    parts = [file(GOOD, "a.json"), file('{"results": [], "dropped": 0}', "out.json")]
+    assert "out.json: this JSON is one object" in refusal(parts, missing="drop")
+
+
+def test_a_number_is_one_segment_also_on_a_line_that_polars_refuses(read, file):
+    numbers = ["1.0", "1.50", "1e-7", "1e21"]
+    rows = [f'{{"y": 1, "score": {score}, "g": {g}}}' for score in (1, "Infinity") for g in numbers]
+    found = read(file("\n".join(rows)), by=("g",)).by
+    assert found[:4] == found[4:]
+    assert found[0] == ("1",)

@@ -60,6 +60,17 @@ def test_a_part_that_differs_is_named(refusal, tmp_path):
     assert "b.csv, line 2, column 'label'" in refusal(tmp_path)
 
 
+def test_copies_of_a_file_are_not_counted_twice(read, refusal, tmp_path):
+    put(tmp_path, dict.fromkeys(["a.csv", "a.csv~", "a.csv.bak"], "label,score\n1,1\n"))
+    (tmp_path / "latest.csv").symlink_to("a.csv")
+    assert read(tmp_path).scores == read(f"{tmp_path}/l*.csv").scores == [1]
+    assert "a.csv is named twice" in refusal([tmp_path, tmp_path / "a.csv"])
+    pl.read_csv(tmp_path / "a.csv").write_parquet(tmp_path / "a.parquet")
+    assert "a.parquet look like the same rows in two formats" in refusal(tmp_path)
+    assert read(f"{tmp_path}/*.csv").scores == [1]
+    assert read([tmp_path / "a.csv", tmp_path / "a.parquet"]).scores == [1, 1]
+
+
 def test_a_source_with_nothing_to_read_is_refused(refusal, tmp_path):
     assert "holds no data files" in refusal(tmp_path)
     assert "matches no file" in refusal(tmp_path / "absent.csv")

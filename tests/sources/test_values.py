@@ -39,9 +39,26 @@ def test_numbers_are_read_exactly_however_they_are_spelled(read, file, written, 
 
 def test_a_comma_that_nothing_explains_needs_the_decimal_option(read, refusal, file):
     path = column_file(file, "score", ["7", "1,234"])
-    assert "line 3, column 'score': '1,234' could have a decimal comma" in refusal(path)
+    assert "line 3, column 'score': '1,234' could have a decimal mark" in refusal(path)
     assert read(path, decimal=",").scores == [7, 1.234]
     assert read(path, decimal=".").scores == [7, 1234]
+
+
+def test_points_that_may_group_thousands_need_the_decimal_option(read, refusal, file):
+    path = file("label;score\n0;875\n1;1.300\n")
+    assert "column 'score': '1.300' could have a decimal mark" in refusal(path)
+    assert read(path, decimal=",").scores == [875, 1300]
+    assert read(path, decimal=".").scores == [875, 1.3]
+
+
+def test_a_decimal_mark_that_changes_late_is_not_taken_for_thousands(refusal, file):
+    path = file("label;score\n" + "0;0.25\n" * 300 + "1;0,523\n1;1,234\n")
+    assert "line 303, column 'score': '1,234' could have" in refusal(path)
+
+
+@pytest.mark.parametrize("written", ["2024013114", "202401311400", "20240131140000000"])
+def test_a_date_in_bare_digits_is_not_taken_for_an_epoch(read, file, written):
+    assert read(column_file(file, "t", [written]), time="t").times == [micros(2024, 1, 31, 14)]
 
 
 @pytest.mark.parametrize("text", ["1,2,3", "1.2.3", "1 2", "0x10", "1_0", "%", "5%%", "true"])
