@@ -1,7 +1,8 @@
 """Altair charts of a snapshot, an accumulator, or several of them by name."""
 
+import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import altair as alt
@@ -75,7 +76,7 @@ def timeline_chart(
     if metric not in timeline.TITLES:
         raise InputError(f"metric must be one of {', '.join(timeline.TITLES)}, not {metric!r}")
     models = periods.get_column("model", default=pl.Series()).unique(maintain_order=True)
-    drawn = timeline.timeline_of(periods, words.shown_names(models), segment)
+    drawn = timeline.timeline_of(periods, _inert_names(models), segment)
     if drawn is None:
         raise InputError(f"the timeline has no periods for the segment {segment!r}")
     return _chart(timeline.timeline_spec(drawn, metric) | {"width": 640}, drawn.rows)
@@ -88,11 +89,20 @@ def _snapshots(models: Models) -> dict[str, Snapshot]:
     for model in named.values():
         if not isinstance(model, Snapshot | Accumulator):
             raise InputError(f"a chart needs snapshots or accumulators, not {type(model).__name__}")
-    names = words.shown_names(named)
+    names = _inert_names(named)
     return {
         names[name]: model.snapshot() if isinstance(model, Accumulator) else model
         for name, model in named.items()
     }
+
+
+def _inert_names(names: Iterable[str]) -> dict[str, str]:
+    """Altair puts a chart into a script element unescaped, where "</script>" would end it.
+
+    An invisible word joiner after each "<" prevents that, however the chart is combined or saved.
+    """
+    shown = words.shown_names(names)
+    return {name: re.sub("<(?=[/!])", "<\u2060", text) for name, text in shown.items()}
 
 
 def _chart(spec: Spec, rows: pl.DataFrame) -> alt.LayerChart:
@@ -100,7 +110,9 @@ def _chart(spec: Spec, rows: pl.DataFrame) -> alt.LayerChart:
     for layer in spec["layer"]:
         if "params" in layer:
             vega.name_hover(layer, f"hover{zlib.crc32(f'{spec}{rows.write_csv()}'.encode()):x}")
-    layers = [alt.Chart.from_dict(layer, validate=False) for layer in spec["layer"]]
+    # `interactive` names the first layer, and Altair repeats each parameter in every named layer.
+    hover_first = sorted(spec["layer"], key=lambda layer: "params" not in layer)
+    layers = [alt.Chart.from_dict(layer, validate=False) for layer in hover_first]
     chart = alt.LayerChart(layer=layers, **{key: spec[key] for key in spec if key != "layer"})
     # Altair would wrap each row in an object, and refuses a frame of over 5,000.
     chart.data = {"values": vega.records(rows)}

@@ -97,6 +97,8 @@ def remarks(content: ReportContent, charted: int) -> list[str]:
         said.append(f"Rows dropped for a missing label or score: {content.dropped:,}.")
     if any(snapshot.weighted for snapshot in content.models.values()):
         said.append("Rows are weighted: metrics use the weights, and confusion counts sum them.")
+    if (best := leader(content)) and best["positives"] and not best["negatives"]:
+        said.append("Every row is positive, so any model has a precision of 1.")
     if content.prevalence is not None:
         said.append(
             f"Precision is computed for a positive rate of {words.percent(content.prevalence)}, "

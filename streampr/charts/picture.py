@@ -47,7 +47,7 @@ def _still(spec: Spec) -> Spec:
 
 
 def _headline(content: ReportContent, charted: int) -> list[str]:
-    facts = [content.source]
+    facts = [words.source(content.source)]
     if best := findings.leader(content):
         facts.append(f"{best['rows']:,} rows")
         if content.class_averages is None:

@@ -14,6 +14,8 @@ LEGEND_WIDTH = 26
 
 # XML forbids most of these, and the direction overrides could reorder the numbers beside a name.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# Up to the last name, or to the last one before a wildcard.
+_FOLDERS = re.compile(r"^(?=[/\\~]|[A-Za-z]:[/\\])[^*?]*[/\\](?=[^/\\*?]+([/\\]|$))")
 
 
 def defined(value: float | None) -> TypeGuard[float]:
@@ -82,6 +84,11 @@ def shorten(text: str, width: int = TEXT_WIDTH) -> str:
     half = (width - 1) // 2
     start, end = (set_cell_size(part[:half], half).rstrip() for part in (text, text[::-1]))
     return f"{start}…{end[::-1]}"
+
+
+def source(names: str) -> str:
+    """Absolute paths lose their folders, which are no business of whoever is sent the report."""
+    return ", ".join(_FOLDERS.sub("", name) for name in names.split(", "))
 
 
 def shown_names(names: Iterable[str], width: int = MODEL_WIDTH) -> dict[str, str]:

@@ -96,7 +96,7 @@ def test_awkward_models_make_valid_charts_in_strict_json(name):
     }
     chart = getattr(streampr, name)(models)
     json.dumps(chart.to_dict(validate=False), allow_nan=False)
-    shown = " ".join(filter(None, texts(svg_of(chart))))
+    shown = " ".join(filter(None, texts(svg_of(chart)))).replace("\u2060", "")
     assert all(model.replace("\x00", "\ufffd") in shown for model in models)
 
 
@@ -178,3 +178,15 @@ def test_charts_combine_in_every_way_that_altair_offers():
     assert legends == [["a:", "AP"], ["a:", "AUC"], ["bb:", "AP"], ["bb:", "AUC"]]
     assert len(lines(svg_of(both))) == 4
     assert len(lines(svg_of(roc(first) + roc(first | second)))) > 1
+    assert len(lines(svg_of(pr(first) | roc(first).interactive()))) == 2
+
+
+def test_a_name_cannot_end_the_script_of_a_page_that_altair_saves(tmp_path):
+    name = "</SCRIPT><!--<script>"
+    models = {name: snapshot_of(LABELS, SCORES)}
+    charts = streampr.roc_chart(models) | streampr.score_chart(models)
+    (charts & streampr.timeline_chart(timeline_of([name], 2))).save(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "SCRIPT>" in page
+    assert "</SCRIPT" not in page
+    assert "<!--" not in page

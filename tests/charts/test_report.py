@@ -223,3 +223,22 @@ def test_an_evaluations_own_tables_make_a_page_and_a_timeline_chart(labels):
     assert all(part in text for part in ("Over time", "site=b", "Recall in production"))
     chart = streampr.timeline_chart(result.timeline(), "rows", segment="site=a")
     assert [period["rows"] for period in chart.data["values"]] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("/home/me/p.csv, ~/q.csv and 2 more", "p.csv, q.csv and 2 more"),
+        ("/home/me/runs/", "runs/"),
+        ("/home/me/runs/*/part.csv", "runs/*/part.csv"),
+        (r"C:\Users\me\p.csv", "p.csv"),
+        ("data/p.csv", "data/p.csv"),
+    ],
+)
+def test_the_folders_of_an_absolute_path_do_not_travel_with_the_page(source, shown):
+    content = replace(content_of({"a": snapshot_of(LABELS, SCORES)}), source=source)
+    assert f"<bdi>{shown}</bdi>" in render_html(content)
+
+
+def test_perfect_precision_on_positives_alone_is_explained():
+    assert "Every row is positive" in text_of(content_of({"a": snapshot_of([1, 1], [0.1, 0.2])}))

@@ -48,7 +48,7 @@ function inWords(name, stop) {
   if (!stop) return "–";
   if (name === "threshold") return String(value);
   if (["tp", "fp", "tn", "fn"].includes(name)) {
-    const digits = Number.isInteger(value) ? {} : { maximumSignificantDigits: 8 };
+    const digits = value < 1000 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 1 };
     return value.toLocaleString("en-US", digits);
   }
   if (value !== null) return value > 0 && value < 0.01 ? value.toPrecision(2) : value.toFixed(3);
@@ -111,6 +111,9 @@ async function draw(main) {
     const fitted = { width: "container", autosize: { type: "fit-x", contains: "padding" } };
     const height = Math.min(spec.height, Math.round(element.clientWidth * 0.75));
     const renderer = rows.length > MOST_SVG_POINTS ? "canvas" : "svg";
+    for (const { encoding } of element.clientWidth < 400 ? spec.layer : []) {
+      if (encoding.color?.legend?.columns) encoding.color.legend.columns = 1; // two would be cut off
+    }
     const whole = { ...spec, ...fitted, height, datasets: { [spec.data.name]: rows, chosen: [] } };
     return vegaEmbed(element, whole, { mode: "vega-lite", actions: false, config: data.theme, renderer });
   }
