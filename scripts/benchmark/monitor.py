@@ -43,11 +43,10 @@ def catching_up():
 
         def ours():
             out = folder / tempfile.mkdtemp(dir=folder)
-            options = ("--id", "id", "--time", "time", "--label-wait", "1h", "--out", out, "--once")
+            options = ("--id", "id", "--time", "time", "--out", out, "--once")
             run = run_python(["-m", "streampr", "monitor", logs[0], "--labels", logs[1], *options])
-            return run.seconds, json.loads((out / "latest.json").read_text())["results"][0][
-                "roc_auc"
-            ]
+            [result] = json.loads((out / "latest.json").read_text())["results"]
+            return run.seconds, result["roc_auc"]
 
         def theirs():
             run = run_python([__file__, *logs])

@@ -39,19 +39,29 @@ class Lane:
     def caught_up(self) -> bool:
         return not (self.behind or self.pending.height)
 
-    def fill(self) -> None:
+    def fill(self, blocks: int = 1) -> None:
+        """Read up to so many blocks, once the last ones have been taken."""
         if self.finished:
             return
         if self.pending.height:
             self.behind = True  # more may have come while these waited
             return
+        self._read()
+        for _ in range(blocks - 1):
+            if self.behind and not self.finished:
+                self._read()
+
+    def _read(self) -> None:
         events = self.intake.read()
         self.behind = self.intake.behind
         self.finished = self.intake.ended or (self._once and not self.behind)
         if events is not None and events.height:
             clock = events["time"].fill_null(BEFORE_ALL).cum_max().clip(self.clock)
-            number = pl.int_range(self.taken, self.taken + events.height)
-            self.pending = events.with_columns(clock=clock, number=number)
+            first = self.taken + self.pending.height
+            events = events.with_columns(
+                clock=clock, number=pl.int_range(first, first + len(events))
+            )
+            self.pending = self.pending.vstack(events) if self.pending.height else events
             self.clock, self.heard = clock[-1], wall_clock()
 
     def take(self, rows: int) -> pl.DataFrame:

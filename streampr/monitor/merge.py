@@ -16,6 +16,8 @@ from streampr.monitor.records import BEFORE_ALL
 LABEL_LEAD = 1_000_000
 # That limit moves only after so many predictions, and not at the whim of a block's end.
 STRIDE = 100_000
+# A step passes over all held ids. Steps grow with them, so that a backlog takes linear time.
+_HELD_PER_BLOCK = 600_000
 
 
 @dataclass(frozen=True)
@@ -102,11 +104,11 @@ class Merger:
         predictions, labels = self._labels_ahead()
         return Step(predictions, labels.with_columns(after=pl.lit(0, pl.Int64)))
 
-    def read_ahead(self) -> None:
-        """Parse the next block of a backlog. It touches nothing that applying a step does."""
+    def read_ahead(self, ids_held: int) -> None:
+        """Parse the next part of a backlog. It touches nothing that applying a step does."""
         for lane in self._lanes().values():
             if lane.behind:
-                lane.fill()
+                lane.fill(1 + ids_held // _HELD_PER_BLOCK)
 
     def _lanes(self) -> dict[str, Lane]:
         return {"predictions": self.predictions, "labels": self.labels}

@@ -110,7 +110,9 @@ class Session:
             self.engine.name_models(self._inputs.shape, self._rules())
         caught_up = self._merger.predictions.caught_up
         with ThreadPoolExecutor(1, "streampr-reader") as reader:
-            ahead = reader.submit(self._merger.read_ahead) if self._merger.is_reading else None
+            ahead = None
+            if self._merger.is_reading:
+                ahead = reader.submit(self._merger.read_ahead, ledger.rows.height)
             self.engine.apply(step)
         if ahead:
             ahead.result()
