@@ -7,6 +7,7 @@ from pathlib import Path
 from threading import Event
 from typing import BinaryIO
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 from polars.io.plugins import register_io_source
@@ -14,6 +15,13 @@ from polars.io.plugins import register_io_source
 from streampr.common.atomic import StrPath, atomic_write
 from streampr.common.errors import InputError
 from streampr.common.text import csv_text
+
+# The values that all rows of a piece of a curve share, and those rows.
+Piece = tuple[dict[str, str | bool], pl.DataFrame]
+
+# Writing a frame costs a millisecond however short it is, so short pieces go together.
+_BATCH_ROWS = 1 << 16
+_BATCH_PIECES = 1 << 10
 
 
 def curve_format(path: StrPath) -> str:
@@ -23,22 +31,35 @@ def curve_format(path: StrPath) -> str:
     return suffix
 
 
-def write_curves(
-    path: StrPath, curves: Iterator[tuple[dict[str, str | bool], pl.DataFrame]]
-) -> None:
+def write_curves(path: StrPath, curves: Iterator[Piece]) -> None:
     """Write pieces of curves, each with the values that all its rows share. There must be one."""
     as_csv = curve_format(path) == ".csv"
 
-    def labelled(keys: dict[str, str | bool], piece: pl.DataFrame) -> pl.DataFrame:
-        shared = {
-            name: pl.lit(csv_text(value) if as_csv and isinstance(value, str) else value)
-            for name, value in keys.items()
-        }
-        return piece.with_columns(cs.float().fill_nan(None), **shared).select(*keys, *piece.columns)
+    def inert(value: str | bool) -> str | bool:
+        return csv_text(value) if as_csv and isinstance(value, str) else value
 
-    pieces = (labelled(*curve) for curve in curves)
+    def labelled(batch: list[Piece]) -> pl.DataFrame:
+        keys, frames = zip(*batch, strict=True)
+        shared = pl.DataFrame({name: [inert(key[name]) for key in keys] for name in keys[0]})
+        rows = np.arange(len(frames)).repeat([frame.height for frame in frames])
+        curve = pl.concat(frames, how="vertical_relaxed").with_columns(cs.float().fill_nan(None))
+        return shared[rows].hstack(curve)
+
+    pieces = map(labelled, _batches(curves))
     with atomic_write(path) as file:
         (_write_csv if as_csv else _write_parquet)(file, next(pieces), pieces)
+
+
+def _batches(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
+    batch, rows = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        rows += piece[1].height
+        if rows >= _BATCH_ROWS or len(batch) >= _BATCH_PIECES:
+            yield batch
+            batch, rows = [], 0
+    if batch:
+        yield batch
 
 
 def _write_csv(file: BinaryIO, first: pl.DataFrame, rest: Iterator[pl.DataFrame]) -> None:

@@ -30,3 +30,18 @@ def test_names_cannot_run_as_formulas_and_undefined_rates_are_empty(tmp_path):
     row = list(csv.DictReader((tmp_path / "curve.csv").read_text().splitlines()))[-1]
     cells = [row[name] for name in ("model", "segment", "threshold", "fpr")]
     assert cells == ["'=1+1", "'@g=x", "-0.5", ""]
+
+
+def test_segments_with_and_without_weights_share_one_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("streampr.evaluation.curves._BATCH_PIECES", 2)
+    frame = pl.DataFrame(
+        {"y": [1] * 4, "score": [0.5] * 4, "w": [1.0, 0, 2.5, 1], "g": list("abcd")}
+    )
+    evaluate(frame, weight="w", by="g", curve=tmp_path / "curve.parquet")
+    curves = pl.read_parquet(tmp_path / "curve.parquet")
+    assert curves.select("segment", "tp").rows() == [
+        ("", 4.5),
+        ("g=a", 1),
+        ("g=c", 2.5),
+        ("g=d", 1),
+    ]
