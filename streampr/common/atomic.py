@@ -6,9 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from streampr.common.errors import StorageError, StreamprError
+from streampr.common.errors import InputError, StorageError, StreamprError
 
 StrPath = str | os.PathLike[str]
+
+
+def check_replaceable(path: StrPath) -> None:
+    """Renaming a file over a pipe or a device, such as /dev/null, would destroy it."""
+    if Path(path).exists() and not Path(path).is_file():
+        raise InputError(f"cannot write {path}: it is not a plain file")
 
 
 @contextmanager
@@ -17,6 +23,7 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
     try:
+        check_replaceable(path)
         with draft.open("xb") as file:
             if target.exists():
                 draft.chmod(target.stat().st_mode)

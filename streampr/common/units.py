@@ -3,7 +3,6 @@
 import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from numbers import Integral
 
 from streampr.common.errors import InputError
 
@@ -14,6 +13,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NUMBER = r"(\d+(?:\.\d+)?)"
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "min": 60, "s": 1, "ms": 0.001}
 _DURATION_PART = rf"{_NUMBER}\s*(ms|min|[wdhms])\s*"
+_MOST_SECONDS = 1e11  # 3,000 years: sums of times and durations stay within int64
 _SIZE_PREFIXES = " kmgt"
 
 
@@ -22,9 +22,9 @@ def parse_duration(value: str | timedelta, *, name: str) -> timedelta:
     if isinstance(value, str) and re.fullmatch(f"(?:{_DURATION_PART})+", value.strip()):
         parts = re.findall(_DURATION_PART, value)
         seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
-        duration = timedelta(seconds=min(seconds, 1e11))
+        duration = timedelta(seconds=min(seconds, _MOST_SECONDS))
     elif isinstance(value, timedelta):
-        duration = value
+        duration = min(value, timedelta(seconds=_MOST_SECONDS))
     else:
         raise InputError(f"{name} must be a duration such as 30s, 15m, 1h, 7d or 2w, not {value!r}")
     if duration < MICROSECOND:
@@ -38,7 +38,7 @@ def parse_span(value: int | str | timedelta, *, name: str) -> int | timedelta:
         value = int(value)
     if isinstance(value, str | timedelta):
         return parse_duration(value, name=name)
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
         raise InputError(f"{name} must be 1 row or more, or a duration such as 1h, not {value!r}")
     return int(value)
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from streampr.common.atomic import StrPath
+from streampr.common.atomic import StrPath, check_replaceable
 from streampr.common.errors import InputError
 from streampr.common.units import parse_size
 from streampr.evaluation.curves import curve_format
@@ -23,8 +23,7 @@ def check_outputs(options: OutputOptions) -> None:
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise InputError("report, curve and save must each have a file of their own")
     for path in paths:
-        if path.exists() and not path.is_file():
-            raise InputError(f"cannot write {path}: it is not a plain file")
+        check_replaceable(path)
         _check_folder(Path(os.path.realpath(path)).parent, f"cannot write {path}")
 
 

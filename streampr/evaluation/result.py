@@ -90,7 +90,8 @@ class Evaluation:
             raise InputError(f"choose one of the models {list(self.models)}, not {model!r}")
         by, name = self.tally.plan.by, segment
         if not isinstance(name, str):
-            name = segment_name({c: str(name[c]) for c in (by if set(name) == set(by) else name)})
+            values = {column: "" if value is None else str(value) for column, value in name.items()}
+            name = segment_name({c: values[c] for c in by} if set(values) == set(by) else values)
         if not name:
             return self._totals[model]
         if name not in self._codes:

@@ -12,6 +12,7 @@ import numpy as np
 
 from streampr.common.arrays import Floats
 from streampr.common.cpu import threaded_map
+from streampr.common.errors import InputError
 from streampr.scores import run as runs
 from streampr.scores.run import EMPTY, Run, join
 from streampr.scores.spill import AnyRun
@@ -19,6 +20,8 @@ from streampr.scores.spill import AnyRun
 T = TypeVar("T")
 
 RANGE_ENTRIES = 1 << 18
+# Metrics add a few class totals together, and that must not overflow.
+_MOST_WEIGHT = 1e307
 
 
 @dataclass(slots=True)
@@ -38,8 +41,11 @@ class Total:
             weighted |= part.weighted
         if not weighted:
             return cls(rows, rows, math.sqrt(rows))
-        weight = math.fsum(part.weight() for part in parts)
-        return cls(rows, weight, math.hypot(*(part.norm() for part in parts)), True)
+        with np.errstate(over="ignore"):
+            weights = [part.weight() for part in parts]
+        if sum(weights) > _MOST_WEIGHT:
+            raise InputError(f"the weights add up to more than {_MOST_WEIGHT}: scale them down")
+        return cls(rows, math.fsum(weights), math.hypot(*(part.norm() for part in parts)), True)
 
     def __add__(self, other: "Total") -> "Total":
         norm, weighted = math.hypot(self.norm, other.norm), self.weighted or other.weighted

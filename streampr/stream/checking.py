@@ -1,7 +1,8 @@
 """Turn what a caller passes into checked values, or say which one is wrong and where."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from numbers import Integral, Real
 from typing import Any
@@ -20,6 +21,11 @@ Time = datetime | date | np.datetime64 | float | str
 _EXACT_INTEGERS = 2**53
 # The year 5138. A larger number is milliseconds or less, and would empty a window unnoticed.
 _LATEST_SECOND = 1e11
+_EARLIEST_SECOND = -6e10  # in the first century, near the end of what `datetime` can show
+_NUMBERS = (float, int, Real)
+_NOT_NUMBERS = (str, bytes, complex, np.complexfloating, np.datetime64, np.timedelta64)
+_NOT_SECONDS = (bool, np.timedelta64)
+_DAYS = np.datetime64(date.min), np.datetime64(date.max)
 
 
 def check_score(value: Any) -> float:
@@ -45,18 +51,22 @@ def check_time(value: Any) -> int:
     """Microseconds since 1970, from a date or time, its ISO 8601 text, or epoch seconds."""
     if value is None:
         raise InputError("the time is missing: a time window needs time= with every row")
-    if isinstance(value, float | int | Real) and not isinstance(value, bool):
-        if abs(float(value)) < _LATEST_SECOND:
-            return round(float(value) * MICROS_PER_SECOND)
+    if isinstance(value, _NUMBERS) and not isinstance(value, _NOT_SECONDS):
+        seconds = value if isinstance(value, int) else float(value)
+        if _EARLIEST_SECOND < seconds < _LATEST_SECOND:
+            return round(seconds * MICROS_PER_SECOND)
         raise InputError(f"the time {value} is not a number of seconds since 1970")
-    try:
-        instant = datetime.fromisoformat(value) if isinstance(value, str) else value
-        if isinstance(instant, datetime) and instant == instant:
-            return to_micros(instant)
-        if isinstance(instant, date | np.datetime64) and instant == instant:
-            return int(np.datetime64(instant).astype("datetime64[us]").astype(np.int64))
-    except ValueError:
-        pass
+    instant = value
+    if isinstance(value, str):
+        with suppress(ValueError):
+            instant = datetime.fromisoformat(value)
+    if isinstance(instant, datetime) and instant == instant:
+        return to_micros(instant)
+    if isinstance(instant, date | np.datetime64) and instant == instant:
+        instant = np.datetime64(instant)
+        if not _DAYS[0] <= instant.astype("datetime64[D]") <= _DAYS[1]:
+            raise InputError(f"the time {value} is not in the years 1 to 9999: check its unit")
+        return int(instant.astype("datetime64[us]").astype(np.int64))
     raise InputError(f"the time {value!r} is not a datetime, ISO 8601 text or epoch seconds")
 
 
@@ -77,7 +87,7 @@ def check_rows(
 
 def _number(value: Any, what: str) -> float:
     try:
-        number = math.nan if isinstance(value, str | bytes | complex) else float(value)
+        number = math.nan if isinstance(value, _NOT_NUMBERS) else float(value)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if number != number:
@@ -121,8 +131,9 @@ def _each(values: Any, check: Callable[[Any], Any], name: str) -> list[Any]:
 
 
 def _scores(values: Any) -> Floats:
+    values = list(values) if isinstance(values, Iterator) else values
     column = _column(values, "y_score")
-    is_list = isinstance(values, list | tuple) and not (len(values) and np.ndim(values[0]))
+    is_list = isinstance(values, Sequence) and not (len(values) and np.ndim(values[0]))
     if column.dtype.kind in "fiub":
         scores = column.astype(np.float64, copy=False)
         if is_list or column.dtype.kind != "f":  # integers, which may have been rounded
@@ -148,13 +159,17 @@ def _weights(values: Any, length: int) -> Floats | None:
 def _times(values: Any, length: int) -> Ints:
     if np.isscalar(values) or isinstance(values, date):
         return np.full(length, check_time(values))
-    if getattr(getattr(values, "dtype", None), "kind", None) == "M":
+    kind = getattr(getattr(values, "dtype", None), "kind", None)
+    if kind == "M" and not isinstance(values, np.ndarray):
         values = np.asarray(values, "datetime64[us]")  # pandas would box each zoned time
     column = _column(values, "time", length)
-    if column.dtype.kind == "M" and not np.isnat(column).any():
-        return column.astype("datetime64[us]").view(np.int64)
-    if column.dtype.kind in "fiu" and np.abs(column).max(initial=0) < _LATEST_SECOND:
-        return np.rint(column.astype(np.float64) * MICROS_PER_SECOND).astype(np.int64)
+    if column.dtype.kind in "Mfiu" and length:
+        with suppress(InputError):  # the slow way finds its place
+            check_time(column.min())
+            check_time(column.max())
+            if column.dtype.kind == "M":
+                return column.astype("datetime64[us]").view(np.int64)
+            return np.rint(column.astype(np.float64) * MICROS_PER_SECOND).astype(np.int64)
     return np.array(_each(column, check_time, "time"), np.int64)
 
 

@@ -108,18 +108,17 @@ class Snapshot:
     def at(self, threshold: float, *, prevalence: float | None = None) -> Confusion[float]:
         """The confusion counts and rates of flagging `score >= threshold`."""
         cut = np.array([check_score(threshold)])
+        rate = _rate(prevalence)
         for scores, counts in self.ranked.map(  # noqa: B007
             lambda scores: (confusion.extremes(scores), confusion.confusion_at(scores, cut))
         ):
-            if min(scores, default=math.inf) <= cut[0] and scores:
+            if scores and min(scores) <= cut[0]:
                 break
         tp, fp, tn, fn = (float(column[0]) for column in confusion.columns(counts)[1:])
         if not self.weighted:
             tp, fp, tn, fn = int(tp), int(fp), int(tn), int(fn)
         point = Confusion(float(cut[0]), tp, fp, tn, fn)
-        return (
-            point if prevalence is None else point.at_prevalence(_share(prevalence, "prevalence"))
-        )
+        return point if rate is None else point.at_prevalence(rate)
 
     def best_threshold(
         self,
@@ -227,7 +226,7 @@ class Snapshot:
 
     def reliability(self, bins: int = 10) -> "pl.DataFrame":
         """For each occupied bin of probabilities, the mean score and the positive rate."""
-        if len(self) and not self.is_probability:
+        if (self.positive_weight or self.negative_weight) and not self.is_probability:
             raise InputError(f"scores span {self.score_range()}, so they are not probabilities")
         return frames.reliability(self.ranked, bins)
 

@@ -1,5 +1,8 @@
+import os
+
 import pytest
 
+from streampr import InputError
 from streampr.common.atomic import atomic_write
 
 
@@ -28,3 +31,10 @@ def test_a_private_file_stays_private_and_a_link_stays_a_link(tmp_path):
         0o600,
         True,
     )
+
+
+def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="not a plain file"), atomic_write(tmp_path / "pipe"):
+        pass
+    assert [file.is_fifo() for file in tmp_path.iterdir()] == [True]

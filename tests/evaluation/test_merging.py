@@ -1,7 +1,9 @@
 """Saved evaluations load, and merge into exactly the evaluation of all their rows."""
 
+import json
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -96,6 +98,17 @@ def test_a_state_is_not_counted_twice_nor_overwritten(tmp_path):
         merge_states([state, state])
     with pytest.raises(InputError, match="also an input"):
         merge_states(state, save=state)
+
+
+def test_a_grid_state_has_each_groups_first_rows_exactly_and_the_rest_in_cells(tmp_path):
+    frame = pl.DataFrame({"y": [0, 1] * 6, "score": range(12), "g": list("aaaabbbbbbbb")})
+    evaluate(frame.iter_slices(4), by="g", max_scores=4, save=tmp_path / "state")
+    with np.load(tmp_path / "state") as members:
+        table = json.loads(members["header.json"])["evaluation"]["segments"]
+        exact = [members[f"segments/0/{name}/0/scores"] for name in ("positives", "negatives")]
+    [[(group, description)]] = table["grids"]
+    assert table["keys"][group] == ["b"]
+    assert (np.concatenate(exact).tolist(), description["rows"]) == ([1, 3, 5, 7, 0, 2, 4, 6], 4)
 
 
 def test_a_state_that_was_cut_short_is_refused(tmp_path):

@@ -201,3 +201,8 @@ def test_the_keywords_are_in_the_signature_and_a_wrong_one_is_named():
 def test_a_table_that_was_not_asked_for_names_its_option(table):
     with pytest.raises(InputError, match="ask for"):
         getattr(evaluate(FRAME, score="a"), table)()
+
+
+def test_none_names_the_segment_of_missing_values():
+    frame = pl.DataFrame({"y": [1, 0, 1], "score": [0.9, 0.5, 0.1], "g": [None, None, "a"]})
+    assert evaluate(frame, by="g").snapshot(segment={"g": None}).roc_auc() == 1

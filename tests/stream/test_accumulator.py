@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from decimal import Decimal
 
 import numpy as np
@@ -101,6 +102,10 @@ def test_columns_of_any_library(column, labels):
         ([1, 0], pl.Series([1, None]), r"y_score\[1\]"),
         ([1, 0], np.ma.array([1.0, 2.0], mask=[0, 1]), r"y_score\[1\] is masked"),
         ([1, 0], np.array([1, -(2**63) + 1]), r"y_score\[1\].*too large"),
+        ([1, 0], deque([0.5, 2**53 + 1]), r"y_score\[1\].*too large"),
+        ([1, 0], iter([0.5, 2**53 + 1]), r"y_score\[1\].*too large"),
+        ([1, 0], np.array([1j, 2], np.complex64), r"y_score\[0\].*must be a number"),
+        ([1, 0], np.array([2**60, 2**60 + 1], "datetime64[ns]"), r"y_score\[0\].*must be a number"),
         ([1, 0], np.ones((2, 2)), "positive class's column"),
         ([1, 0, 1], [1, 2], "y_true has 3 values, but y_score has 2"),
         (1, 0.5, "one value a row"),
@@ -117,6 +122,20 @@ def test_scores_of_other_types_widen_exactly():
     accumulator.update(np.int8(0), Decimal("0.1"))
     accumulator.update("1.0", 2**60)
     assert accumulator.snapshot().curve()["threshold"].to_list() == [2**60, np.float32(0.1), 0.1]
+
+
+def test_weights_whose_sum_overflows_are_refused_and_not_turned_into_zeros():
+    accumulator = Accumulator()
+    accumulator.update_many([1, 1, 0], [0.9, 0.1, 0.5], sample_weight=[1e308, 1e308, 1])
+    with pytest.raises(InputError, match="scale them down"):
+        accumulator.roc_auc()
+    accumulator.remove_many([1, 1], [0.9, 0.1], sample_weight=1e308)
+    accumulator.update(1, 0.9)
+    assert accumulator.roc_auc() == 1
+
+
+def test_rows_without_weight_have_an_empty_reliability_table():
+    assert feed(Accumulator(), [(True, 0.5, 0.0)]).snapshot().reliability().is_empty()
 
 
 def test_the_callers_arrays_are_neither_changed_nor_kept():

@@ -45,7 +45,13 @@ def test_polars_times_keep_their_zone_and_dates_are_midnight():
 
 
 @pytest.mark.parametrize(
-    "time", [None, float("nan"), pd.NaT, np.datetime64("NaT", "s"), 1.7e12, "noon", True]
+    "time",
+    [
+        *(None, float("nan"), pd.NaT, np.datetime64("NaT"), "noon", True, np.timedelta64(5, "ns")),
+        *(1.7e12, -9e10, -(2**63), 10**400),
+        *(np.datetime64(1_767_225_600_000, "s"), np.datetime64(1_767_225_600 * 10**9, "s")),
+    ],
+    ids=lambda time: repr(time)[:40],
 )
 def test_a_bad_time_is_refused_and_evicts_nothing(time):
     accumulator = Accumulator(window="1h")
@@ -108,7 +114,9 @@ def test_memory_follows_the_window_though_nothing_is_read(window, batch):
     assert late < 1.2 * early + 20_000
 
 
-@pytest.mark.parametrize("window", [0, -1, 1.5, True, "soon", "0s", timedelta(0)])
+@pytest.mark.parametrize(
+    "window", [0, -1, 1.5, True, "soon", "0s", timedelta(0), np.timedelta64(10**9, "ns")]
+)
 def test_a_window_without_meaning_is_refused(window):
     with pytest.raises(InputError, match="window must"):
         Accumulator(window=window)
