@@ -9,6 +9,7 @@ from streampr.common.errors import InputError
 MICROSECOND = timedelta(microseconds=1)
 MICROS_PER_SECOND = 1_000_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 
 _NUMBER = r"(\d+(?:\.\d+)?)"
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "min": 60, "s": 1, "ms": 0.001}
@@ -70,9 +71,7 @@ def parse_size(value: int | str, *, name: str) -> int:
 
 def to_micros(instant: datetime) -> int:
     """Microseconds since 1970. A time without a zone is UTC."""
-    if instant.tzinfo is None:
-        instant = instant.replace(tzinfo=UTC)
-    return (instant - EPOCH) // MICROSECOND
+    return (instant - (_NAIVE_EPOCH if instant.tzinfo is None else EPOCH)) // MICROSECOND
 
 
 def from_micros(micros: int) -> datetime:

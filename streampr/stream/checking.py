@@ -19,6 +19,7 @@ from streampr.stream.rows import Rows
 Time = datetime | date | np.datetime64 | float | str
 
 _EXACT_INTEGERS = 2**53
+_WORTH_COMPARING = 5_000
 # The year 5138. A larger number is milliseconds or less, and would empty a window unnoticed.
 _LATEST_SECOND = 1e11
 _EARLIEST_SECOND = -6e10  # in the first century, near the end of what `datetime` can show
@@ -49,6 +50,8 @@ def check_count(value: Any, name: str, *, least: int) -> None:
 
 def check_time(value: Any) -> int:
     """Microseconds since 1970, from a date or time, its ISO 8601 text, or epoch seconds."""
+    if type(value) is datetime:  # the usual case, ahead of the slower tests below
+        return to_micros(value)
     if value is None:
         raise InputError("the time is missing: a time window needs time= with every row")
     if isinstance(value, _NUMBERS) and not isinstance(value, _NOT_SECONDS):
@@ -78,7 +81,8 @@ def check_rows(
     Returns the rows, which may share the caller's arrays, and the labels after them.
     """
     scores = _scores(y_score)
-    labels, positive = _classes(_column(y_true, "y_true", len(scores)), labels)
+    classes = None if type(y_true) is np.ndarray else _text_classes(y_true, labels, len(scores))
+    labels, positive = classes or _classes(_column(y_true, "y_true", len(scores)), labels)
     weights = None if sample_weight is None else _weights(sample_weight, len(scores))
     return labels, Rows(
         positive, scores, weights, None if time is None else _times(time, len(scores))
@@ -171,6 +175,26 @@ def _times(values: Any, length: int) -> Ints:
                 return column.astype("datetime64[us]").view(np.int64)
             return np.rint(column.astype(np.float64) * MICROS_PER_SECOND).astype(np.int64)
     return np.array(_each(column, check_time, "time"), np.int64)
+
+
+def _text_classes(series: Any, labels: Labels, length: int) -> tuple[Labels, Bools] | None:
+    """A long Polars or pandas column of text compares itself, without an object for each row."""
+    is_long_series = (
+        length > _WORTH_COMPARING and hasattr(series, "unique") and hasattr(series, "head")
+    )
+    if not (is_long_series and series.shape == (length,)):
+        return None
+    if not isinstance(next(iter(series.head(1))), str):
+        return None
+    positive = np.zeros(length, np.bool_)
+    try:
+        for spelling in (spellings := list(series.unique())):
+            labels = labels.admit(spelling)
+    except (LabelError, TypeError):
+        return None  # the slow way finds its place
+    for spelling in filter(labels.is_positive, spellings):
+        positive |= np.asarray(series == spelling, np.bool_)
+    return labels, positive
 
 
 def _classes(column: NDArray[Any], labels: Labels) -> tuple[Labels, Bools]:

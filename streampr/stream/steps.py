@@ -1,5 +1,6 @@
 """The pending buffer, and what each of its rows does to a window, one step at a time."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, islice, repeat
 from typing import Any
@@ -72,27 +73,36 @@ class _ByTime:
         # Only the next rows to expire are copied, and the steps end before any other one would.
         rows, self._horizon = window.oldest(limit)
         columns = () if rows is None else (times_of(rows), rows.positive, rows.scores)
-        self._due = SortedList(zip(*(column.tolist() for column in columns), strict=True))
+        self._in_order = deque(zip(*(column.tolist() for column in columns), strict=True))
 
     def waiting(self) -> int:
         return self._values_waiting() + self._unfinished
 
     def steps(self, arrivals: Iterator[Any]) -> Iterator[Step]:
-        due, horizon, cutoff = self._due, self._horizon, self._latest - self._span
-        next_due = due[0][0] if due else horizon
+        """Rows that come in order of time queue up. The stragglers wait in a sorted list."""
+        in_order, horizon, span = self._in_order, self._horizon, self._span
+        stragglers: SortedList[tuple[int, bool, float]] = SortedList()
+        latest, first_straggler = self._latest, horizon
         for positive, score, time, weight in arrivals:
-            cutoff = max(cutoff, time - self._span)
+            if time > latest:
+                latest = time
+            cutoff = latest - span
             self._unfinished = FIELDS
             if cutoff >= horizon:
                 return
             gone, gone_score = None, 0.0
-            while next_due <= cutoff:
+            while first_straggler <= cutoff or (in_order and in_order[0][0] <= cutoff):
                 if gone is not None:
                     yield gone, gone_score, None, 0.0, None, 1.0
-                _, gone, gone_score = due.pop(0)
-                next_due = due[0][0] if due else horizon
-            if cutoff < time < horizon:
-                due.add((time, positive, score))
-                next_due = min(next_due, time)
+                if first_straggler <= cutoff:
+                    _, gone, gone_score = stragglers.pop(0)
+                    first_straggler = stragglers[0][0] if stragglers else horizon
+                else:
+                    _, gone, gone_score = in_order.popleft()
+            if time == latest:
+                in_order.append((time, positive, score))
+            elif cutoff < time < horizon:
+                stragglers.add((time, positive, score))
+                first_straggler = min(first_straggler, time)
             self._unfinished = 0
             yield gone, gone_score, positive if time > cutoff else None, score, time, weight

@@ -116,6 +116,26 @@ def test_odd_columns_are_refused_by_name_and_place(labels, scores, message):
         Accumulator().update_many(labels, scores)
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series,
+        pd.Series,
+        lambda words: pl.Series(words, dtype=pl.Categorical),
+        lambda words: pd.Series(words, dtype="category"),
+        lambda words: pd.Series(words, dtype=object),
+    ],
+)
+def test_long_text_columns_in_several_spellings(column):
+    words, scores = ["Yes", "no", "yes ", "NO"] * 2_000, [0.9, 0.6, 0.4, 0.1] * 2_000
+    accumulator = Accumulator()
+    accumulator.update_many(column(words), scores)
+    assert accumulator.roc_auc() == 0.75
+    for last in (None, "maybe"):
+        with pytest.raises(InputError, match=r"y_true\[7999\]"):
+            accumulator.update_many(column([*words[:-1], last]), scores)
+
+
 def test_scores_of_other_types_widen_exactly():
     accumulator = Accumulator()
     accumulator.update(np.True_, np.float32(0.1))
