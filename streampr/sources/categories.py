@@ -65,6 +65,11 @@ class SegmentCoder:
         self._anchor = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
 
     def encode(self, column: pl.Series) -> pl.Series:
+        if column.dtype.is_integer() and column.ge(0).fill_null(False).all():
+            highest = column.max()
+            if isinstance(highest, int) and highest < len(column) // 4:
+                spelled_once = pl.int_range(highest + 1, eager=True).cast(pl.String)
+                return spelled_once.cast(self._anchor.dtype).gather(column)
         text = as_text(column).fill_null("")
         coded = text.cast(self._anchor.dtype)
         distinct = coded.unique().cast(pl.String)

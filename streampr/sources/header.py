@@ -20,6 +20,7 @@ _SEPARATORS = "\t;|, "
 _SAMPLE_ROWS = 200
 _MOST_TITLES = 30
 _NUMBER = re.compile(r"\s*-?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+|\s*%)?\s*")
+_ID = re.compile(r"(.*[\W_])?(id|idx|index|row|key)", re.IGNORECASE)
 _FRACTION = re.compile(r"\s*-?[0-9]*\.[0-9]+([eE].*)?\s*")
 
 
@@ -137,7 +138,7 @@ def _header(records: list[_Record], index: int, separator: str, request: Request
     elif width > len(names) and len(sample) == sum(not row.is_comment for row in rows):
         if not any("".join(fields[len(names) :]).strip() for fields in sample):
             names += [""] * (width - len(names))
-        elif width == len(names) + 1 and _has_row_names(sample, separator):
+        elif width == len(names) + 1 and _has_row_names(names[0], sample, separator):
             names.insert(0, "")
     sample = [row.fields for row in rows if len(row.fields) == len(names)]
     return Header(request.match(names), separator, records[index].last_line, sample)
@@ -154,10 +155,14 @@ def _refuse_rows_above(header: Header, titles: list[_Record]) -> None:
             )
 
 
-def _has_row_names(rows: list[list[str]], separator: str) -> bool:
+def _has_row_names(first_name: str, rows: list[list[str]], separator: str) -> bool:
     """R leaves its row names out of the header. An unquoted decimal comma adds a field too."""
     names = [fields[0] for fields in rows]
     if len(set(names)) < max(2, len(names)) or any(map(_FRACTION.fullmatch, names)):
+        return False
+    # An id column that would hold scores or labels shows that the unnamed field is another one.
+    shifted = {fields[1] for fields in rows}
+    if _ID.fullmatch(first_name) and (shifted <= {"0", "1"} or any(map(_FRACTION.match, shifted))):
         return False
     has_points = any(_FRACTION.fullmatch(field) for fields in rows for field in fields)
     may_be_split = any(re.search(r"[0-9],[0-9]", ",".join(fields)) for fields in rows)

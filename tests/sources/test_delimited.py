@@ -84,6 +84,7 @@ def test_a_refusal_names_the_file_and_line(refusal, file, chunks_of, row, expect
         ("y,y_pred,y_pred_prob\n1,1,0.6\n", {}, "could be the score ('y_pred', 'y_pred_prob')"),
         ("0,0.3\n" + CLEAN, {}, "line 1: a row of data stands above the header, which is on"),
         ("False,0.1\nlabel,score\nTrue,0.5\n", {}, "line 1: a row of data stands above"),
+        ("id,score,label\n1,0.9,1,0\n2,0.2,0,1\n", {}, "line 2: too many fields"),
         ("id,y,score\n#1,1,0.9\n#2,0,0.2\n#3", {}, "line 4: too few fields"),
         ('a|y|score\n"|1|0.9\n"|0|0.2\n', {}, "line 2: a quote opens"),
         ("1,0.9\n0,0.2\n", {}, "--no-header"),

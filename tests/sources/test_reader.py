@@ -150,6 +150,13 @@ def test_segment_codes_hold_from_batch_to_batch():
     assert len(set(codes[0])) == 2
 
 
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.UInt64])
+@pytest.mark.parametrize(("last", "text"), [(5, "5"), (None, "")])
+def test_integer_segments_read_as_their_text(read, dtype, last, text):
+    frame = pl.DataFrame({"y": 1, "score": 1, "g": pl.Series([3, 0] * 2000 + [last], dtype=dtype)})
+    assert read(frame, by=("g",)).by == [("3",), ("0",)] * 2000 + [(text,)]
+
+
 @pytest.mark.parametrize("prefix", ["", "prob_", ".pred_"])
 def test_class_columns_are_found_even_for_a_class_that_comes_last(read, file, chunks_of, prefix):
     names = [prefix + name for name in "abcdef"]
