@@ -168,8 +168,7 @@ def _thresholds(values: pl.Series, undefined: str) -> list[str]:
 
 
 def _intervals(low: pl.Series, high: pl.Series) -> list[str]:
-    """Rounded outward, so that an interval never claims more than is known."""
-    ends = zip((low * 1000).floor() / 1000, (high * 1000).ceil() / 1000, strict=True)
+    ends = zip(low, high, strict=True)
     return [f" [{a:.3f}, {b:.3f}]" if words.defined(a) else "" for a, b in ends]
 
 

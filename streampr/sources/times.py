@@ -19,7 +19,8 @@ _COMPACT = (  # 20240131, then perhaps the hour, minute, second and millisecond
     r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
     r"(([01]\d|2[0-3])([0-5]\d([0-5]\d(\d{3})?)?)?)?$"
 )
-_SERIAL = r"^[34]\d{4}([.,]\d+)?$"  # a spreadsheet's day numbers, from 1982 to 2036
+# A spreadsheet's day numbers from 1982 to 2036, or months such as 202401.
+_AMBIGUOUS = r"^([34]\d{4}([.,]\d+)?|(19|20)\d\d(0[1-9]|1[0-2]))$"
 _EXCEL_EPOCH, _DAY_MILLISECONDS = 25_569, 86_400_000
 _SAMPLE_ROWS = 100
 _QUICK_SPELLINGS = 3
@@ -65,7 +66,7 @@ def settle_times(columns: Iterable[pl.Series], options: ReadOptions) -> TimeStyl
                 orders = possible if orders is None else orders & possible
         if len(sample) == _SAMPLE_ROWS and (orders is None or len(orders) < 2):
             break
-    kinds = (("compact", _COMPACT), ("unknown", _SERIAL))
+    kinds = (("compact", _COMPACT), ("unknown", _AMBIGUOUS))
     digits = (kind for kind, shape in kinds if len(sample) and sample.str.contains(shape).all())
     order = orders.pop() if orders and len(orders) == 1 else None
     return TimeStyle(options.timezone, None, order, next(digits, "epoch"))
@@ -98,7 +99,8 @@ def _reasons(text: pl.Series, style: TimeStyle) -> Iterable[tuple[np.ndarray | b
     if style.format is not None:
         yield True, f"{{value}} does not fit --time-format {style.format!r} in {style.timezone}"
     elif style.digits == "unknown":
-        yield True, "{value} could count days or seconds: pass --time-format excel or epoch_s"
+        formats = "pass --time-format excel, epoch_s or '%Y%m'"
+        yield True, "{value} could count days or seconds, or name a month: " + formats
     elif style.order is None:
         yield (
             text.str.contains(ORDERED_DATE).fill_null(False).to_numpy(),

@@ -20,8 +20,10 @@ KNOWN_PAIRS = (
     ("positive", "negative"),
     ("正", "负"),
 )
-# "<na>" and "nat" are how pandas prints its own missing values.
-MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "<na>", "nat"})
+# In lower case. The last three are how pandas, and MySQL and Hive, write their missing values.
+MISSING_WORDS = frozenset(
+    {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "<na>", "nat", r"\n"}
+)
 
 _KNOWN_POSITIVES = frozenset(positive for positive, _ in KNOWN_PAIRS)
 _BOOLEANS = {"true": "1", "false": "0"}

@@ -114,12 +114,12 @@ def test_an_extra_field_is_noticed_when_only_some_columns_are_read(refusal, file
 
 
 def test_missing_words_are_dropped_for_every_model_and_counted(read, file):
-    words = ["", "NA", "NaN", "null", "None", "?"]
+    words = ["", "NA", "NaN", "null", "None", "?", r"\N"]
     rows = [f"{word},1,1" for word in words] + [f"1,1,{word}" for word in words]
     path = file("\n".join(["label,a,b", "0,0.1,0.2", *rows, ",,", "1,inf,-inf"]))
     found = read(path, scores=("a", "b"), missing="drop")
     assert found.models == {"a": [0.1, float("inf")], "b": [0.2, float("-inf")]}
-    assert (found.positive, found.dropped) == ([0, 1], 12)
+    assert (found.positive, found.dropped) == ([0, 1], 14)
 
 
 def test_dropping_missing_rows_does_not_hide_text_in_a_score(refusal, file):

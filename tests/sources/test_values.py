@@ -135,6 +135,7 @@ def test_a_late_row_settles_day_and_month_for_all(read, file, chunks_of, size, l
         ("03/04/2024", "%d/%m/%Y", (2024, 4, 3)),
         ("24/01/31", "%y/%m/%d", (2024, 1, 31)),
         ("45322.5", "excel", (2024, 1, 31, 12)),
+        ("202402", "%Y%m", (2024, 2, 1)),
     ],
 )
 def test_an_ambiguous_time_needs_a_format(read, refusal, file, written, time_format, expected):
