@@ -16,13 +16,22 @@ from streampr.cli.streams import say, warn
 from streampr.common.errors import InputError
 from streampr.common.text import terminal_text
 from streampr.evaluation.options import option
+from streampr.monitor.alarm import FIRING
+from streampr.monitor.alerts import alert_text
 from streampr.monitor.following import follow
 from streampr.monitor.options import FollowOptions, PublishOptions
+
+_LEFT_OUT = {
+    "late_predictions": "Late predictions came after their period had closed, and are in none.",
+    "too_late_labels": "Too late labels found no prediction within --label-wait, and are left out.",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class FolderFlag(PublishOptions):
-    out: str | None = option("DIR", "The folder for the page, the JSON and the checkpoint.")
+    out: str | None = option(
+        "DIR", "The folder for the page, the JSON and the checkpoint. Required."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +58,8 @@ def monitor(
 
     ```
     streampr monitor scored.csv --out watch --serve 8000 --alert 'roc_auc<0.8'
-    streampr monitor predictions.jsonl --labels labels.jsonl --id id --time ts --out watch
-    streampr monitor logs/ --time ts --every 1d --baseline holdout.state --out watch --once
+    streampr monitor log.jsonl --labels labels.csv --id id --time ts --out watch
+    streampr monitor logs/ --time ts --every 1d --out watch --once
     ```
     """
     if not options.out:
@@ -88,15 +97,28 @@ def _stop_on_signal() -> threading.Event:
 
 
 def _summary(latest: dict[str, Any]) -> str:
-    def figure(value: float | None) -> str:
-        return "undefined" if value is None else f"{value:.4f}"
+    status = latest["monitor"]
+    lines = [_figures(result) for result in latest["results"] if not result["segment"]]
+    counts = [_counted(count, name) for name, count in status["counts"].items() if count]
+    lines.append(f"So far: {', '.join(counts) or 'no predictions'}")
+    lines += [meaning for name, meaning in _LEFT_OUT.items() if status["counts"][name]]
+    lines += [alert_text(alert) for alert in status["alerts"] if alert["state"] == FIRING]
+    return "\n".join(map(terminal_text, lines))
 
-    lines = [
-        f"{terminal_text(result['model'])}: ROC AUC {figure(result['roc_auc'])}, "
-        f"average precision {figure(result['average_precision'])}, on {result['rows']:,} rows"
-        for result in latest["results"]
-        if not result["segment"]
-    ]
-    counts = latest["monitor"]["counts"].items()
-    so_far = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts if count)
-    return "\n".join([*lines, f"So far: {so_far or 'no predictions'}"])
+
+def _figures(result: dict[str, Any]) -> str:
+    if not result["rows"]:
+        return f"{result['model']}: no labelled rows yet"
+    if result["roc_auc"] is None:
+        figures = f"no {'positives' if result['average_precision'] is None else 'negatives'}"
+    else:
+        figures = "ROC AUC {roc_auc:.4f}, average precision {average_precision:.4f}".format(
+            **result
+        )
+    share = result["labelled_share"]
+    labelled = f" ({share:.1%} of predictions)" if share and share < 1 else ""
+    return f"{result['model']}: {figures}, on {_counted(result['rows'], 'rows')}{labelled}"
+
+
+def _counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural.replace('_', ' ').removesuffix('s' * (count == 1))}"

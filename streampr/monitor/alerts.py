@@ -7,9 +7,10 @@ from dataclasses import asdict
 from typing import Any
 
 from streampr.common.units import from_micros
+from streampr.evaluation.segments import segment_name
 from streampr.monitor.alarm import FIRING, OK, RESOLVED, Alarm
 from streampr.monitor.evidence import Estimate
-from streampr.monitor.rules import Rule, Segment, Subject
+from streampr.monitor.rules import Rule, Segment
 
 SILENCE = "silence"
 _NO_ROWS = Estimate(math.nan, math.nan, 0, 0)
@@ -50,7 +51,8 @@ class Alerts:
                     estimates = [evidence.get(key, _NO_ROWS) for evidence in history]
                     alarm.check(estimates, reference, budget / sharing[bool(subject[1])])
                     self._changed(key, alarm, before, now, context)
-            self._drop(rule.name, subjects, "no rows any more", now)
+            for key in [key for key in self._alarms if key[0] == rule.name and key not in keys]:
+                self._retire(key, "no rows any more", now)
 
     def check_silence(self, source: str, heard: int, limit: int, now: int) -> None:
         """Times are the wall clock's, as event time stands still when a source does."""
@@ -82,11 +84,6 @@ class Alerts:
             rule = self.rules.get(key[0])
             if rule is None or rule.reference(key[1:]) is None:
                 self._retire(key, "the rule was removed", now)
-
-    def _drop(self, rule: str, subjects: Iterable[Subject], reason: str, now: int) -> None:
-        present = set(subjects)
-        for key in [key for key in self._alarms if key[0] == rule and key[1:] not in present]:
-            self._retire(key, reason, now)
 
     def _retire(self, key: Key, reason: str, now: int) -> None:
         if self._alarms.pop(key).state == FIRING:
@@ -127,6 +124,12 @@ class Alerts:
         since = self._silent_since[source]
         record = self._describe((f"{SILENCE} of {source}", "", ()), Alarm(FIRING, since))
         return {**record, "detail": f"no {source} since {iso(since)}"}
+
+
+def alert_text(record: Record) -> str:
+    subject = " ".join(filter(None, (record["model"], segment_name(record["segment"]))))
+    text = f"{record['state']}: {record['rule']}" + (f" for {subject}" if subject else "")
+    return f"{text} ({record['detail']})" if record["detail"] else text
 
 
 def key_from_json(key: Sequence[Any]) -> Key:

@@ -1,4 +1,4 @@
-"""The checkpoint: JSON and tables in one archive. docs/monitor.md describes its contents."""
+"""The checkpoint: JSON and tables in one archive. docs/checkpoint.md describes its contents."""
 
 import io
 from collections.abc import Iterator, Mapping
@@ -14,6 +14,8 @@ from streampr.stream.archive import Piece, read_archive, write_archive
 
 KIND = "monitor checkpoint"
 PIECE_ROWS = 50_000
+# The entry of the options that says how lines are read. It alone may change, as a log's form may.
+READING = "reading"
 
 
 @dataclass(frozen=True)
@@ -49,15 +51,16 @@ def resumable(path: Path, options: Mapping[str, Any]) -> Checkpoint | None:
         return None
     checkpoint = Checkpoint.read(path)
     saved = checkpoint.state["options"]
+    changed = [name for name, value in options.items() if not _same(saved.get(name), value)]
+    if changed and not checkpoint.state["counts"]["predictions"]:
+        return None  # a first attempt with a wrong option has nothing to lose, and lines to regain
     changes = [
-        f"{_named(name)} was {_shown(saved.get(name))} and is now {_shown(value)}"
-        for name, value in options.items()
-        if not _same(saved.get(name), value)
+        f"{_named(name)} was {_shown(saved.get(name))} and is now {_shown(options[name])}"
+        for name in changed
+        if name != READING
     ]
     if not changes:
         return checkpoint
-    if not checkpoint.state["counts"]["predictions"]:
-        return None  # a first attempt with a mistyped option has nothing to lose
     raise InputError(
         f"{path.parent} holds a monitor with other options: {'; '.join(changes)}. "
         "Give the same options, or another folder"

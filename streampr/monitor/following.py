@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -12,17 +12,21 @@ from typing import Any
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.evaluation.options import Names, as_tuple
+from streampr.monitor.checkpoint import READING
 from streampr.monitor.feeds.feed import Feed, Whole
-from streampr.monitor.feeds.folder import FolderFeed
+from streampr.monitor.feeds.folder import FolderFeed, is_glob
 from streampr.monitor.feeds.kafka import SCHEME, KafkaFeed
 from streampr.monitor.feeds.pipe import PipeFeed
 from streampr.monitor.feeds.rotating import RotatingFeed
 from streampr.monitor.inputs import Losses, NoLabels
 from streampr.monitor.options import FollowOptions, Settings
+from streampr.monitor.output import is_output
 from streampr.monitor.parsing import ParsedFeed
 from streampr.monitor.records import Shape
 from streampr.monitor.session import Session
-from streampr.sources import Columns
+from streampr.sources import Columns, list_files
+
+_FIXED = ("label", "weight", "time", "id", "label_time", "pos_label", "neg_label", "timezone")
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +39,10 @@ def follow(source: str, out: StrPath, options: FollowOptions) -> Session:
         "labels": options.labels and _source_identity(options.labels, out),
         "score": list(as_tuple(options.score)),
         "by": list(as_tuple(options.by)),
-        **{
-            name: getattr(options, name) for name in ("label", "weight", "time", "id", "label_time")
-        },
-        **{name: getattr(options, name) for name in ("pos_label", "timezone")},
+        **{name: getattr(options, name) for name in _FIXED},
+        READING: repr(options.read_options()),
     }
-    inputs = partial(FollowedSources, source, options)
+    inputs = partial(FollowedSources, source, Path(out), options)
     return Session(out, settings, identity, inputs, once=options.once)
 
 
@@ -48,9 +50,9 @@ class FollowedSources:
     """The predictions and, if they come apart from them, the labels."""
 
     def __init__(
-        self, source: str, options: FollowOptions, saved: dict[str, Any], losses: Losses
+        self, source: str, out: Path, options: FollowOptions, saved: dict[str, Any], losses: Losses
     ) -> None:
-        self._options, self._feeds = options, dict[str, ParsedFeed]()
+        self._out, self._options, self._feeds = out, options, dict[str, ParsedFeed]()
         self._sources = [each for each in (source, options.labels) if each is not None]
         self.by_arrival = options.time is None
         columns = options.columns()
@@ -67,7 +69,7 @@ class FollowedSources:
                     optional_time=time,
                     once=options.once,
                 )
-                cleanup.callback(feed.feed.close)
+                cleanup.callback(feed.close)
                 return feed
 
             if options.labels is not None:
@@ -100,14 +102,25 @@ class FollowedSources:
             )
         if _is_pipe(source):
             return PipeFeed(None if source == "-" else path, position, whole, once=once)
-        if path.is_dir() or (not path.exists() and any(sign in source for sign in "*?[")):
-            others = [Path(each).absolute() for each in self._sources]
-            return FolderFeed(source, position, whole, others)
+        if path.is_dir() or is_glob(source) or ("files" in position and not path.exists()):
+            if not list_files(source):
+                log.warning("there are no files in %s now", source)
+            return FolderFeed(source, position, whole, self._foreign_to(source))
         if not (position or path.exists()):
             if once or not path.parent.is_dir():
                 raise InputError(f"cannot read {source}: there is no such file or folder")
-            log.warning("waiting for the file %s", source)
+            log.warning("waiting for %s", source)
         return RotatingFeed(path, position, whole)
+
+    def _foreign_to(self, source: str) -> Callable[[Path], bool]:
+        """A folder or a glob may also catch the other source, and the monitor's own output."""
+        own = Path(source).absolute()
+        others = [
+            Path(each).absolute()
+            for each in self._sources
+            if not own.is_relative_to(Path(each).absolute())
+        ]
+        return lambda path: is_output(path, self._out) or any(map(path.is_relative_to, others))
 
 
 def _check(source: str, out: Path, options: FollowOptions) -> None:
@@ -122,6 +135,8 @@ def _check(source: str, out: Path, options: FollowOptions) -> None:
     for each in filter(None, (source, options.labels)):
         if Path(each).is_dir() and out.resolve().is_relative_to(Path(each).resolve()):
             raise InputError(f"--out must lie outside {each}, or the monitor would read its output")
+        if is_output(Path(each), out):
+            raise InputError(f"the monitor would write over {each}: name another folder with --out")
         if "://" in each and not each.startswith(SCHEME):
             raise InputError(f"a source is a file, a folder, a glob, - or {SCHEME}HOST:PORT/TOPIC")
 

@@ -1,6 +1,7 @@
 """What a monitor reads from, and the account of what it could not use."""
 
 import logging
+import time
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -13,6 +14,8 @@ from streampr.monitor.records import Shape, wall_clock
 
 GAPS_KEPT = 20
 LONGEST_TEXT = 1000
+# After a warning about a bad line, the next ones are only written down for this long.
+QUIET_SECONDS = 600
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +56,19 @@ class Losses:
     dropped: int = 0
     gap_count: int = 0
     gaps: list[str] = field(default_factory=list)
+    _quiet_until: float = 0.0
 
     def reject(self, place: dict[str, Any], reason: str, text: str) -> None:
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + QUIET_SECONDS
+            where = ", ".join(f"{key} {value}" for key, value in place.items())
+            where, path = where.removeprefix("source "), self.journal.path
+            log.warning(
+                "%s: %s. All rejected lines go to %s",
+                where,
+                reason[:LONGEST_TEXT].rstrip("."),
+                path,
+            )
         self.rejected += 1
         self.journal.add({**place, "reason": reason[:LONGEST_TEXT], "text": text[:LONGEST_TEXT]})
 
@@ -71,4 +85,4 @@ class Losses:
         }
 
     def saved(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "journal"}
+        return {name: getattr(self, name) for name in ("rejected", "dropped", "gap_count", "gaps")}

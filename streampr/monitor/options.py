@@ -31,7 +31,9 @@ class WindowOptions:
 class WaitOptions:
     heading: ClassVar[str] = "Late labels"
 
-    label_wait: timedelta | str = option("1d", "How long an id is kept, in event time.", "1d")
+    label_wait: timedelta | str = option(
+        "1d", "How long a label or a row may be late, by --time if there is one.", "1d"
+    )
     unlabelled: Literal["expire", "negative"] = option(
         "expire|negative", "What becomes of a prediction that gets no label in time.", "expire"
     )
@@ -88,6 +90,7 @@ class SourceOptions:
 @dataclass(frozen=True, kw_only=True)
 class LogOptions(ReadingOptions):
     sheet: ClassVar[None] = None  # type: ignore[misc]  # no option: a workbook cannot be followed
+    encoding: str = option("NAME", "The text encoding, such as gbk or cp1252.", "utf-8")
     missing: Literal["error", "drop"] = option(
         "error|drop",
         "Whether a row without a label or a score is rejected or only counted.",

@@ -11,7 +11,17 @@ from streampr.common.errors import InputError, StorageError
 from streampr.common.text import csv_text
 
 _DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.tmp")
+_OURS = re.compile(
+    r"index\.html|latest\.json|history\.csv|checkpoint\.state|(alerts|rejected)(\.1)?\.jsonl"
+)
 _REPORT = re.compile(r"(\d{4}-\d\d-\d\dT[\d.]+Z|row-\d+)\.html")
+
+
+def is_output(path: Path, out: Path) -> bool:
+    """Whether the monitor that publishes in `out` writes this file."""
+    if _REPORT.fullmatch(path.name):
+        return path.parent.resolve() == out.resolve() / "reports"
+    return bool(_OURS.fullmatch(path.name)) and path.parent.resolve() == out.resolve()
 
 
 class OutputFolder:

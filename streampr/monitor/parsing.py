@@ -49,6 +49,7 @@ class ParsedFeed:
             self._classes = Labels(settled["pos_label"], frozenset(settled["classes"]))
         self._parser: tuple[bytes, BlockParser] | None = None
         self._new_parser(b"{}\n", "")  # which refuses options that do not suit a live log
+        self._open_feed = open_feed
         self.feed = open_feed(saved.get("position", {}), self._whole)
         self.behind, self.ended = True, False
 
@@ -57,6 +58,8 @@ class ParsedFeed:
         return self.columns.time is not None
 
     def read(self) -> pl.DataFrame | None:
+        if self.feed.mistaken:
+            self.feed = self._open_feed({}, self._whole)
         block = self.feed.read()
         self.behind, self.ended = self.feed.behind, self.feed.ended
         while self.feed.gaps:
@@ -75,6 +78,9 @@ class ParsedFeed:
             "classes": sorted(classes.seen),
         }
         return {"position": self.feed.position(), "settled": settled}
+
+    def close(self) -> None:
+        self.feed.close()
 
     def _whole(self, block: Block) -> int:
         """A header is left unread until a row follows, as it may be all that tells files apart."""

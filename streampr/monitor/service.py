@@ -7,17 +7,23 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from datetime import date, datetime
 from time import monotonic
 from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+import numpy as np
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError, StreamprError
+from streampr.common.units import from_micros, to_micros
 from streampr.evaluation.options import Names, as_tuple
 from streampr.monitor.inbox import Inbox
 from streampr.monitor.inputs import Losses
 from streampr.monitor.options import MonitorOptions, Settings
 from streampr.monitor.records import FURTHEST_AHEAD, UNLABELLED, Shape, wall_clock
 from streampr.monitor.session import POLL_SECONDS, Session
+from streampr.sources import ReadOptions
 from streampr.stream.checking import Time, check_score, check_time, check_weight
 from streampr.stream.labels import Labels
 
@@ -37,7 +43,7 @@ class Monitor:
         score: The name of each model.
         by: The names of the values that make up a segment.
         pos_label, neg_label: The two classes, unless they are a usual pair such as 0 and 1.
-        timezone: The zone of days.
+        timezone: The zone of days, and of times that name none.
         options: As the command's: window, every, label_wait, unlabelled, alert, baseline,
             false_alarms, silence, webhook, refresh, keep_reports, title, serve and host.
     """
@@ -60,6 +66,7 @@ class Monitor:
             raise InputError("name both pos_label and neg_label, so that no stray label is learned")
         self._classes = Labels.named(pos_label, neg_label)
         self._known: dict[object, int] = {}
+        self._zone = ZoneInfo(ReadOptions(timezone=timezone).timezone)  # which checks the name
         settings = Settings.of(MonitorOptions(**options), timezone, timed=True)
         identity = {
             "source": "a Monitor",
@@ -119,7 +126,7 @@ class Monitor:
     def label(self, id: object, y_true: object, *, time: Time | None = None) -> None:
         """Give or correct the label of a prediction, which may also come afterwards."""
         if time is not None:
-            micros: int | None = _checked_time(time)
+            micros: int | None = _checked_time(time, self._zone)
         else:
             micros = wall_clock() if self._inbox.by_arrival else self._inbox.clock
         self._inbox.put_label((_id_text(id), self._class_of(y_true), micros))
@@ -164,7 +171,7 @@ class Monitor:
         models, by = self._shape.models, self._shape.by
         if type(weight) is not float or weight != 1.0:
             weight = check_weight(weight)
-        micros = wall_clock() if time is None else _checked_time(time)
+        micros = wall_clock() if time is None else _checked_time(time, self._zone)
         if type(scores) is float and len(models) == 1 and scores == scores:
             values: tuple[Any, ...] = (scores,)
         else:
@@ -235,8 +242,15 @@ def _text(value: object) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def _checked_time(time: Time) -> int:
+def _checked_time(time: Time, zone: ZoneInfo) -> int:
     micros = check_time(time)
+    if zone.key != "UTC" and _names_no_zone(time):
+        micros = to_micros(from_micros(micros).replace(tzinfo=zone))
     if micros > wall_clock() + FURTHEST_AHEAD:
         raise InputError(f"the time {time} is more than an hour ahead of the clock")
     return micros
+
+
+def _names_no_zone(time: Time) -> bool:
+    moment = datetime.fromisoformat(time) if isinstance(time, str) else time
+    return isinstance(moment, date | np.datetime64) and getattr(moment, "tzinfo", None) is None

@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any
 from streampr.charts.page import render_html
 from streampr.common.atomic import StrPath
 from streampr.common.units import MICROSECOND
-from streampr.evaluation.segments import segment_name
 from streampr.monitor import pages
-from streampr.monitor.alerts import Record, iso
+from streampr.monitor.alerts import Record, alert_text, iso
 from streampr.monitor.checkpoint import Checkpoint, resumable
 from streampr.monitor.engine import Engine
 from streampr.monitor.inputs import Inputs, Losses
@@ -80,8 +79,9 @@ class Session:
             if checkpoint:
                 self._merger.restore(checkpoint)
                 self.engine.restore(checkpoint)
-                self._unsent[:0] = state["undelivered"]
             self._start_network(cleanup)
+            if self._webhook:
+                self._webhook.send(state.get("undelivered", ()))
             self._cleanup = cleanup.pop_all()
 
     def run(self, stop: threading.Event) -> None:
@@ -178,15 +178,14 @@ class Session:
             self._committed = text
         for journal in journals.values():
             journal.write()
+        for record in self._unsent:
+            log.warning("%s", record["text"])
         if self._webhook:
             self._webhook.send(self._unsent)
         self._unsent.clear()
 
     def _announce(self, record: Record) -> None:
-        subject = " ".join(filter(None, (record["model"], segment_name(record["segment"]))))
-        text = f"{record['state']}: {record['rule']}" + (f" for {subject}" if subject else "")
-        record = {"id": uuid.uuid4().hex, **record, "text": f"{text} ({record['detail']})"}
-        log.warning("%s", record["text"])
+        record = {"id": uuid.uuid4().hex, **record, "text": alert_text(record)}
         self._alerts.add(record)
         self._unsent.append(record)
 

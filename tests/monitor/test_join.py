@@ -102,7 +102,7 @@ def test_blocks_and_restarts_change_nothing(every, label_keys, monkeypatch):
     monkeypatch.setattr("streampr.monitor.merge._HELD_PER_BLOCK", 200)
     chance = random.Random(1)
     for _ in range(7):
-        monkeypatch.setattr("streampr.monitor.feeds.logs.BLOCK_BYTES", chance.randint(500, 4000))
+        monkeypatch.setattr("streampr.monitor.feeds.logs.BLOCK_BYTES", chance.randint(500, 1500))
         with session("log.jsonl", **options) as running:
             for _ in range(chance.randint(1, 5)):
                 running.step()

@@ -43,6 +43,11 @@ class Feed(ABC):
         self.unfinished = False
         self.gaps: list[str] = []
 
+    @property
+    def mistaken(self) -> bool:
+        """Whether a source that was not there at first has turned out to be of another kind."""
+        return False
+
     @abstractmethod
     def read(self) -> Block | None:
         """The next lines, if there are any now."""

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -27,15 +27,24 @@ _LISTING_SHARE = 0.1
 
 
 class FolderFeed(Feed):
-    """Files are read in natural order. One that is renamed or compressed is not read again."""
+    """Files are read in natural order. One that is renamed or compressed is not read again.
+
+    `is_foreign` tells the files that lie here but are no part of this source.
+    """
 
     def __init__(
-        self, source: str, position: Mapping[str, Any], whole: Whole, others: Collection[Path]
+        self,
+        source: str,
+        position: Mapping[str, Any],
+        whole: Whole,
+        is_foreign: Callable[[Path], bool],
     ) -> None:
         super().__init__(source)
-        self._whole, self._others = whole, others
-        self._root = Path(source).absolute() if Path(source).is_dir() else Path(Path.cwd().anchor)
-        self._cursors = {name: Cursor(**cursor) for name, cursor in position.items()}
+        self._whole, self._is_foreign = whole, is_foreign
+        self._root = Path(Path.cwd().anchor) if is_glob(source) else Path(source).absolute()
+        self._cursors = {
+            name: Cursor(**cursor) for name, cursor in position.get("files", {}).items()
+        }
         self._queue: list[str] = []
         self._log: Log | None = None
         self._next_listing = 0.0
@@ -50,7 +59,7 @@ class FolderFeed(Feed):
         return block
 
     def position(self) -> dict[str, Any]:
-        return {name: asdict(cursor) for name, cursor in self._cursors.items()}
+        return {"files": {name: asdict(cursor) for name, cursor in self._cursors.items()}}
 
     def close(self) -> None:
         if self._log:
@@ -83,7 +92,8 @@ class FolderFeed(Feed):
         return block
 
     def _list(self) -> None:
-        files = self._files()
+        if not (files := self._files()):
+            return  # a share that is not mounted would be read all over again on its return
         changed = [
             name
             for name, stat in files.items()
@@ -131,11 +141,15 @@ class FolderFeed(Feed):
         return {
             str(path.relative_to(self._root)): stat
             for path in listed
-            if path not in self._others and path.suffix not in _BEING_WRITTEN
+            if path.suffix not in _BEING_WRITTEN and not self._is_foreign(path)
             # An archive beside its original is still being made from it.
             if not (path.suffix in COMPRESSED and path.with_suffix("") in listed)
             if (stat := stat_of(path))
         }
+
+
+def is_glob(source: str) -> bool:
+    return not Path(source).exists() and any(sign in source for sign in "*?[")
 
 
 def _stamp(stat: os.stat_result) -> list[int]:

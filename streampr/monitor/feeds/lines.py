@@ -30,11 +30,11 @@ class LineCutter:
     """`head` and `tail` are the first and the last bytes before the cursor."""
 
     def __init__(self, cursor: Cursor, whole: Whole, head: bytes = b"", tail: bytes = b"") -> None:
-        self.cursor, self._whole, self._head, self._tail = cursor, whole, head, tail
+        self.cursor, self._whole, self.head, self._tail = cursor, whole, head, tail
         self.rest = b""
 
     def mark(self) -> int:
-        return zlib.crc32(self._head[:MARK_BYTES] + self._tail)
+        return zlib.crc32(self.head[:MARK_BYTES] + self._tail)
 
     def cut(self, data: bytes, *, more: bool) -> Block | None:
         """The whole records so far. With `more`, the stream does not end here for now."""
@@ -63,7 +63,7 @@ class LineCutter:
 
     def _block(self, size: int) -> Block:
         cursor, data = self.cursor, self.rest[:size]
-        head = self._head if len(self._head) > HEAD_BYTES else head_of(self._head + data)
+        head = self.head if len(self.head) > HEAD_BYTES else head_of(self.head + data)
         return Block(data, cursor.name, head, cursor.offset, by_line(cursor.name, cursor.lines))
 
     def _take(self, block: Block) -> Block | None:
@@ -71,7 +71,7 @@ class LineCutter:
         if not data:
             return None
         self.rest = self.rest[len(data) :]
-        self._head = block.head[: self.cursor.offset + len(data)]
+        self.head = block.head[: self.cursor.offset + len(data)]
         self._tail = (self._tail + data[-MARK_BYTES:])[-MARK_BYTES:]
         self.cursor.offset += len(data)
         self.cursor.lines += count(data, NEWLINE)

@@ -56,6 +56,11 @@ class TextLog:
     def unfinished(self) -> bool:
         return bool(self._lines.rest) and not self._lines.rest.endswith(b"\n")
 
+    @property
+    def head(self) -> bytes:
+        """The first bytes before the cursor."""
+        return self._lines.head[:HEAD_BYTES]
+
     def stat(self) -> os.stat_result:
         return os.fstat(self._raw.fileno())
 
@@ -100,7 +105,7 @@ class TextLog:
 class TableLog:
     """Rows are handed on as JSON Lines, so that bad ones are rejected as in any log."""
 
-    unfinished = False
+    unfinished, head = False, b""
 
     def __init__(self, path: Path, cursor: Cursor) -> None:
         self._stat = path.stat()

@@ -2,8 +2,10 @@
 
 import os
 import re
+import time
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,10 @@ from streampr.monitor.feeds.logs import (
 from streampr.sources.paths import natural_key
 
 FILES_REMEMBERED = 200
+# A shorter start may be a banner that every log has, so it stands only for a file that ends there.
+TELLING_BYTES = 256
+# Of several writers, some may add to a renamed file when others have begun the next.
+LINGER_SECONDS = 60
 _ARCHIVE = f"({'|'.join(map(re.escape, COMPRESSED))})?"
 _NUMBER = r"[._-]\d[\dT._:-]*"
 
@@ -30,25 +36,34 @@ class RotatingFeed(Feed):
     """Rotated files are looked for beside the live one, by inode and then by content.
 
     One counts as unread if it changed no earlier than `modified`, the time of what was read last,
-    and does not begin like any of those `seen`.
+    and does not begin like any of those `seen`, each of which is a length and a checksum.
     """
 
     def __init__(self, path: Path, position: Mapping[str, Any], whole: Whole) -> None:
         super().__init__(str(path))
         self._path, self._whole = path, whole
         self._log: Log | None = None
+        self._previous: Log | None = None
+        self._previous_until = 0.0
+        self._head = b""  # of the cursor's file, as far as it has been read
         self._cursor = Cursor(**position["cursor"]) if position.get("cursor") else None
         self._modified: int = position.get("modified", 0)
-        self._seen: list[int] = position.get("seen", [])
+        self._seen: list[list[int]] = position.get("starts", [])
         self._renames_by_infix: bool = position.get("renames_by_infix", False)
         if not position:  # what was rotated before the first start is not ours to read
             for older in self._unread():
-                self._note_seen(older)
+                self._note_seen(first_bytes(older))
                 self._modified = older.stat().st_mtime_ns
             self._open(path, Cursor(path.name))
 
+    @property
+    def mistaken(self) -> bool:
+        return self._cursor is None and (self._path.is_dir() or self._path.is_fifo())
+
     def read(self) -> Block | None:
         self.behind = True
+        if block := self._stragglers():
+            return block
         try:
             if self._log is None:
                 self._reopen()
@@ -56,10 +71,10 @@ class RotatingFeed(Feed):
                 return self._read(self._log)
             self.behind = False
         except ReplacedError:
-            self.close()
+            self._close_log()
         except UnreadableError as error:
             if self._is_live():
-                self.close()
+                self._close_log()
                 self.behind = False
             else:
                 self.gaps.append(f"{self._place()} is damaged ({error}): the rest of it is lost")
@@ -71,12 +86,31 @@ class RotatingFeed(Feed):
         return {
             "cursor": cursor,
             "modified": self._modified,
-            "seen": self._seen,
+            "starts": self._seen,
             "renames_by_infix": self._renames_by_infix,
         }
 
     def close(self) -> None:
+        self._close_log()
+        self._linger_on(None)
+
+    def _linger_on(self, log: Log | None) -> None:
+        if self._previous:
+            self._previous.close()
+        self._previous, self._previous_until = log, time.monotonic() + LINGER_SECONDS
+
+    def _stragglers(self) -> Block | None:
+        with suppress(ReplacedError, UnreadableError):
+            if self._previous and (block := self._previous.read()):
+                self._note_seen(self._previous.head)
+                return block
+        if time.monotonic() > self._previous_until:
+            self._linger_on(None)
+        return None
+
+    def _close_log(self) -> None:
         if self._log:
+            self._head = self._log.head
             self._log.close()
         self._log = None
 
@@ -90,12 +124,12 @@ class RotatingFeed(Feed):
         modified = log.stat().st_mtime_ns
         block = log.read()
         self._modified = max(self._modified, modified)
-        if block and not block.offset:
-            self._note_first_bytes(block.data)
         if not (log.more or superseded):
             self.behind, self.unfinished = False, log.unfinished
         elif not (block or log.more):
             block = log.finish(torn=True)
+            self._head, self._log = log.head, None
+            self._linger_on(log)
             self._move_on()
         return block
 
@@ -120,16 +154,18 @@ class RotatingFeed(Feed):
         return same + related if cursor.offset else [path for path in same if path in related]
 
     def _move_on(self) -> None:
-        self.close()
+        self._close_log()
         self._cursor = None
+        if self._head:
+            self._note_seen(self._head)
         for path in self._unread():
-            self._note_seen(path)
+            self._note_seen(first_bytes(path))
             if self._open(path, Cursor(path.name)):
                 return
         self._open(self._path, Cursor(self._path.name))
 
     def _open(self, path: Path, cursor: Cursor) -> bool:
-        self._log = resumed(path, cursor, self._whole)
+        self._log = resumed(path, cursor, self._whole) if path.is_file() else None
         if self._log:
             self._cursor = self._log.cursor
         return self._log is not None
@@ -157,27 +193,27 @@ class RotatingFeed(Feed):
             if stat.st_size and stat.st_ino != own and stat.st_mtime_ns >= self._modified
             if any(re.fullmatch(form, path.name) for form in forms)
         ]
-        # A copy is unread only once the live file has been emptied.
-        known = {*self._seen, _signature(first_bytes(self._path))} if rotated else set()
-        unread = [path for path in rotated if _signature(first_bytes(path)) not in known]
+        unread = [path for path in rotated if self._is_new(first_bytes(path))]
         unread.sort(key=natural_key, reverse=True)
         return sorted(unread, key=lambda path: files[path].st_mtime_ns)
 
-    def _note_seen(self, path: Path) -> None:
-        self._note_first_bytes(first_bytes(path))
+    def _is_new(self, start: bytes) -> bool:
+        """A copy may lack the last lines of its original, and counts only once that is emptied."""
+        for length, checksum in self._seen:
+            if zlib.crc32(start if length < TELLING_BYTES else start[:length]) == checksum:
+                return False
+        if start and self._head.startswith(start):
+            self._note_seen(start)
+            return False
+        return not (start and first_bytes(self._path).startswith(start))
 
-    def _note_first_bytes(self, data: bytes) -> None:
-        self._seen = [*self._seen, _signature(data)][-FILES_REMEMBERED:]
+    def _note_seen(self, start: bytes) -> None:
+        if (seen := [len(start), zlib.crc32(start)]) not in self._seen:
+            self._seen = [*self._seen, seen][-FILES_REMEMBERED:]
 
     def _place(self) -> str:
         assert self._cursor is not None
         return f"{self._cursor.name}, read up to line {self._cursor.lines:,},"
-
-
-def _signature(start: bytes) -> int:
-    """From the first record: the first line of JSON Lines, or the first two of CSV."""
-    lines = start[:4096].splitlines()
-    return zlib.crc32(b"".join(lines[: 1 if start.startswith(b"{") else 2]))
 
 
 def _size(path: Path) -> int:
