@@ -81,9 +81,9 @@ class Accumulator:
         """Add one prediction. O(1) until a metric is read. Only a time window uses `time`."""
         if type(y_score) is not float or y_score != y_score:
             y_score = check_score(y_score)
-        if sample_weight is not _ONE:
-            sample_weight = check_weight(sample_weight)
-        micros = check_time(time) if self._timed else None
+        rest: object = check_time(time) if self._timed else None
+        if sample_weight is not _ONE and (weight := check_weight(sample_weight)) != 1:
+            rest = (rest, weight)
         pending = self._pending
         if len(pending) >= self._pending_limit:
             self._make_room()
@@ -91,7 +91,7 @@ class Accumulator:
             positive = self._is_positive[y_true]
         except (KeyError, TypeError):
             positive = self._learn(y_true)
-        pending += (positive, y_score, micros, sample_weight)  # one atomic step, so no lock
+        pending += (positive, y_score, rest)  # one atomic step, so no lock
 
     def update_many(
         self,

@@ -9,14 +9,14 @@ from itertools import chain
 import numpy as np
 
 from streampr.scores.store import ClassScores
-from streampr.stream.steps import FIELDS, Step
+from streampr.stream.steps import FIELDS, MORE_TO_LEAVE, Step
 
 # A list about this long takes an insertion in half the time that a SortedList does.
 RECENT_ROWS = 1 << 12
 # Past this many rows between two reads, a batch is quicker.
 FEW_ROWS = 64
 _WORTH_COMPACTING = 1 << 19
-_NO_STEP: Step = (None, 0.0, None, 0.0, None, 1.0)
+_NO_STEP: Step = (None, 0.0, None, None, 0.0, None)
 
 # Sorted scores, +1 or -1, and the rows before each entry where entries have counts.
 _Part = tuple[Sequence[float], int, Sequence[int] | None]
@@ -90,9 +90,10 @@ def count_pairs(
     """
     positives, negatives, pairs = tally.positives, tally.negatives, tally.pairs
     pos_list, pos_frozen, neg_list, neg_frozen = pos.listed, pos.frozen, neg.listed, neg.frozen
-    top, few_values = positives + 1.0, FEW_ROWS * FIELDS
+    top, few_values, nan = positives + 1.0, FEW_ROWS * FIELDS, math.nan
+    values = waiting() + FIELDS  # those to be counted before the next answer, and _NO_STEP's
     rank: float
-    for gone, gone_score, came, score, _, weight in chain([_NO_STEP], steps):
+    for gone, gone_score, _, came, score, rest in chain([_NO_STEP], steps):
         if gone is False:
             rank = bisect_right(pos_list, gone_score)
             if pos_frozen or pos_list[rank - 1] == gone_score:
@@ -127,12 +128,16 @@ def count_pairs(
             pairs += rank - 1.0
             top, positives = top + 1.0, top
             insort(pos_list, score)
-        if weight != 1.0:
+        if rest is not None:
+            if rest is MORE_TO_LEAVE:
+                continue
             return
+        values -= FIELDS
         try:
-            while not (values := waiting()):
-                while (yield pairs / (positives * negatives or math.nan)):
+            while not values:
+                while (yield pairs / (positives * negatives or nan)):
                     tally.positives, tally.negatives, tally.pairs = positives, negatives, pairs
+                values = waiting()
         except GeneratorExit:
             break
         if values > few_values:

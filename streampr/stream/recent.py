@@ -16,7 +16,7 @@ from streampr.metrics.patching import CornerTable
 from streampr.scores.store import ScoreStore
 from streampr.stream import pairs
 from streampr.stream.pairs import Ranks, Tally
-from streampr.stream.steps import Step, follow
+from streampr.stream.steps import Step, Steps
 from streampr.stream.window import Window
 
 T = TypeVar("T")
@@ -50,12 +50,13 @@ class Recent:
         # In a full window the lists of whole classes do not grow, so such a view can last longer.
         full = window is not None and not window.timed and sum(sizes) == window.span
         steady = full and not (positives.frozen or self._negatives.frozen)
-        steps, self._waiting = follow(pending, window, pairs.RECENT_ROWS * (7 if steady else 1))
+        self._steps = Steps(pending, window, pairs.RECENT_ROWS * (7 if steady else 1))
+        steps = self._steps.steps
         self._unpatched: list[Step] = []
         if table is not None:
             steps = _noting(steps, self._unpatched)
         self._aucs = pairs.count_pairs(
-            steps, self._waiting, positives, self._negatives, self._tally
+            steps, self._steps.waiting, positives, self._negatives, self._tally
         )
         self.unlocked_aucs = self._aucs if table is None and _HAS_GIL else NO_AUCS
 
@@ -78,7 +79,7 @@ class Recent:
         """How many pending values were counted, and what they came to."""
         _in_turn(self._aucs.close)
         end = len(self._pending)
-        counted = end - self._waiting()
+        counted = end - self._steps.waiting() - self._steps.unfinished
         if not self._tally.final or len(self._pending) != end:  # another thread may have appended
             return None
         return counted, self._tally, self._patched_table()
@@ -87,7 +88,7 @@ class Recent:
         table, steps = self._table, self._unpatched
         if table is None or len(steps) > pairs.FEW_ROWS:
             return None
-        changes = [(step[2], step[3], 1) for step in steps]
+        changes = [(step[3], step[4], 1) for step in steps]
         changes += [(step[0], step[1], -1) for step in steps]
         self._table = None  # until it is whole again, in case of Ctrl-C
         steps.clear()
