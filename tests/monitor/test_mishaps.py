@@ -65,6 +65,27 @@ def test_a_writer_may_add_to_the_renamed_log_when_another_has_begun_the_next():
     assert_figures(once("log.jsonl")["results"][0], ROWS)
 
 
+@pytest.mark.parametrize("rotate", [rename, compress])
+def test_an_empty_log_in_a_folder_does_not_lend_its_place_to_one_already_read(rotate):
+    Path("logs").mkdir()
+    for rows in ([], ROWS[:100], ROWS[100:]):
+        append("logs/log.jsonl", rows)
+        once("logs")
+        rotate("logs/log.jsonl")
+    assert_figures(once("logs")["results"][0], ROWS)
+
+
+def test_a_log_that_was_empty_is_not_taken_for_a_later_one_with_its_inode():
+    append("log.jsonl", [])
+    once("log.jsonl")
+    append("log.jsonl.2", ROWS[:100])
+    append("log.jsonl", ROWS[100:])
+    later = Path("log.jsonl.2").stat().st_mtime + 1
+    os.utime("log.jsonl", (later, later))
+    rename("log.jsonl")
+    assert_figures(once("log.jsonl")["results"][0], ROWS)
+
+
 def test_a_folder_may_be_made_after_the_start():
     with session("logs") as running:
         catch_up(running)

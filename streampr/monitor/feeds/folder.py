@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +68,7 @@ class FolderFeed(Feed):
 
     def _read(self, name: str) -> Block | None:
         """A file that has been replaced since the listing is left to the next listing."""
-        log = self._log = self._log or resumed(self._root / name, self._cursors[name], self._whole)
+        log = self._log = self._log or self._resumed(name, self._cursors[name])
         block = None
         if log:
             cursor, stat = log.cursor, log.stat()
@@ -105,9 +105,10 @@ class FolderFeed(Feed):
         ]
         astray = [self._cursors.pop(name) for name in self._cursors.keys() - files.keys()]
         for name in changed:
-            if name in self._cursors and not self._continues(name, self._cursors[name]):
+            cursor = self._cursors.get(name)
+            if cursor and not (cursor.offset and self._continues(name, cursor)):
                 astray.append(self._cursors.pop(name))
-        for cursor in astray:
+        for cursor in sorted(astray, key=lambda cursor: -cursor.offset):  # the surest first
             self._rehome(
                 cursor, {name: files[name] for name in changed if name not in self._cursors}
             )
@@ -121,8 +122,9 @@ class FolderFeed(Feed):
         renamed = [name for name, stat in new_files.items() if stat.st_ino == cursor.inode]
         copied = [name for name in new_files if Path(name).name.startswith(stem)]
         for name in renamed + copied:
-            if self._continues(name, cursor):
-                self._cursors[name] = cursor
+            moved = replace(cursor, inode=new_files[name].st_ino)
+            if self._continues(name, moved):
+                self._cursors[name] = moved
                 return
         if cursor.stamp is None:
             self.gaps.append(
@@ -131,10 +133,18 @@ class FolderFeed(Feed):
             )
 
     def _continues(self, name: str, cursor: Cursor) -> bool:
-        log = resumed(self._root / name, cursor, self._whole)
+        log = self._resumed(name, cursor)
         if log:
             log.close()
         return log is not None
+
+    def _resumed(self, name: str, cursor: Cursor) -> Log | None:
+        """A cursor that has read nothing fits any content, so it needs the same inode."""
+        log = resumed(self._root / name, cursor, self._whole)
+        if log and not cursor.offset and log.cursor.inode != cursor.inode:
+            log.close()
+            return None
+        return log
 
     def _files(self) -> dict[str, os.stat_result]:
         listed = dict.fromkeys(path.absolute() for path in list_files(self.name))

@@ -1,5 +1,6 @@
 """Follow one growing file through rotations, by renaming or by copying and truncating."""
 
+import math
 import os
 import re
 import time
@@ -151,7 +152,11 @@ class RotatingFeed(Feed):
         same = [path for path, stat in files.items() if stat.st_ino == cursor.inode]
         related = [path for path in files if path.name.startswith(self._path.stem)]
         related.sort(key=lambda path: (path != self._path, -files[path].st_mtime_ns))
-        return same + related if cursor.offset else [path for path in same if path in related]
+        if cursor.offset:
+            return same + related
+        # With no content to go by, the inode may be a later file's, if ours was compressed.
+        oldest = min((files[p].st_mtime_ns for p in self._unread() if p in files), default=math.inf)
+        return [path for path in same if path in related and files[path].st_mtime_ns <= oldest]
 
     def _move_on(self) -> None:
         self._close_log()
