@@ -19,6 +19,7 @@ SIZES = {
     "stream.pairs.RECENT_ROWS": 5,
     "stream.pairs._WORTH_COMPACTING": 6,
     "stream.rows._SPLIT_ROWS": 4,
+    "stream.rows._WORTH_THREADS": 250,
     "stream.tiers.PATCH_RATIO": 1,
     "stream.tiers.READS_BEFORE_FOLLOWING": 1,
     "stream.window.CHUNK_ROWS": 4,

@@ -8,6 +8,7 @@ from streampr.common.arrays import Floats
 from streampr.common.cpu import THREADS, numpy_sorts_slowly, threaded_map
 
 _WORTH_THREADS = 1 << 19
+_BLOCK = 1 << 15
 _WORTH_POLARS = 1 << 12
 _WORTH_IMPORTING_POLARS = 1 << 20
 
@@ -36,11 +37,18 @@ def _partition(scores: Floats) -> int:
     if not numpy_sorts_slowly():
         scores.partition(scores.size // 2)
         return scores.size // 2
-    low = scores < np.sort(scores[:: scores.size // 1000])[500]
-    middle = int(np.count_nonzero(low))
-    too_high, too_low = threaded_map(np.flatnonzero, (~low[:middle], low[middle:]))
-    front, back = scores[:middle], scores[middle:]
-    front[too_high], back[too_low] = back.take(too_low), front.take(too_high)
+    # A block at a time, because fresh memory costs more than the work done in it.
+    pivot, middle = np.sort(scores[:: scores.size // 1000])[500], 0
+    for start in range(0, scores.size, _BLOCK):
+        block = scores[start : start + _BLOCK]
+        is_low = block < pivot
+        low, high = block.compress(is_low), block.compress(~is_low)
+        # The high scores so far lie from `middle` to `start`. The first of them make way.
+        moved, end = min(len(low), start - middle), start + len(block) - len(high)
+        scores[end - moved : end] = scores[middle : middle + moved]
+        scores[end : end + len(high)] = high
+        scores[middle : middle + len(low)] = low
+        middle += len(low)
     return middle
 
 

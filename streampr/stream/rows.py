@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Bools, Floats, Ints
+from streampr.common.cpu import THREADS, threaded_map
 from streampr.scores.run import Run
 
 # The index that `compress` builds for this many rows stays in cache.
 _SPLIT_ROWS = 1 << 16
+_WORTH_THREADS = 1 << 22
 
 
 @dataclass(slots=True, eq=False)
@@ -63,11 +65,19 @@ class Rows:
 def _compress(column: Floats, member: Bools) -> Floats:
     if len(column) <= _SPLIT_ROWS:
         return column.compress(member)
-    kept, end = np.empty(np.count_nonzero(member)), 0
-    for start in range(0, len(column), _SPLIT_ROWS):
-        [index] = member[start : start + _SPLIT_ROWS].nonzero()
-        column[start : start + _SPLIT_ROWS].take(
-            index, out=kept[end : end + len(index)], mode="clip"
-        )
-        end += len(index)
+    blocks = [slice(start, start + _SPLIT_ROWS) for start in range(0, len(column), _SPLIT_ROWS)]
+    ends = np.cumsum([np.count_nonzero(member[block]) for block in blocks])
+    kept = np.empty(ends[-1])
+
+    def fill(numbers: Ints) -> None:
+        for number in numbers:
+            [index] = member[blocks[number]].nonzero()
+            place = kept[ends[number] - len(index) : ends[number]]
+            column[blocks[number]].take(index, out=place, mode="clip")
+
+    numbers = np.arange(len(blocks))
+    if len(column) < _WORTH_THREADS:
+        fill(numbers)
+    else:
+        list(threaded_map(fill, np.array_split(numbers, THREADS)))
     return kept
