@@ -12,7 +12,7 @@ SIZES = {
     "scores.run.PIECE_ENTRIES": 6,
     "scores.run._WORTH_COLLAPSING": 4,
     "scores.store.RUN_RATIO": 2,
-    "scores.store._FIRST_SORT": 6,
+    "scores.store._EARLY_SORT": 6,
     "scores.store._LARGEST_MERGE": 16,
     "stream.accumulator.PENDING_ROWS": 9,
     "stream.pairs.FEW_ROWS": 3,

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from streampr.common.arrays import Floats
-from streampr.scores.run import Run, concatenate, sort_entries
+from streampr.scores.run import Run, concatenate, distinct_starts, sort_entries
 
 # Waiting ends at these sizes, which bound the scratch memory of a sort.
-MOST_ROWS = 1 << 24
+MOST_ROWS = 1 << 25
 MOST_WEIGHTED_ROWS = 1 << 20
 _MOST_CHUNKS = 1 << 10
 _WORTH_A_BUFFER = 1 << 19
+_SAMPLE_ROWS = 1 << 15
 
 
 @dataclass(slots=True, eq=False)
@@ -34,6 +35,14 @@ class Loose:
         most = MOST_WEIGHTED_ROWS if self.weighted else MOST_ROWS
         return self.rows >= most or len(self.chunks) >= _MOST_CHUNKS
 
+    def has_just_reached(self, rows: int) -> bool:
+        return bool(self.chunks) and self.rows - len(self.chunks[-1]) < rows <= self.rows
+
+    def seems_to_repeat(self) -> bool:
+        sample = np.concatenate([chunk.scores[:_SAMPLE_ROWS] for chunk in self.chunks])
+        run = sort_entries(Run(sample[:_SAMPLE_ROWS]))
+        return len(distinct_starts(run.scores)) < 0.9 * len(run)
+
     def plus(self, rows: Run) -> "Loose":
         """These rows and more, without counts. Sorting the result uses up the original too."""
         return Loose(
@@ -50,7 +59,7 @@ class Loose:
         if self.weighted or not self.chunks or self.rows - len(self.chunks[-1]) < _WORTH_A_BUFFER:
             return
         if self.buffer is None:
-            self.buffer = np.empty(max(self.rows, 2 * MOST_ROWS))
+            self.buffer = np.empty(max(self.rows, MOST_ROWS + MOST_ROWS // 4))
         if self.rows <= len(self.buffer):
             free = self.buffer[self.buffered : self.rows]
             np.concatenate([chunk.scores for chunk in self.chunks], out=free)

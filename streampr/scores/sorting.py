@@ -9,6 +9,7 @@ from streampr.common.cpu import THREADS, numpy_sorts_slowly, threaded_map
 
 _WORTH_THREADS = 1 << 19
 _BLOCK = 1 << 15
+_LARGEST_COPY = 6_000_000  # Polars cannot sort in place
 _WORTH_POLARS = 1 << 12
 _WORTH_IMPORTING_POLARS = 1 << 20
 
@@ -56,6 +57,10 @@ def _sort(scores: Floats) -> None:
     worth_polars = "polars" in sys.modules or scores.size >= _WORTH_IMPORTING_POLARS
     if not (worth_polars and numpy_sorts_slowly()):
         scores.sort()
+        return
+    if scores.size > _LARGEST_COPY and (middle := _partition(scores)) > scores.size // 8:
+        _sort(scores[:middle])
+        _sort(scores[middle:])
         return
     import polars as pl
 

@@ -16,8 +16,8 @@ from streampr.scores.ranges import SortedRuns
 from streampr.scores.run import EMPTY, Run, collapse, join
 from streampr.scores.spill import AnyRun, SpilledRun, SpillFile
 
-# The first rows are sorted early, to find out whether scores repeat and can be stored as counts.
-_FIRST_SORT = 1 << 18
+# Scores that repeat are sorted as soon as there are this many, to be stored as counts.
+_EARLY_SORT = 1 << 18
 # Each run is this many times the size of the next, so there are O(log n) of them.
 RUN_RATIO = 8
 # Merging copies. Larger runs stay apart, and are joined a range at a time when they are read.
@@ -153,10 +153,10 @@ class ClassScores:
         return owed * 3 > sum(map(len, self.runs)) + (self.loose.rows if self.loose else 0)
 
     def _may_collapse(self, loose: Loose) -> bool:
-        if loose.rows < _FIRST_SORT:
+        if loose.rows < _EARLY_SORT:
             return False
         if not self.runs:
-            return not self.spilled
+            return loose.has_just_reached(_EARLY_SORT) and loose.seems_to_repeat()
         return self.runs[-1].counts is not None and loose.rows >= len(self.runs[-1])
 
 

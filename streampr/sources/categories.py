@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from streampr.stream.labels import class_name
 
+_INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8)
 _FEW = 4
 _CLASS_PREFIX = re.compile(r"\.?(pred|probability|proba|prob|score|p)[_. ]", re.IGNORECASE)
 
@@ -19,6 +20,8 @@ def encode(column: pl.Series) -> tuple[list[object], NDArray[np.unsignedinteger]
     # Comparing with each of a few values is many times faster than hashing every row.
     values: list[object] = []
     codes, left = np.zeros(len(column), np.uint8), np.ones(len(column), bool)
+    # NumPy spares Polars' packing and unpacking of bits, where both compare alike.
+    integers = column.to_numpy() if column.dtype in _INTEGERS and not column.has_nulls() else None
     while left.any():
         if len(values) == _FEW:
             distinct = column.unique(maintain_order=True)
@@ -28,7 +31,10 @@ def encode(column: pl.Series) -> tuple[list[object], NDArray[np.unsignedinteger]
             codes += left.view(np.uint8)
         row = int(left.argmax())
         values.append(column[row])
-        left &= column.ne_missing(column.slice(row, 1)).to_numpy()
+        if integers is None:
+            left &= column.ne_missing(column.slice(row, 1)).to_numpy()
+        else:
+            left &= integers != integers[row]
     return values, codes
 
 

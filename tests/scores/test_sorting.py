@@ -20,6 +20,7 @@ def test_every_route_sorts(shape, size, slow_numpy, monkeypatch):
     monkeypatch.setattr(sorting, "numpy_sorts_slowly", lambda: slow_numpy)
     monkeypatch.setattr(sorting, "_WORTH_THREADS", 10_000)
     monkeypatch.setattr(sorting, "_BLOCK", 700)
+    monkeypatch.setattr(sorting, "_LARGEST_COPY", 4_000)
     scores = SHAPES[shape](np.random.default_rng(0), size)
     expected = sorted(scores.tolist())
     sorting.sort_in_place(scores)
