@@ -1,7 +1,5 @@
 """Both areas of rows that are already in memory."""
 
-from functools import partial
-
 import numpy as np
 
 import streampr
@@ -21,7 +19,7 @@ def _race(rows, shape, samples, rounds):
     inputs = [predictions(rows, shape, seed) for seed in range(samples)]
 
     def contender(evaluate):
-        return timed(partial(lambda f: [f(*columns) for columns in inputs], evaluate), samples)
+        return timed(lambda: [evaluate(*columns) for columns in inputs], samples)
 
     peers = {
         name: contender(peer)

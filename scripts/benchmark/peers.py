@@ -23,7 +23,7 @@ def by_polars_ds(labels, scores, weights):
     import polars as pl
     import polars_ds
 
-    metrics = polars_ds.query_binary_metrics("label", "score")
+    metrics = polars_ds.query_binary_metrics("label", pl.col("score").cast(pl.Float64))
     row = pl.DataFrame({"label": labels, "score": scores}).select(metrics).item()
     return row["roc_auc"], row["avg_precision"]
 

@@ -64,6 +64,7 @@ class Stream:
                         update(label, score)
                     value = read()
             seconds = (perf_counter() - start) / len(pairs)
+            value = np.nan_to_num(value)  # river gives 0 where we give NaN
             return seconds, value if answer is None else answer(part.stop)
 
         return contender

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from streampr.common.errors import ClusterError, InputError, import_extra
-from streampr.evaluation.compare_sweep import Handle
+from streampr.evaluation.compare_sweep import Calls, Handle
 from streampr.evaluation.tally import Tally
 from streampr.scores.groups import GroupBlock, GroupStore
 from streampr.scores.ranges import SortedRuns
@@ -52,6 +52,9 @@ class Cluster:
         """The future of a call, whose arguments may be futures or lists of them."""
         self._check_running()
         return self._client.submit(function, *arguments, pure=False)
+
+    def run_each(self, function: Callable[..., Any], calls: Calls) -> Iterator[Handle]:
+        return (self.run(function, *arguments) for arguments in calls)
 
     def fetch(self, handles: Any) -> Any:
         try:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import starmap
 from operator import add, getitem
 from typing import Any, NamedTuple, Protocol
 
@@ -15,6 +16,7 @@ import numpy as np
 
 from streampr.common.arrays import Floats, Ints
 from streampr.common.atomic import StrPath
+from streampr.common.cpu import threaded_map
 from streampr.metrics.paired import PairedSums
 from streampr.metrics.placements import CELL, FIRST_MODEL, WEIGHT, cell_weights, place
 from streampr.scores import ranges
@@ -23,6 +25,7 @@ from streampr.scores.spill import SpillFile
 
 # A value, or on a cluster the future of one.
 Handle = Any
+Calls = Iterable[tuple[Any, ...]]
 
 
 class Workers(Protocol):
@@ -31,6 +34,9 @@ class Workers(Protocol):
         """How many rows to work on at a time."""
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Handle: ...
+
+    def run_each(self, function: Callable[..., Any], calls: Calls) -> Iterator[Handle]:
+        """`run` with each tuple of arguments. The calls may run at the same time."""
 
     def fetch(self, handles: Any) -> Any:
         """The value of a handle, or the values of a list of them."""
@@ -54,6 +60,12 @@ class ThisProcess:
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Handle:
         return function(*arguments)
+
+    def run_each(self, function: Callable[..., Any], calls: Calls) -> Iterator[Handle]:
+        """Threads hold several tables at once, for which there is no room when spilling."""
+        if self.spills:
+            return starmap(function, calls)
+        return threaded_map(lambda arguments: function(*arguments), calls)
 
     def fetch(self, handles: Any) -> Any:
         return handles
@@ -117,7 +129,8 @@ class Sweeper:
             tables = self._placed(
                 self._dealt(tables, column, bounds), column, bounds, weights / unit, recall
             )
-        sums = reduce(partial(run, add), (run(PairedSums.of, table, len(unit)) for table in tables))
+        parts = self._workers.run_each(PairedSums.of, ((table, len(unit)) for table in tables))
+        sums = reduce(partial(run, add), parts)
         return Swept(*self._workers.fetch([sums, recall]))
 
     def _dealt(
@@ -125,7 +138,7 @@ class Sweeper:
     ) -> list[_Dealt]:
         run, put_aside = self._workers.run, self._workers.shelf()
         lows = np.array([low for low, _ in bounds])
-        both = (run(_deal, table, column, lows) for table in tables)
+        both = self._workers.run_each(_deal, ((table, column, lows) for table in tables))
         return [_Dealt(put_aside(run(getitem, pair, 0)), run(getitem, pair, 1)) for pair in both]
 
     def _placed(
@@ -137,9 +150,23 @@ class Sweeper:
         recall: list[Handle],
     ) -> Iterator[Handle]:
         """The placed tables. Once all have been taken, the model's curve is added to `recall`."""
+        run, curve = self._workers.run, 0.0
+        for placed in self._workers.run_each(place, self._portions(dealt, column, bounds, totals)):
+            curve = run(add, curve, run(getitem, placed, 1))
+            yield run(getitem, placed, 0)
+        recall.append(curve)
+
+    def _portions(
+        self,
+        dealt: Sequence[_Dealt],
+        column: int,
+        bounds: Sequence[tuple[float, float]],
+        totals: Floats,
+    ) -> Calls:
+        """The arguments of `place` for each range, highest first."""
         run = self._workers.run
         edges = np.array(self._workers.fetch([table.edges for table in dealt]))
-        above, curve = np.zeros_like(totals), 0.0
+        above = np.zeros_like(totals)
 
         def gathered(index: int, sources: Ints) -> Handle:
             cuts = ((dealt[i].table, slice(*edges[i, index : index + 2].tolist())) for i in sources)
@@ -156,12 +183,8 @@ class Sweeper:
             weights = (run(cell_weights, gathered(index, part), len(totals)) for part in portions)
             weight = reduce(partial(run, add), weights)
             for part in portions:
-                tied = weight if low == high else None
-                placed = run(place, gathered(index, part), column, totals, above, tied)
-                curve = run(add, curve, run(getitem, placed, 1))
-                yield run(getitem, placed, 0)
+                yield gathered(index, part), column, totals, above, weight if low == high else None
             above = run(add, above, weight)
-        recall.append(curve)
 
 
 def _sample(table: Floats) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 from streampr.common.arrays import Floats, Ints
 from streampr.metrics.crossing import recall_at_knots
 from streampr.scores.run import distinct_starts
+from streampr.scores.sorting import sorted_with_order
 
 CELL, WEIGHT, FIRST_MODEL = range(3)
 
@@ -38,7 +39,7 @@ def place(table: Floats, column: int, totals: Floats, above: Floats, tied: Float
         tied: If the range is one score and the table only some of its rows, the weight of them all.
     """
     groups = len(totals)
-    order = np.negative(table[:, column]).argsort()
+    _, order = sorted_with_order(np.negative(table[:, column]))
     if groups > 1:
         group = table[:, CELL].astype(np.min_scalar_type(2 * groups)) >> 1
         order = order[group[order].argsort(kind="stable")]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streampr.common.arrays import Floats, Ints
 from streampr.scores.matching import claim
-from streampr.scores.sorting import sort_in_place
+from streampr.scores.sorting import sort_in_place, sorted_with_order
 
 FENCE_STRIDE = 512
 PIECE_ENTRIES = 1 << 18
@@ -172,7 +172,9 @@ def sort_entries(entries: Run) -> Run:
     if entries.counts is None and entries.weights is None:
         sort_in_place(entries.scores)
         return entries
-    return entries[entries.scores.argsort()]
+    scores, order = sorted_with_order(entries.scores)
+    counts, weights = (c if c is None else c.take(order) for c in (entries.counts, entries.weights))
+    return Run(scores, counts, weights)
 
 
 def join(runs: Sequence[Run]) -> Run:

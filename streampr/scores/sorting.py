@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from streampr.common.arrays import Floats
+from streampr.common.arrays import Floats, Ints
 from streampr.common.cpu import THREADS, numpy_sorts_slowly, threaded_map
 
 _WORTH_THREADS = 1 << 19
@@ -27,6 +27,32 @@ def sort_in_place(scores: Floats) -> None:
     else:
         middle = _partition(scores)
         list(threaded_map(_sort, (scores[:middle], scores[middle:])))
+
+
+def sorted_with_order(scores: Floats) -> tuple[Floats, Ints]:
+    """The scores ascending, and where each one came from.
+
+    Sorting values is several times faster than `argsort`, so each carries its index in place of
+    its last bits. Only scores that differ in nothing else may then need a second look.
+    """
+    if scores.size < _WORTH_POLARS:
+        order = scores.argsort()
+        return scores.take(order), order
+    index_bits = (1 << scores.size.bit_length()) - 1
+    keys = scores.clip(-sys.float_info.max, sys.float_info.max)  # infinity plus bits is NaN
+    bits = keys.view(np.int64)
+    bits &= ~index_bits
+    bits |= np.arange(scores.size)
+    sort_in_place(keys)
+    order = bits & index_bits
+    ordered = scores.take(order)
+    if not _ascends(ordered):
+        bits |= index_bits
+        alike = np.concatenate(([False], bits[1:] == bits[:-1], [False]))
+        [unsure] = (alike[1:] | alike[:-1]).nonzero()
+        mended = unsure[ordered[unsure].argsort()]
+        ordered[unsure], order[unsure] = ordered[mended], order[mended]
+    return ordered, order
 
 
 def _ascends(scores: Floats) -> bool:

@@ -9,6 +9,10 @@ SHAPES = {
     "ascending": lambda rng, n: np.arange(n, dtype=float),
     "descending": lambda rng, n: -np.arange(n, dtype=float),
     "ascending but the end": lambda rng, n: np.append(np.arange(n - 1.0), 0.5),
+    "neighbours": lambda rng, n: rng.choice([-1, 1, 5e-324], n) * (1 + rng.random(n) * 1e-11),
+    "extremes": lambda rng, n: (
+        rng.choice([np.inf, 1.7976931348623157e308, 5e-324, 0], n) * rng.choice([-1, 1], n)
+    ),
     "two values": lambda rng, n: (rng.random(n) < 0.1).astype(float),
 }
 
@@ -23,5 +27,8 @@ def test_every_route_sorts(shape, size, slow_numpy, monkeypatch):
     monkeypatch.setattr(sorting, "_LARGEST_COPY", 4_000)
     scores = SHAPES[shape](np.random.default_rng(0), size)
     expected = sorted(scores.tolist())
+    ordered, order = sorting.sorted_with_order(scores)
+    assert ordered.tolist() == scores[order].tolist() == expected
+    assert sorted(order.tolist()) == list(range(len(scores)))
     sorting.sort_in_place(scores)
     assert scores.tolist() == expected
