@@ -58,12 +58,16 @@ class Loose:
         """Move the chunks to the buffer, if many rows were waiting before the last one came."""
         if self.weighted or not self.chunks or self.rows - len(self.chunks[-1]) < _WORTH_A_BUFFER:
             return
-        if self.buffer is None:
-            self.buffer = np.empty(max(self.rows, MOST_ROWS + MOST_ROWS // 4))
-        if self.rows <= len(self.buffer):
-            free = self.buffer[self.buffered : self.rows]
-            np.concatenate([chunk.scores for chunk in self.chunks], out=free)
-            self.chunks, self.buffered = (), self.rows
+        if self.buffer is None or self.rows > len(self.buffer):
+            # Untouched pages are free on Linux only, so a small job gets no buffer for a large one.
+            room = MOST_ROWS // 16 if self.rows <= MOST_ROWS // 16 else MOST_ROWS + MOST_ROWS // 4
+            larger = np.empty(max(room, self.rows))
+            if self.buffer is not None:
+                larger[: self.buffered] = self.buffer[: self.buffered]
+            self.buffer = larger
+        free = self.buffer[self.buffered : self.rows]
+        np.concatenate([chunk.scores for chunk in self.chunks], out=free)
+        self.chunks, self.buffered = (), self.rows
 
     def sorted(self) -> Run:
         """All the rows as a run, which may share their arrays."""

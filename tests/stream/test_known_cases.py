@@ -1,4 +1,4 @@
-"""Small inputs on which evaluators are known to go wrong, with answers worked out by hand."""
+"""Small inputs on which evaluators are known to go wrong, with their answers as fractions."""
 
 import math
 
