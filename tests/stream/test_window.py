@@ -125,3 +125,14 @@ def test_a_window_without_meaning_is_refused(window):
 def test_only_a_time_window_advances():
     with pytest.raises(InputError, match="time window"):
         Accumulator(window=5).advance(0)
+
+
+def test_a_large_window_reserves_memory_in_proportion():
+    rng, accumulator = np.random.default_rng(0), Accumulator(window=1_000_000)
+    tracemalloc.start()
+    try:
+        for _ in range(40):
+            accumulator.update_many(rng.random(50_000) < 0.1, rng.random(50_000))
+        assert tracemalloc.get_traced_memory()[1] < 80e6
+    finally:
+        tracemalloc.stop()
