@@ -110,7 +110,10 @@ class SortedRuns:
         if self._only_range is None:
             every_run = self.positive_runs + self.negative_runs
             if sum(map(len, every_run)) > RANGE_ENTRIES:
-                slices = threaded_map(self.slice, score_bounds(self.fences(), RANGE_ENTRIES))
+                # Each run on disk costs a read for each range, so many long ones get longer ranges.
+                long_runs = sum(len(run) > 16 * RANGE_ENTRIES for run in every_run)
+                entries = RANGE_ENTRIES * min(4, 1 + long_runs // 8)
+                slices = threaded_map(self.slice, score_bounds(self.fences(), entries))
                 return threaded_map(function, self._placed(slices))
             self._only_range = ScoreRange(
                 Part(_whole(self.positive_runs), 0, self.positives),
