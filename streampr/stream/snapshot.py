@@ -230,7 +230,7 @@ class Snapshot:
             raise InputError(f"scores span {self.score_range()}, so they are not probabilities")
         return frames.reliability(self.ranked, bins)
 
-    def score_distribution(self, bins: int = 40) -> "pl.DataFrame":
+    def score_distribution(self, bins: int = 50) -> "pl.DataFrame":
         """The weight of each class in equal bins. The outer bins include infinite scores."""
         return frames.score_distribution(self.ranked, bins)
 
