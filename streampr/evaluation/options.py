@@ -11,6 +11,7 @@ from functools import update_wrapper
 from typing import Any, ClassVar, Concatenate, Literal, ParamSpec, TypeVar
 
 from streampr.common.atomic import StrPath
+from streampr.scores.budget import DEFAULT_MEMORY
 from streampr.sources import Columns, ReadOptions
 
 P = ParamSpec("P")
@@ -177,7 +178,7 @@ class AnswerOptions(FigureOptions):
 class MemoryOptions:
     heading: ClassVar[str] = "Large data"
 
-    memory: int | str = option("SIZE", "Scores beyond this size move to disk.", "1GB")
+    memory: int | str = option("SIZE", "Scores beyond this size move to disk.", DEFAULT_MEMORY)
     spill_dir: StrPath | None = option("DIR", "Where they go. By default: the temporary folder.")
 
 

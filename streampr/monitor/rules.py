@@ -9,11 +9,10 @@ from streampr.common.errors import InputError
 from streampr.evaluation.conditions import Condition
 from streampr.evaluation.merging import merge_states
 from streampr.evaluation.options import as_tuple
+from streampr.evaluation.tables import AREAS
 from streampr.monitor.evidence import Estimate
 from streampr.monitor.options import AlertOptions
 from streampr.stream.snapshot import Snapshot
-
-METRICS = ("roc_auc", "average_precision")
 
 # A segment's columns and values, which are none for all rows.
 Segment = tuple[tuple[str, str], ...]
@@ -68,12 +67,12 @@ def baseline_rules(snapshots: Mapping[Subject, Snapshot]) -> list[Rule]:
             if metric == "average_precision"
             else {},
         )
-        for metric in METRICS
+        for metric in AREAS
     ]
 
 
 def _fixed_limit(text: str) -> Rule:
-    condition = Condition.parse(text, METRICS)
+    condition = Condition.parse(text, AREAS)
     if "<" not in condition.operator or not 0 < condition.limit < 1:
         raise InputError(
             f"an alert says what is too low, with a limit between 0 and 1, as in 'roc_auc<0.8', "

@@ -7,6 +7,8 @@ from typing import Protocol
 from streampr.common.atomic import StrPath
 from streampr.scores.spill import SpillFile
 
+DEFAULT_MEMORY = "1GB"
+
 
 class Spillable(Protocol):
     @property

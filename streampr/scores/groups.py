@@ -15,7 +15,7 @@ from streampr.common.arrays import Ints
 from streampr.common.cpu import threaded_map
 from streampr.scores import ranges
 from streampr.scores.ranges import SortedRuns
-from streampr.scores.run import EMPTY, Run, collapse, concatenate, sort_entries, spans
+from streampr.scores.run import EMPTY, Run, bounds_from, collapse, concatenate, sort_entries, spans
 from streampr.scores.spill import AnyRun, SpilledRun, SpillFile
 
 T = TypeVar("T")
@@ -41,12 +41,12 @@ class GroupedRun:
         if groups > 1 << 16:
             order = order[(codes[order] >> 16).astype(np.uint16).argsort(kind="stable")]
         sizes = np.bincount(codes, minlength=groups)
-        return cls(entries[order], _bounds(sizes))
+        return cls(entries[order], bounds_from(sizes))
 
     def rows(self) -> Ints:
         if self.run.counts is None:
             return np.diff(self.bounds)
-        return np.diff(_bounds(self.run.counts)[self.bounds])
+        return np.diff(bounds_from(self.run.counts)[self.bounds])
 
     def with_weight(self) -> "GroupedRun":
         mass = self.run.mass()
@@ -75,10 +75,10 @@ class GroupedRun:
         run = collapse(self.run, apart=group)
         if run is self.run:
             return self
-        row_bounds = _bounds(self.rows())
+        row_bounds = bounds_from(self.rows())
         if run.counts is None:
             return GroupedRun(run, row_bounds)
-        return GroupedRun(run, _bounds(run.counts).searchsorted(row_bounds))
+        return GroupedRun(run, bounds_from(run.counts).searchsorted(row_bounds))
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +115,7 @@ class Unions:
 
     def sums(self, values: Ints) -> Ints:
         """The sum over each set of a value that every group has."""
-        running = _bounds(values[self.codes])
+        running = bounds_from(values[self.codes])
         return running[self.stops] - running[self.starts]
 
 
@@ -147,7 +147,7 @@ class Layer:
             run = self.entries[spans(starts, stops)]
         else:
             run = concatenate([self.entries.read(int(a), int(b)) for a, b in stretches])
-        return GroupedRun(run, _bounds(stops - starts))
+        return GroupedRun(run, bounds_from(stops - starts))
 
     def runs(self, codes: Ints) -> Iterator[AnyRun]:
         """A run for each of the groups that has entries here."""
@@ -247,18 +247,13 @@ class GroupStore:
         )
         layers[:] = [layer for layer in layers if not any(layer is other for other in joining)]
         joining.clear()
-        bounds = _bounds(np.concatenate([np.diff(block.bounds) for block in blocks]))
+        bounds = bounds_from(np.concatenate([np.diff(block.bounds) for block in blocks]))
         layers.append(Layer(concatenate([block.run for block in blocks]), bounds))
 
 
 def plan_blocks(costs: Ints, limit: int) -> list[slice | int]:
     """Slices of sets that cost about `limit` together, and the number of each that costs more."""
     return [block.start if costs[block.start] > limit else block for block in _blocks(costs, limit)]
-
-
-def _bounds(sizes: Ints) -> Ints:
-    """Where stretches of these sizes start when they stand end to end, and where the last ends."""
-    return np.concatenate(([0], sizes.cumsum()))
 
 
 def _sizes(layers: list[Layer], groups: int) -> Ints:
@@ -285,12 +280,12 @@ def _joined(layers: list[Layer], unions: Unions) -> GroupedRun:
     codes, places = np.unique(members, return_inverse=True)
     parts = [layer.read(codes) for layer in layers]
     # A row for each group and a column for each layer: where its entries lie among all those read.
-    placed = np.array([part.bounds for part in parts]).T + _bounds(
+    placed = np.array([part.bounds for part in parts]).T + bounds_from(
         np.array([len(part.run) for part in parts[:-1]], np.int64)
     )
     starts, stops = placed[places], placed[places + 1]
     entries = concatenate([part.run for part in parts])[spans(starts.ravel(), stops.ravel())]
-    bounds = _bounds((stops - starts).sum(axis=1))[_bounds(unions.stops - unions.starts)]
+    bounds = bounds_from((stops - starts).sum(axis=1))[bounds_from(unions.stops - unions.starts)]
     joined = GroupedRun(entries, bounds)
     in_order = len(layers) == 1 and layers[0].is_sorted and (unions.stops - unions.starts < 2).all()
     return joined if in_order else joined.sorted()

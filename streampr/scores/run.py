@@ -149,6 +149,11 @@ def distinct_starts(*columns: NDArray[Any]) -> Ints:
     return _changes(columns).nonzero()[0]
 
 
+def bounds_from(sizes: Ints) -> Ints:
+    """Where stretches of these sizes start when they stand end to end, and where the last ends."""
+    return np.concatenate(([0], sizes.cumsum()))
+
+
 def spans(starts: Ints, stops: Ints) -> Ints:
     """The integers of every range(start, stop), one range after another."""
     lengths = stops - starts

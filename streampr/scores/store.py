@@ -13,7 +13,7 @@ import numpy as np
 from streampr.common.arrays import Floats
 from streampr.scores.loose import NO_ROWS, Loose
 from streampr.scores.ranges import SortedRuns
-from streampr.scores.run import EMPTY, Run, collapse, join
+from streampr.scores.run import EMPTY, Run, bounds_from, collapse, join
 from streampr.scores.spill import AnyRun, SpilledRun, SpillFile
 
 # Scores that repeat are sorted as soon as there are this many, to be stored as counts.
@@ -125,7 +125,7 @@ class ClassScores:
         for run, sign in self.signed_runs():
             below, up_to = run.ranks(scores)
             if run.counts is not None:
-                rows_before = np.concatenate(([0], run.counts.cumsum()))
+                rows_before = bounds_from(run.counts)
                 below, up_to = rows_before[below], rows_before[up_to]
             at_or_above += sign * (run.rows - below)
             above += sign * (run.rows - up_to)

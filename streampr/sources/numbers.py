@@ -11,9 +11,9 @@ from streampr.common.arrays import Bools, Floats
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
 from streampr.sources.rows import MISSING, Flaw
+from streampr.stream.checking import EXACT_INTEGERS
 from streampr.stream.labels import MISSING_WORDS
 
-_EXACT_INTEGERS = 2.0**53
 _INEXACT = "the integer {value} is too large for a 64-bit float to hold exactly"
 _AMBIGUOUS = "{value} could have a decimal mark or a thousands separator: pass --decimal , or ."
 _PLAIN = re.compile(r"(-?([0-9]{1,15}|[1-8][0-9]{15})(\.[0-9]*)?([eE][+-]?[0-9]+)?)?")
@@ -82,7 +82,7 @@ def read_numbers(column: pl.Series, decimal: str | None) -> tuple[Floats, list[F
 
 def _any_huge(numbers: pl.Series) -> bool:
     return any(
-        isinstance(x, float) and abs(x) >= _EXACT_INTEGERS for x in (numbers.min(), numbers.max())
+        isinstance(x, float) and abs(x) >= EXACT_INTEGERS for x in (numbers.min(), numbers.max())
     )
 
 
@@ -115,7 +115,7 @@ def _from_text(text: pl.Series, decimal: str | None) -> tuple[pl.Series, list[Fl
         ):
             flaws.append(Flaw(_mask(left.filter(rows), len(text)), reason))
     if _any_huge(numbers):
-        huge = (numbers.abs() >= _EXACT_INTEGERS) & text.str.contains(r"^\s*[+-]?[0-9]{16,300}\s*$")
+        huge = (numbers.abs() >= EXACT_INTEGERS) & text.str.contains(r"^\s*[+-]?[0-9]{16,300}\s*$")
         rounded = [row for row in huge.arg_true() if _is_rounded(int(text[row]))]
         flaws.append(Flaw(_mask(rounded, len(text)), _INEXACT))
     return numbers, flaws

@@ -10,7 +10,7 @@ import numpy as np
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError, StorageError
 from streampr.common.units import format_span, from_micros, parse_size, parse_span
-from streampr.scores.budget import Budget
+from streampr.scores.budget import DEFAULT_MEMORY, Budget
 from streampr.stream import display
 from streampr.stream.checking import Time, check_rows, check_score, check_time, check_weight
 from streampr.stream.held import Contents, Held, NotHeldError
@@ -24,7 +24,6 @@ from streampr.stream.window import BEFORE_ALL, size_of
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-DEFAULT_MEMORY = "1GB"
 PENDING_ROWS = 1 << 15
 _ONE = 1.0
 _KNOWN_SPELLINGS = 64

@@ -18,7 +18,7 @@ from streampr.stream.rows import Rows
 
 Time = datetime | date | np.datetime64 | float | str
 
-_EXACT_INTEGERS = 2**53
+EXACT_INTEGERS = 2.0**53  # float64 holds every integer below this
 _WORTH_COMPARING = 5_000
 # The year 5138. A larger number is milliseconds or less, and would empty a window unnoticed.
 _LATEST_SECOND = 1e11
@@ -141,7 +141,7 @@ def _scores(values: Any) -> Floats:
     if column.dtype.kind in "fiub":
         scores = column.astype(np.float64, copy=False)
         if is_list or column.dtype.kind != "f":  # integers, which may have been rounded
-            if np.abs(scores).max(initial=0) < _EXACT_INTEGERS:
+            if np.abs(scores).max(initial=0) < EXACT_INTEGERS:
                 return scores
         elif not np.count_nonzero(scores != scores):
             return scores

@@ -6,8 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-import numpy as np
-
+from streampr.scores.run import bounds_from
 from streampr.scores.store import ClassScores
 from streampr.stream.steps import FIELDS, MORE_TO_LEAVE, Step
 
@@ -40,7 +39,7 @@ class Ranks:
             scores.compact()
         for run, sign in scores.signed_runs():
             if self.frozen:
-                before = None if run.counts is None else np.append(0, run.counts.cumsum()).data
+                before = None if run.counts is None else bounds_from(run.counts).data
                 self.parts.append((run.scores.data, sign, before))
             else:
                 self.listed += run.scores.repeat(1 if run.counts is None else run.counts).tolist()
