@@ -12,9 +12,9 @@ from statistics import NormalDist, median
 import numpy as np
 
 from streampr import Accumulator
-from streampr.monitor.alerts import Alerts
-from streampr.monitor.evidence import SPANS
-from streampr.monitor.rules import Rule, baseline_rules
+from streampr.monitor.alerting.alerts import Alerts
+from streampr.monitor.alerting.evidence import SPANS
+from streampr.monitor.alerting.rules import Rule, baseline_rules
 
 STABLE_PERIODS = 30
 PERIODS_BEFORE_A_FALL = 9

@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streampr.evaluation.compare_sweep import Sweeper, ThisProcess
+from streampr.evaluation.comparison.sweep import Sweeper, ThisProcess
 from streampr.metrics.paired import paired_tests
 
 RATE = 0.25

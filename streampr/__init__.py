@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     )
     from streampr.evaluation import Evaluation, evaluate
     from streampr.evaluation.merging import merge_states
+    from streampr.figures.snapshot import Snapshot
     from streampr.monitor import Monitor
     from streampr.stream.accumulator import Accumulator, load
     from streampr.stream.rolling import rolling_roc_auc
-    from streampr.stream.snapshot import Snapshot
 
 __all__ = [
     "Accumulator",
@@ -63,7 +63,7 @@ _HOMES = {
     "monitor": ("Monitor",),
     "stream.accumulator": ("Accumulator", "load"),
     "stream.rolling": ("rolling_roc_auc",),
-    "stream.snapshot": ("Snapshot",),
+    "figures.snapshot": ("Snapshot",),
 }
 
 if not TYPE_CHECKING:

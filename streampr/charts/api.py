@@ -8,11 +8,11 @@ from typing import Literal
 import altair as alt
 import polars as pl
 
-from streampr.charts import calibration, curves, timeline, vega, words
+from streampr.charts import calibration, curves, formatting, timeline, vega
 from streampr.charts.vega import Spec
 from streampr.common.errors import InputError
+from streampr.figures.snapshot import Snapshot
 from streampr.stream.accumulator import Accumulator
-from streampr.stream.snapshot import Snapshot
 
 Models = Snapshot | Accumulator | Mapping[str, Snapshot | Accumulator]
 
@@ -101,7 +101,7 @@ def _inert_names(names: Iterable[str]) -> dict[str, str]:
 
     An invisible word joiner after each "<" prevents that, however the chart is combined or saved.
     """
-    shown = words.shown_names(names)
+    shown = formatting.shown_names(names)
     return {name: re.sub("<(?=[/!])", "<\u2060", text) for name, text in shown.items()}
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from streampr.charts import vega, words
+from streampr.charts import formatting, vega
 from streampr.charts.vega import SAME_COLOUR, Spec, number, rate
-from streampr.stream.snapshot import Snapshot
+from streampr.figures.snapshot import Snapshot
 
 _CLASS_COLOURS = {"domain": ["negatives", "positives"], "range": ["#7d8aa3", "#d6336c"]}
 
@@ -39,7 +39,7 @@ def distribution_spec(model: str, snapshot: Snapshot) -> Spec:
     if not len(snapshot):
         layers.append(vega.message("No rows"))
     # A bare name will not do: Vega fails on a title such as "constructor".
-    heading = f"Scores: {words.shorten(model, 22)}" if model else "Scores"
+    heading = f"Scores: {formatting.shorten(model, 22)}" if model else "Scores"
     return vega.chart(heading, layers, snapshot.approximate, height=170)
 
 
@@ -53,7 +53,7 @@ def reliability_rows(models: Mapping[str, Snapshot]) -> pl.DataFrame:
 def reliability_spec(models: Mapping[str, Snapshot], palette: list[str]) -> Spec:
     """`palette` names all models in the order of their colours, drawn here or not."""
     x, y = rate("mean_score", "Predicted probability"), rate("positive_rate", "Observed rate")
-    names = words.legend_names(palette, width=16)  # the losses need the room
+    names = formatting.legend_names(palette, width=16)  # the losses need the room
     labels = [
         ": ".join(filter(None, (name, _losses(models[model]))))
         for model, name in zip(palette, names, strict=True)
@@ -78,6 +78,6 @@ def reliability_spec(models: Mapping[str, Snapshot], palette: list[str]) -> Spec
 
 def _losses(snapshot: Snapshot) -> str:
     brier, log_loss = snapshot.brier_score(), snapshot.log_loss()
-    if not words.defined(brier):
+    if not formatting.defined(brier):
         return "no rows"
-    return f"Brier {words.metric(brier)}, log loss {words.metric(log_loss)}"
+    return f"Brier {formatting.metric(brier)}, log loss {formatting.metric(log_loss)}"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import polars as pl
 
-    from streampr.stream.snapshot import Snapshot
+    from streampr.figures.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from statistics import NormalDist
 
 import polars as pl
 
-from streampr.charts import vega, words
+from streampr.charts import formatting, vega
 from streampr.charts.thinning import FINE_POINTS, thin_curve
 from streampr.charts.vega import SAME_COLOUR, Spec, number, rate
-from streampr.stream.snapshot import Snapshot
+from streampr.figures.snapshot import Snapshot
 
 _MOST_SPREAD = 1000  # rows to hover and slide over, for one model
 _TOTAL_SPREAD = 2000  # and for all together
@@ -47,7 +47,7 @@ def curve_rows(curves: Sequence[Curve]) -> pl.DataFrame:
 
 def pr_spec(curves: Sequence[Curve]) -> Spec:
     x, y = _RECALL, rate("precision", "Precision")
-    drawn = [curve for curve in curves if words.defined(curve.figures["break_even"])]
+    drawn = [curve for curve in curves if formatting.defined(curve.figures["break_even"])]
     values = [(curve.model, curve.figures["break_even"]) for curve in drawn]
     break_even = vega.layer(
         {"type": "point", "shape": "diamond", "filled": True, "size": 120, "opacity": 1},
@@ -147,7 +147,7 @@ def _curve_chart(
 ) -> Spec:
     """`both` says that a curve needs negatives as well as positives. `area` names a figure."""
     models = [curve.model for curve in curves]
-    names = words.legend_names(models)
+    names = formatting.legend_names(models)
     reasons = [_why_not_drawn(curve.snapshot, both) for curve in curves]
     labels = [_label(*parts, area) for parts in zip(names, curves, reasons, strict=True)]
     line = {"type": "line", "interpolate": interpolate, "strokeWidth": 2, "strokeJoin": "round"}
@@ -177,7 +177,9 @@ def _curve_chart(
 def _why_not_drawn(snapshot: Snapshot, both: bool) -> str:
     positives, negatives = snapshot.positive_weight, snapshot.negative_weight
     return (
-        "" if positives and (negatives or not both) else words.why_undefined(positives, negatives)
+        ""
+        if positives and (negatives or not both)
+        else formatting.why_undefined(positives, negatives)
     )
 
 
@@ -186,7 +188,7 @@ def _label(name: str, curve: Curve, reason: str, area: tuple[str, str] | None) -
     if area and not reason:
         about = "≈ " if curve.snapshot.approximate else ""
         sizes = curve.snapshot.positive_weight, curve.snapshot.negative_weight
-        figure = f"{area[0]} {about}{words.metric_or_reason(curve.figures[area[1]], *sizes)}"
+        figure = f"{area[0]} {about}{formatting.metric_or_reason(curve.figures[area[1]], *sizes)}"
     return ": ".join(filter(None, (name, figure)))
 
 
@@ -194,7 +196,7 @@ def _chance_levels(curves: Sequence[Curve], y: Spec) -> list[Spec]:
     """The precision of guessing: one labelled line, or one in each model's colour."""
     levels = [{"model": curve.model, "precision": curve.chance} for curve in curves]
     rule = {"type": "rule", "strokeDash": [2, 3]}
-    shown = {words.metric(curve.chance) for curve in curves}
+    shown = {formatting.metric(curve.chance) for curve in curves}
     if len(shown) != 1:
         return [vega.layer(rule, levels, y=y, color=SAME_COLOUR)]
     label = {"type": "text", "text": f"chance {shown.pop()}", "align": "left", "x": 6, "dy": -8}

@@ -8,11 +8,11 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from streampr.charts import calibration, curves, findings, timeline, vega, words
+from streampr.charts import calibration, commentary, curves, formatting, timeline, vega
 from streampr.charts.bundle import vega_bundle
 from streampr.charts.content import ReportContent
 from streampr.charts.vega import Spec
-from streampr.stream.snapshot import Snapshot
+from streampr.figures.snapshot import Snapshot
 
 _MOST_BYTES = 1_500_000
 _WEIGHT_DIGITS = 10
@@ -35,7 +35,7 @@ def render_html(content: ReportContent) -> str:
     """The whole page, in under 1.5 MB however many rows, periods or segments there are."""
     # Twelve models fit unless their curves and names are both contrived to take up room.
     for most in (len(vega.COLOURS), 6, 1):
-        page = _render(content, findings.charted_models(content, most))
+        page = _render(content, commentary.charted_models(content, most))
         if len(page.encode()) < _MOST_BYTES:
             break
     return page
@@ -54,7 +54,7 @@ def _render(content: ReportContent, names: dict[str, str]) -> str:
     starts = [_start(curve, name, content) for curve, name in zip(drawn, names, strict=True)]
     return _template().render(
         content=content,
-        approximate=findings.is_approximate(content),
+        approximate=commentary.is_approximate(content),
         names=names,
         timeline=line,
         bundle=vega_bundle(),
@@ -100,7 +100,7 @@ def _add_scores(drawings: _Drawings, snapshots: dict[str, Snapshot]) -> None:
 def _start(curve: curves.Curve, name: str, content: ReportContent) -> dict[str, Any]:
     """Where a slider starts: in production, at the best for the user's goal, or at the best F1."""
     snapshot, prevalence = curve.snapshot, curve.prevalence
-    [summary] = findings.all_rows(content.summary).filter(model=name).to_dicts()
+    [summary] = commentary.all_rows(content.summary).filter(model=name).to_dicts()
     if content.threshold is not None:
         point, why = snapshot.at(content.threshold, prevalence=prevalence), "in production"
     elif (best := summary.get("best_threshold")) is not None:
@@ -135,7 +135,18 @@ def _template() -> jinja2.Template:
     )
     compact = {"separators": (",", ":"), "ensure_ascii": False, "allow_nan": False}
     environment.policies["json.dumps_kwargs"] = compact
-    formats = (words.metric, words.percent, words.count, words.p_value, words.moment, words.shorten)
+    formats = (
+        formatting.metric,
+        formatting.percent,
+        formatting.count,
+        formatting.p_value,
+        formatting.moment,
+        formatting.shorten,
+    )
     environment.filters |= {format.__name__: format for format in formats}
-    environment.globals |= {"findings": findings, "words": words, "colours": vega.COLOURS}
+    environment.globals |= {
+        "commentary": commentary,
+        "formatting": formatting,
+        "colours": vega.COLOURS,
+    }
     return environment.get_template("report.html")

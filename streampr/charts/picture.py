@@ -2,7 +2,7 @@
 
 import vl_convert
 
-from streampr.charts import curves, findings, timeline, vega, words
+from streampr.charts import commentary, curves, formatting, timeline, vega
 from streampr.charts.content import ReportContent
 from streampr.charts.vega import Spec
 
@@ -19,7 +19,7 @@ def render_svg(content: ReportContent) -> str:
 
 
 def _picture(content: ReportContent) -> Spec:
-    names, panels = findings.charted_models(content), []
+    names, panels = commentary.charted_models(content), []
     snapshots = {shown: content.models[name] for name, shown in names.items()}
     if drawn := curves.curves_of(snapshots, content.prevalence):
         both = [_still(curves.pr_spec(drawn)), _still(curves.roc_spec(drawn))]
@@ -27,7 +27,7 @@ def _picture(content: ReportContent) -> Spec:
     if line := timeline.timeline_of(content.timeline, names):
         specs = [_still(timeline.timeline_spec(line, metric)) for metric in timeline.TITLES]
         panels += [vega.with_rows({"hconcat": pair}, line.rows) for pair in (specs[:2], specs[2:])]
-    title = {"text": words.shorten(content.title), "fontSize": 20, "offset": 20}
+    title = {"text": formatting.shorten(content.title), "fontSize": 20, "offset": 20}
     subtitle = {
         "subtitle": _headline(content, len(names)),
         "subtitleFontSize": 12,
@@ -47,18 +47,18 @@ def _still(spec: Spec) -> Spec:
 
 
 def _headline(content: ReportContent, charted: int) -> list[str]:
-    facts = [words.source(content.source)]
-    if best := findings.leader(content):
+    facts = [formatting.source(content.source)]
+    if best := commentary.leader(content):
         facts.append(f"{best['rows']:,} rows")
         if content.class_averages is None:
             facts.append(f"{best['positives']:,} positive")
-    lines = [" · ".join(words.shorten(fact) for fact in facts if fact)]
-    if findings.is_approximate(content):
+    lines = [" · ".join(formatting.shorten(fact) for fact in facts if fact)]
+    if commentary.is_approximate(content):
         lines.append("Approximate: close scores were grouped to fit a fixed memory.")
-    lines += findings.remarks(content, charted)
+    lines += commentary.remarks(content, charted)
     lines += [
         f"Check failed: {check.condition} for {check.model} {check.segment}"
         for check in content.checks
         if not check.passed
     ]
-    return [words.shorten(line, _LINE_WIDTH) for line in lines[:_MOST_LINES]]
+    return [formatting.shorten(line, _LINE_WIDTH) for line in lines[:_MOST_LINES]]

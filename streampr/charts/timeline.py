@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from streampr.charts import vega, words
+from streampr.charts import formatting, vega
 from streampr.charts.thinning import thin_periods
 from streampr.charts.vega import Spec, number
 
@@ -30,7 +30,7 @@ _TICK_FORMATS = {
 
 
 @dataclass(frozen=True)
-class Timeline:
+class DrawnTimeline:
     """The periods to draw, out of `periods` a model. `zone` is None for row numbers."""
 
     rows: pl.DataFrame
@@ -43,7 +43,7 @@ class Timeline:
 
 def timeline_of(
     frame: pl.DataFrame | None, names: Mapping[str, str], segment: str = ""
-) -> Timeline | None:
+) -> DrawnTimeline | None:
     """One segment's periods, if it has any, for the models that `names` says how to show."""
     if frame is None or frame.is_empty():
         return None
@@ -65,10 +65,10 @@ def timeline_of(
     rows = pl.concat(thin_periods(periods, list(TITLES), limit) for periods in by_model)
     rows = rows.with_columns(pl.col(pl.Float64).round_sig_figs(4))
     thinned = len(rows) < len(frame)
-    return Timeline(rows, list(names.values()), zone, len(by_model[0]), thinned, approximate)
+    return DrawnTimeline(rows, list(names.values()), zone, len(by_model[0]), thinned, approximate)
 
 
-def timeline_spec(timeline: Timeline, metric: str) -> Spec:
+def timeline_spec(timeline: DrawnTimeline, metric: str) -> Spec:
     is_area = f"{metric}_low" in _INTERVALS
     x = _time_axis(timeline.zone)
     formats = {"rows": ",d", "positive_rate": "~%"}
@@ -77,7 +77,7 @@ def timeline_spec(timeline: Timeline, metric: str) -> Spec:
 
     # Models share their rows, so one line will do for a count or a rate. Classes do not.
     shared = not is_area and _same_for_all_models(timeline.rows, metric)
-    labels = words.legend_names(timeline.models)
+    labels = formatting.legend_names(timeline.models)
     colour = {"value": vega.GREY} if shared else vega.SAME_COLOUR
     labelled = colour if shared else vega.colour(timeline.models, labels if labels[1:] else ())
 
@@ -124,7 +124,7 @@ def _time_axis(zone: str | None) -> Spec:
     }
 
 
-def _tooltip(timeline: Timeline, metric: str, shared: bool) -> list[Spec]:
+def _tooltip(timeline: DrawnTimeline, metric: str, shared: bool) -> list[Spec]:
     unit = "utcyearmonthdatehoursminutesseconds"
     as_time = {"type": "temporal", "timeUnit": unit, "format": "%Y-%m-%d %H:%M:%S"}
     edge = as_time if timeline.zone else {"format": ","}

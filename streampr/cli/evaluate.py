@@ -14,8 +14,9 @@ from streampr.cli.progress import progress_bar
 from streampr.cli.streams import say, warn
 from streampr.cli.text import as_text
 from streampr.common.errors import InputError
+from streampr.common.options import flag
 from streampr.evaluation import Evaluation
-from streampr.evaluation.options import EvaluateOptions, MergeOptions, OutputOptions, flag
+from streampr.evaluation.options import EvaluateOptions, MergeOptions, OutputOptions
 from streampr.evaluation.running import run_evaluation
 
 

@@ -14,11 +14,11 @@ from streampr.cli.app import DONE
 from streampr.cli.flags import with_flags
 from streampr.cli.streams import say, warn
 from streampr.common.errors import InputError
+from streampr.common.options import option
 from streampr.common.text import terminal_text
-from streampr.evaluation.options import option
-from streampr.monitor.alarm import FIRING
-from streampr.monitor.alerts import alert_text
-from streampr.monitor.following import follow
+from streampr.monitor.alerting.alarm import FIRING
+from streampr.monitor.alerting.alerts import alert_text
+from streampr.monitor.following.sources import follow
 from streampr.monitor.options import FollowOptions, PublishOptions
 
 _LEFT_OUT = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from streampr.charts.words import shorten
+from streampr.charts.formatting import shorten
 from streampr.common.text import terminal_text
 
 _GAP = "  "

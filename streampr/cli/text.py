@@ -6,9 +6,9 @@ from datetime import timedelta
 
 import polars as pl
 
-from streampr.charts import words
+from streampr.charts import formatting
+from streampr.charts.commentary import FEW_ROWS, is_approximate
 from streampr.charts.content import ReportContent
-from streampr.charts.findings import FEW_ROWS, is_approximate
 from streampr.cli.table import Column, lay_out
 from streampr.evaluation import Evaluation
 from streampr.evaluation.periods import Periods
@@ -27,7 +27,7 @@ def as_text(result: Evaluation, width: int) -> str:
     content = result.report_content()
     parts = [
         "\n".join([*textwrap.wrap(title, width), lay_out(columns, width)])
-        for title, columns in _tables(content, result.tally.plan.periods)
+        for title, columns in _tables(content, result.grouped.plan.periods)
     ]
     return "\n\n".join([*parts, "\n".join(textwrap.fill(note, width) for note in _notes(content))])
 
@@ -62,7 +62,8 @@ def _notes(content: ReportContent) -> Iterator[str]:
     ):
         yield f"* Uncertain: fewer than {FEW_ROWS} positives or negatives."
     if content.prevalence is not None:
-        yield f"Negatives are reweighted to a positive rate of {words.percent(content.prevalence)}."
+        rate = formatting.percent(content.prevalence)
+        yield f"Negatives are reweighted to a positive rate of {rate}."
     if is_approximate(content):
         yield "Figures are approximate: --max-scores has pooled neighbouring scores."
     if content.dropped:
@@ -108,7 +109,7 @@ def _metrics(frame: pl.DataFrame) -> Iterator[Column]:
 def _bounds(frame: pl.DataFrame) -> Iterator[Column]:
     for name, heading in _AREAS.items():
         ends = frame[f"{name}_at_least"], frame[f"{name}_at_most"]
-        yield Column(heading, list(map(words.bounds, *ends)))
+        yield Column(heading, list(map(formatting.bounds, *ends)))
 
 
 def _confusion(frame: pl.DataFrame, prefix: str) -> Iterator[Column]:
@@ -119,12 +120,12 @@ def _confusion(frame: pl.DataFrame, prefix: str) -> Iterator[Column]:
 
 
 def _comparisons(frame: pl.DataFrame) -> list[Column]:
-    differences = map(words.signed, frame["difference"])
+    differences = map(formatting.signed, frame["difference"])
     intervals = _intervals(frame["low"], frame["high"])
     return [
         *_keys(frame, {"model_a": "A", "model_b": "B"}),
         Column("Difference", list(map(str.__add__, differences, intervals))),
-        Column("p-value", list(map(words.p_value, frame["p_value"]))),
+        Column("p-value", list(map(formatting.p_value, frame["p_value"]))),
         Column("Curves cross", ["yes" if cross else "no" for cross in frame["curves_cross"]]),
     ]
 
@@ -159,7 +160,10 @@ def _checks(frame: pl.DataFrame, model: dict[str, str]) -> list[Column]:
 def _figures(frame: pl.DataFrame, name: str) -> list[str]:
     """Numbers, and in place of an undefined one the reason."""
     rows = frame.select(name, "positive_weight", "negative_weight").iter_rows()
-    return [f"{x:.4f}" if words.defined(x) else words.why_undefined(*sizes) for x, *sizes in rows]
+    return [
+        f"{x:.4f}" if formatting.defined(x) else formatting.why_undefined(*sizes)
+        for x, *sizes in rows
+    ]
 
 
 def _thresholds(values: pl.Series, undefined: str) -> list[str]:
@@ -169,7 +173,7 @@ def _thresholds(values: pl.Series, undefined: str) -> list[str]:
 
 def _intervals(low: pl.Series, high: pl.Series) -> list[str]:
     ends = zip(low, high, strict=True)
-    return [f" [{a:.3f}, {b:.3f}]" if words.defined(a) else "" for a, b in ends]
+    return [f" [{a:.3f}, {b:.3f}]" if formatting.defined(a) else "" for a, b in ends]
 
 
 def _count(value: float | None) -> str:
@@ -179,4 +183,4 @@ def _count(value: float | None) -> str:
 
 
 def _number(value: float | None, spec: str = ".4f", undefined: str = "undefined") -> str:
-    return format(value, spec) if words.defined(value) else undefined
+    return format(value, spec) if formatting.defined(value) else undefined

@@ -17,7 +17,7 @@ from streampr.common.errors import InputError
 from streampr.common.text import csv_text
 
 # The values that all rows of a piece of a curve share, and those rows.
-Piece = tuple[dict[str, str | bool], pl.DataFrame]
+CurveChunk = tuple[dict[str, str | bool], pl.DataFrame]
 
 # Writing a frame costs a millisecond however short it is, so short pieces go together.
 _BATCH_ROWS = 1 << 16
@@ -31,14 +31,14 @@ def curve_format(path: StrPath) -> str:
     return suffix
 
 
-def write_curves(path: StrPath, curves: Iterator[Piece]) -> None:
+def write_curves(path: StrPath, curves: Iterator[CurveChunk]) -> None:
     """Write pieces of curves, each with the values that all its rows share. There must be one."""
     as_csv = curve_format(path) == ".csv"
 
     def inert(value: str | bool) -> str | bool:
         return csv_text(value) if as_csv and isinstance(value, str) else value
 
-    def labelled(batch: list[Piece]) -> pl.DataFrame:
+    def labelled(batch: list[CurveChunk]) -> pl.DataFrame:
         keys, frames = zip(*batch, strict=True)
         shared = pl.DataFrame({name: [inert(key[name]) for key in keys] for name in keys[0]})
         rows = np.arange(len(frames)).repeat([frame.height for frame in frames])
@@ -50,7 +50,7 @@ def write_curves(path: StrPath, curves: Iterator[Piece]) -> None:
         (_write_csv if as_csv else _write_parquet)(file, next(pieces), pieces)
 
 
-def _batches(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
+def _batches(pieces: Iterator[CurveChunk]) -> Iterator[list[CurveChunk]]:
     batch, rows = [], 0
     for piece in pieces:
         batch.append(piece)

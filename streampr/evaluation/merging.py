@@ -6,12 +6,12 @@ from pathlib import Path
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
+from streampr.evaluation.grouped_scores import Plan
 from streampr.evaluation.options import MergeOptions, takes_keywords
 from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
 from streampr.evaluation.questions import Questions
 from streampr.evaluation.result import Evaluation
-from streampr.evaluation.saving import load_tally, read_plan
-from streampr.evaluation.tally import Plan
+from streampr.evaluation.saving import load_scores, read_plan
 
 
 def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Evaluation:
@@ -35,16 +35,16 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
             raise InputError(f"cannot merge {paths[first]} and {path}: {reason}")
     Questions.of(options, classes=plan.classes, max_scores=plan.max_scores)
 
-    tally = load_tally(paths[first], budget)
+    grouped = load_scores(paths[first], budget)
     for path, (_, named) in zip(paths, plans, strict=True):
         if path is not paths[first]:
-            more = load_tally(path, budget, models=None if named else plan.models, beside=tally)
+            more = load_scores(path, budget, models=None if named else plan.models, beside=grouped)
             try:
-                tally.merge(more, budget)
+                grouped.merge(more, budget)
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
     name = Path(paths[0]).name if len(paths) == 1 else f"{len(paths)} saved states"
-    result = Evaluation(tally, options, source=name)
+    result = Evaluation(grouped, options, source=name)
     result.write(options)
     return result
 

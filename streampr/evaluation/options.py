@@ -4,36 +4,22 @@ A class is one group of `--help`. A function or a command takes the groups that 
 """
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import update_wrapper
-from typing import Any, ClassVar, Concatenate, Literal, ParamSpec, TypeVar
+from typing import ClassVar, Concatenate, ParamSpec, TypeVar
 
 from streampr.common.atomic import StrPath
+from streampr.common.options import flag, option
+from streampr.figures.options import AnswerOptions
 from streampr.scores.budget import DEFAULT_MEMORY
-from streampr.sources import Columns, ReadOptions
+from streampr.sources.options import ReadingOptions
 
 P = ParamSpec("P")
 R = TypeVar("R")
 S = TypeVar("S")
 T = TypeVar("T")
-
-Names = str | Sequence[str]
-
-
-def option(placeholder: str, help: str, default: Any = None) -> Any:
-    """A field with its line of `--help`.
-
-    On the command line, a field whose default is () may be repeated, a bool is a flag, one typed
-    as a plain int or float is a number, and any other arrives as text.
-    """
-    return field(default=default, metadata={"placeholder": placeholder, "help": help})
-
-
-def flag(help: str, default: bool = False) -> Any:
-    """A field that is true or false. One that is true by default becomes `--no-NAME`."""
-    return option("", help, default)
 
 
 def takes_keywords(
@@ -62,66 +48,6 @@ def takes_keywords(
     return call  # type: ignore[return-value]
 
 
-def as_tuple(names: Names | None) -> tuple[str, ...]:
-    """One name or several, each once."""
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
-
-
-@dataclass(frozen=True, kw_only=True)
-class ColumnOptions:
-    heading: ClassVar[str] = "Columns"
-
-    label: str | None = option("COL", "The true class. By default: label, y, target or the like.")
-    score: Names = option(
-        "COL", "A model's scores; repeat for several. By default: score, prob or the like.", ()
-    )
-    pos_label: object = option("VALUE", "The positive class, unless it is 1, true, yes or such.")
-    neg_label: object = option("VALUE", "The negative class, to refuse any other from the start.")
-    weight: str | None = option("COL", "Sampling weights.")
-    by: Names = option("COL", "Give each value its own result; repeat for combinations.", ())
-    time: str | None = option("COL", "The time of each row.")
-
-    def columns(self) -> Columns:
-        return Columns(
-            label=self.label,
-            scores=as_tuple(self.score),
-            weight=self.weight,
-            time=self.time,
-            by=as_tuple(self.by),
-        )
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReadingOptions(ColumnOptions):
-    heading: ClassVar[str] = "Reading"
-
-    missing: Literal["error", "drop"] = option(
-        "error|drop", "Stop at a row with no label or score, or skip it.", "error"
-    )
-    encoding: str = option("NAME", "The text encoding, such as gbk, utf-16 or cp1252.", "utf-8")
-    separator: str | None = option("CHAR", "The field separator, if it is not found by itself.")
-    decimal: str | None = option(".|,", "The decimal mark, if the numbers do not settle it.")
-    header: bool = flag("The file has no header: name its columns by number, from 1.", True)
-    sheet: str | None = option("NAME", "The sheet of an Excel file.")
-    time_format: str | None = option("FORMAT", "How times are written, such as '%d/%m/%Y %H:%M'.")
-    timezone: str = option("ZONE", "The zone of days, and of times that name none.", "UTC")
-
-    def read_options(self, *, classes: bool = False) -> ReadOptions:
-        return ReadOptions(
-            missing=self.missing,
-            encoding=self.encoding,
-            separator=self.separator,
-            decimal=self.decimal,
-            header=self.header,
-            sheet=self.sheet,
-            time_format=self.time_format,
-            timezone=self.timezone,
-            pos_label=self.pos_label,
-            neg_label=self.neg_label,
-            classes=classes,
-        )
-
-
 @dataclass(frozen=True, kw_only=True)
 class TimelineOptions:
     heading: ClassVar[str] = "Timeline"
@@ -140,38 +66,6 @@ class ModelOptions:
 
     compare: bool = flag("Test each pair of models for a difference in ROC AUC (DeLong).")
     classes: bool = flag("Multiclass: each score column is named after a class.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class FigureOptions:
-    heading: ClassVar[str] = "Figures and checks"
-
-    threshold: float | None = option("T", "Show the confusion matrix of flagging score >= T.")
-    metric: Names = option(
-        "NAME", "Add ks, brier_score, log_loss or break_even_threshold; may be repeated.", ()
-    )
-    partial_auc: float | None = option("FPR", "Add the standardised ROC AUC up to this FPR.")
-    prevalence: float | None = option("RATE", "Give precision and AP at this positive rate.")
-    check: Names = option(
-        "CONDITION", "Exit with 1 unless each model meets it: 'roc_auc>=0.9'. May be repeated.", ()
-    )
-    check_segments: bool = flag("Hold every segment to the checks too.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class AnswerOptions(FigureOptions):
-    """What is asked of the rows once they are in."""
-
-    heading: ClassVar[str] = "Best threshold"
-
-    maximize: str | None = option(
-        "GOAL", "Find the best by f1 (f2, f0.5, ...), youden, mcc, recall or precision."
-    )
-    min_precision: float | None = option("RATE", "Find the best recall at this precision or more.")
-    min_recall: float | None = option("RATE", "Find the best precision at this recall or more.")
-    max_fpr: float | None = option("RATE", "Find the best recall at this FPR or less.")
-    fp_cost: float | None = option("COST", "Find the cheapest, at this cost of a false positive.")
-    fn_cost: float | None = option("COST", "The cost of a false negative. One left out is 1.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,11 +7,12 @@ from numbers import Real
 from typing import Any
 
 from streampr.common.errors import InputError
+from streampr.common.options import as_tuple
 from streampr.evaluation.conditions import Condition, metric_named
-from streampr.evaluation.options import AnswerOptions, as_tuple
+from streampr.figures.options import AnswerOptions
+from streampr.figures.snapshot import Snapshot
 from streampr.metrics.confusion import Confusion
 from streampr.metrics.thresholds import Goal
-from streampr.stream.snapshot import Snapshot
 
 CONFUSION = ("threshold", "tp", "fp", "tn", "fn", "precision", "recall", "fpr", "f1", "mcc")
 CLASS_AVERAGES = tuple(

@@ -14,12 +14,13 @@ from streampr.common.errors import InputError
 from streampr.evaluation import tables
 from streampr.evaluation.checks import run_checks
 from streampr.evaluation.curves import write_curves
-from streampr.evaluation.options import AnswerOptions, OutputOptions
+from streampr.evaluation.grouped_scores import ALL_ROWS, GroupedScores
+from streampr.evaluation.options import OutputOptions
 from streampr.evaluation.questions import Questions
 from streampr.evaluation.records import records, strict_number
 from streampr.evaluation.segments import Segment, display_order, segment_name
-from streampr.evaluation.tally import ALL_ROWS, Tally
-from streampr.stream.snapshot import Snapshot
+from streampr.figures.options import AnswerOptions
+from streampr.figures.snapshot import Snapshot
 
 _COUNTS = cs.matches("^(best_)?[tf][pn]$")
 
@@ -33,27 +34,27 @@ class Evaluation:
 
     def __init__(
         self,
-        tally: Tally,
+        grouped: GroupedScores,
         options: AnswerOptions | None = None,
         *,
         source: str = "",
     ) -> None:
-        self.tally, self.source = tally, source
+        self.grouped, self.source = grouped, source
         #: What `comparisons` shows, once a second pass has found it.
         self.paired_tests: pl.DataFrame | None = None
         self.options = options or AnswerOptions()
-        plan = tally.plan
+        plan = grouped.plan
         self._questions = Questions.of(
             self.options, classes=plan.classes, max_scores=plan.max_scores
         )
         self._totals = {
-            model: Snapshot(held.store.freeze()) for model, held in tally.totals.items()
+            model: Snapshot(held.store.freeze()) for model, held in grouped.totals.items()
         }
         #: The values of the `by` columns for each segment's name, all rows first.
         self.segments: dict[str, Segment] = {"": {}}
         self._codes = {"": ALL_ROWS}
         if plan.by:
-            keys = tally.segments.index.keys
+            keys = grouped.segments.index.keys
             order = display_order(keys)
             for code, values in zip(order.tolist(), keys[order].iter_rows(), strict=True):
                 segment = dict(zip(plan.by, values, strict=True))
@@ -63,12 +64,12 @@ class Evaluation:
     @property
     def models(self) -> tuple[str, ...]:
         """The names of the score columns."""
-        return self.tally.plan.models
+        return self.grouped.plan.models
 
     @property
     def dropped(self) -> int:
         """The rows that `missing="drop"` left out."""
-        return self.tally.dropped
+        return self.grouped.dropped
 
     @property
     def approximate(self) -> bool:
@@ -88,7 +89,7 @@ class Evaluation:
             [model] = self.models
         if model not in self._totals:
             raise InputError(f"choose one of the models {list(self.models)}, not {model!r}")
-        by, name = self.tally.plan.by, segment
+        by, name = self.grouped.plan.by, segment
         if not isinstance(name, str):
             values = {column: "" if value is None else str(value) for column, value in name.items()}
             name = segment_name({c: values[c] for c in by} if set(values) == set(by) else values)
@@ -96,7 +97,7 @@ class Evaluation:
             return self._totals[model]
         if name not in self._codes:
             raise InputError(f"there is no segment {name!r} of the columns {list(by)}")
-        return Snapshot(self.tally.segments.stores[model].freeze([self._codes[name]]))
+        return Snapshot(self.grouped.segments.stores[model].freeze([self._codes[name]]))
 
     def summary(self) -> pl.DataFrame:
         """A row for each segment and model, all rows first. Each `by` column is there too."""
@@ -157,13 +158,13 @@ class Evaluation:
 
     def report_content(self, title: str = OutputOptions.title) -> ReportContent:
         """What a report, or the command's tables, are made from."""
-        periods = self.tally.plan.periods
+        periods = self.grouped.plan.periods
         return ReportContent(
             title=title,
             source=self.source,
             models=self._totals,
             summary=self._summary,
-            segment_columns=self.tally.plan.by,
+            segment_columns=self.grouped.plan.by,
             timeline=self._timeline,
             comparisons=self.paired_tests,
             class_averages=self._class_averages,
@@ -186,9 +187,9 @@ class Evaluation:
 
     def save(self, path: StrPath) -> None:
         """Write all rows to one file, for `merge_states`, `load` or a monitor's baseline."""
-        from streampr.evaluation.saving import save_tally
+        from streampr.evaluation.saving import save_scores
 
-        save_tally(self.tally, path)
+        save_scores(self.grouped, path)
 
     def write(self, outputs: OutputOptions) -> None:
         """Write the files that options ask for, the one that can make the others again first."""
@@ -208,7 +209,7 @@ class Evaluation:
     @cached_property
     def _summary(self) -> pl.DataFrame:
         rate = self.options.prevalence
-        frame = tables.summary_table(self.tally, self._totals, self._codes, rate)
+        frame = tables.summary_table(self.grouped, self._totals, self._codes, rate)
         if not self._questions:
             return frame
         keys = frame.select("model", "segment").iter_rows()
@@ -220,13 +221,13 @@ class Evaluation:
 
     @cached_property
     def _timeline(self) -> pl.DataFrame | None:
-        if not self.tally.period_numbers():
+        if not self.grouped.period_numbers():
             return None
-        return tables.timeline_table(self.tally, self._codes, self.options.prevalence)
+        return tables.timeline_table(self.grouped, self._codes, self.options.prevalence)
 
     @cached_property
     def _class_averages(self) -> pl.DataFrame | None:
-        if not self.tally.plan.classes:
+        if not self.grouped.plan.classes:
             return None
         pools = (
             tables.pooled([self.snapshot(c, name) for c in self.models]) for name in self._codes
@@ -235,7 +236,7 @@ class Evaluation:
         return tables.class_average_table(self._summary, micro)
 
     def _curves(self) -> Iterator[tuple[dict[str, str | bool], pl.DataFrame]]:
-        plan = self.tally.plan
+        plan = self.grouped.plan
         for name in self._codes:
             for model in self.models:
                 snapshot = self.snapshot(model, name)
@@ -250,7 +251,7 @@ class Evaluation:
     def _with_by_columns(self, frame: pl.DataFrame) -> pl.DataFrame:
         """A `by` column that is named like one of the frame's own becomes `by_NAME`."""
         frame = frame.clone()
-        for place, column in enumerate(self.tally.plan.by, frame.get_column_index("segment") + 1):
+        for place, column in enumerate(self.grouped.plan.by, frame.get_column_index("segment") + 1):
             values = [self.segments[name].get(column) for name in frame["segment"].to_list()]
             while column in frame.columns:
                 column = f"by_{column}"
@@ -261,5 +262,5 @@ class Evaluation:
         return "Evaluation" + (" (approximate)" if self.approximate else "")
 
     def _overview(self) -> pl.DataFrame:
-        keys = ("model", "segment") if self.tally.plan.by else ("model",)
+        keys = ("model", "segment") if self.grouped.plan.by else ("model",)
         return self._summary.select(*keys, "rows", "positives", *tables.AREAS, "break_even")

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from streampr.common.errors import InputError
+from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.options import EvaluateOptions, takes_keywords
 from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
 from streampr.evaluation.periods import Periods
 from streampr.evaluation.questions import Questions
 from streampr.evaluation.result import Evaluation
-from streampr.evaluation.tally import Plan, Tally
 from streampr.scores.budget import Budget
 from streampr.sources import Batch, Reader, Source
-from streampr.stream.checking import check_count
+from streampr.values.checking import check_count
 
 # Is told what is being done, and the share of it that is done if that is known.
 Progress = Callable[[str, float | None], None]
@@ -46,22 +46,26 @@ def run_evaluation(
     columns = reader.columns
     plan = Plan(columns.scores, columns.by, periods, options.classes, options.max_scores)
     if options.compare:
-        from streampr.evaluation.compare import check_comparable, compare_models, local_pass
+        from streampr.evaluation.comparison.second_pass import (
+            check_comparable,
+            compare_models,
+            local_pass,
+        )
 
         check_comparable(reader, plan)
     if options.dask is None:
-        remote, tally = None, read_tally(reader, Tally(plan), budget, progress)
+        remote, grouped = None, read_scores(reader, GroupedScores(plan), budget, progress)
     else:
-        from streampr.evaluation.cluster_reading import ClusterSource
+        from streampr.evaluation.dask.reading import ClusterSource
 
         remote = ClusterSource(reader, plan, options)
-        tally = remote.read(budget, progress)
+        grouped = remote.read(budget, progress)
     progress("Ranking", None)
-    result = Evaluation(tally, options, source=reader.name)
+    result = Evaluation(grouped, options, source=reader.name)
     result.report_content()  # computes every table now, while any cluster is still there
     if options.compare:
         progress("Comparing", None)
-        second_pass = remote.second_pass(tally) if remote else local_pass(reader, tally, budget)
+        second_pass = remote.second_pass(grouped) if remote else local_pass(reader, grouped, budget)
         result.paired_tests = compare_models(result, *second_pass)
     protect_inputs(options, reader.files)  # a generator of paths has named them all only now
     progress("Writing", None)
@@ -72,14 +76,14 @@ def run_evaluation(
 evaluate = takes_keywords(EvaluateOptions, run_evaluation, name="evaluate")
 
 
-def read_tally(
-    reader: Reader, tally: Tally, budget: Budget, progress: Progress = no_progress
-) -> Tally:
-    """Add every batch of a reader to a tally, within a budget."""
+def read_scores(
+    reader: Reader, grouped: GroupedScores, budget: Budget, progress: Progress = no_progress
+) -> GroupedScores:
+    """Add every batch of a reader to grouped scores, within a budget."""
 
     def store(batch: Batch) -> None:
-        tally.add(batch)
-        budget.enforce(tally.stores())
+        grouped.add(batch)
+        budget.enforce(grouped.stores())
 
     # One batch is stored while the next is read. Reading stays here, where Ctrl-C can end a wait.
     with ThreadPoolExecutor(1) as thread:
@@ -91,9 +95,9 @@ def read_tally(
                 stored.result()  # most limits are broken at once, and are then refused at once
             progress("Reading", reader.progress)
         stored.result()
-    if not tally.plan.classes:
-        tally.name_labels(reader.labels)
-    return tally
+    if not grouped.plan.classes:
+        grouped.name_labels(reader.labels)
+    return grouped
 
 
 def _periods_of(options: EvaluateOptions) -> Periods | None:

@@ -1,4 +1,4 @@
-"""Save a tally as a state file, and read one. The totals are laid out as an accumulator's."""
+"""An evaluation's scores as a state file. The totals are laid out as an accumulator's."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,33 +9,33 @@ import polars as pl
 
 from streampr.common.atomic import StrPath
 from streampr.common.units import format_span
+from streampr.evaluation.grouped_scores import Breakdown, GroupedScores, Plan
 from streampr.evaluation.periods import Periods
 from streampr.evaluation.segments import GroupIndex
-from streampr.evaluation.tally import Breakdown, Plan, Tally
 from streampr.scores.budget import Budget, Spillable
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.run import Run
 from streampr.stream import state
-from streampr.stream.archive import Archive, Piece, read_archive
-from streampr.stream.held import Contents
-from streampr.stream.labels import Labels
+from streampr.stream.archive import Archive, ArchivePiece, read_archive
+from streampr.stream.row_store import Contents
+from streampr.values.labels import Labels
 
 _CLASS_NAMES = {True: "positives", False: "negatives"}
 
 
-def save_tally(tally: Tally, path: StrPath) -> None:
-    plan, periods = tally.plan, tally.plan.periods
+def save_scores(grouped: GroupedScores, path: StrPath) -> None:
+    plan, periods = grouped.plan, grouped.plan.periods
     header: dict[str, Any] = {
         "by": plan.by,
         "periods": periods
         and [format_span(periods.every), format_span(periods.window), periods.timezone],
         "classes": plan.classes,
-        "dropped": tally.dropped,
+        "dropped": grouped.dropped,
     }
-    for name, breakdown in _breakdowns(tally):
+    for name, breakdown in _breakdowns(grouped):
         header[name] = {"keys": breakdown.index.keys.rows(), "grids": _describe_grids(breakdown)}
-    totals = {model: held.contents() for model, held in tally.totals.items()}
-    state.save(path, totals, _pieces(tally), evaluation=header)
+    totals = {model: held.contents() for model, held in grouped.totals.items()}
+    state.save(path, totals, _pieces(grouped), evaluation=header)
 
 
 def read_plan(path: StrPath) -> tuple[Plan, bool]:
@@ -44,38 +44,38 @@ def read_plan(path: StrPath) -> tuple[Plan, bool]:
         return _plan(archive), "evaluation" in archive.header
 
 
-def load_tally(
+def load_scores(
     path: StrPath,
     budget: Budget,
     *,
     models: tuple[str, ...] | None = None,
-    beside: Tally | None = None,
-) -> Tally:
+    beside: GroupedScores | None = None,
+) -> GroupedScores:
     """Read a state, if need be with its `models` renamed and its budget shared with `beside`."""
     with read_archive(path, state.KIND) as archive:
         plan = _plan(archive)
-        tally = Tally(replace(plan, models=models or plan.models))
+        grouped = GroupedScores(replace(plan, models=models or plan.models))
 
         def make_room(*loading: Spillable) -> None:
-            budget.enforce([*loading, *tally.stores(), *(beside.stores() if beside else ())])
+            budget.enforce([*loading, *grouped.stores(), *(beside.stores() if beside else ())])
 
-        for number, model in enumerate(tally.plan.models):
-            tally.totals[model] = state.restore(
+        for number, model in enumerate(grouped.plan.models):
+            grouped.totals[model] = state.restore(
                 archive,
                 archive.header["models"][number],
                 state.model_series(number),
                 lambda held: make_room(held.store),
             )
         if header := archive.header.get("evaluation"):
-            tally.dropped = int(header["dropped"])
-            for name, breakdown in _breakdowns(tally):
+            grouped.dropped = int(header["dropped"])
+            for name, breakdown in _breakdowns(grouped):
                 _restore_keys(breakdown.index, header[name]["keys"])
                 _restore_groups(archive, name, breakdown, make_room)
-    return tally
+    return grouped
 
 
-def _breakdowns(tally: Tally) -> list[tuple[str, Breakdown]]:
-    return [("segments", tally.segments), ("timeline", tally.timeline)]
+def _breakdowns(grouped: GroupedScores) -> list[tuple[str, Breakdown]]:
+    return [("segments", grouped.segments), ("timeline", grouped.timeline)]
 
 
 def _plan(archive: Archive) -> Plan:
@@ -102,8 +102,8 @@ def _describe_grids(breakdown: Breakdown) -> list[list[tuple[int, dict[str, Any]
     ]
 
 
-def _pieces(tally: Tally) -> Iterator[Piece]:
-    for name, breakdown in _breakdowns(tally):
+def _pieces(grouped: GroupedScores) -> Iterator[ArchivePiece]:
+    for name, breakdown in _breakdowns(grouped):
         for number, store in enumerate(breakdown.stores.values()):
             if isinstance(store, GridGroups):
                 for code, contents in _grids(store):

@@ -7,19 +7,19 @@ import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Ints
-from streampr.evaluation.tally import ALL_ROWS, Tally
+from streampr.evaluation.grouped_scores import ALL_ROWS, GroupedScores
+from streampr.figures.group_summary import summarise, summarise_groups
+from streampr.figures.snapshot import Snapshot
 from streampr.metrics.corners import ratio
 from streampr.scores.grid import Grid, GridStore
 from streampr.scores.groups import Unions
 from streampr.scores.ranges import SortedRuns
-from streampr.stream.group_summary import summarise, summarise_groups
-from streampr.stream.snapshot import Snapshot
 
 AREAS = ("roc_auc", "average_precision")
 
 
 def summary_table(
-    tally: Tally,
+    grouped: GroupedScores,
     totals: Mapping[str, Snapshot],
     segments: Mapping[str, int],
     prevalence: float | None,
@@ -31,7 +31,7 @@ def summary_table(
         figures = {name: np.array([x]) for name, x in summarise(snapshot, prevalence).items()}
         if len(codes) > 1:
             each = Unions.of_each(len(codes) - 1)
-            groups = summarise_groups(tally.segments.stores[model], each, prevalence)
+            groups = summarise_groups(grouped.segments.stores[model], each, prevalence)
             figures = {name: np.append(figures[name], groups[name][codes[1:]]) for name in figures}
         frames.append(_frame(model, {"segment": list(segments)}, figures))
     by_segment = np.arange(len(frames) * len(codes)).reshape(len(frames), -1).T.ravel()
@@ -39,14 +39,14 @@ def summary_table(
 
 
 def timeline_table(
-    tally: Tally, segments: Mapping[str, int], prevalence: float | None
+    grouped: GroupedScores, segments: Mapping[str, int], prevalence: float | None
 ) -> pl.DataFrame:
     """A row for each model, segment and period, from the first period with a row to the last."""
-    periods, span = tally.plan.periods, tally.period_numbers()
+    periods, span = grouped.plan.periods, grouped.period_numbers()
     assert periods is not None
     numbers = np.arange(span.start, span.stop)
     codes = np.fromiter(segments.values(), np.int64)
-    unions = _windows(tally.timeline.index.keys, codes, *periods.windows(numbers))
+    unions = _windows(grouped.timeline.index.keys, codes, *periods.windows(numbers))
     edges = periods.edges(np.append(numbers, span.stop))
     segment, period = np.divmod(np.arange(len(unions)), len(numbers))
     keys = {
@@ -56,7 +56,7 @@ def timeline_table(
     }
     return pl.concat(
         _frame(model, keys, summarise_groups(store, unions, prevalence))
-        for model, store in tally.timeline.stores.items()
+        for model, store in grouped.timeline.stores.items()
     )
 
 
@@ -86,7 +86,7 @@ def pooled(snapshots: Sequence[Snapshot]) -> Snapshot:
         for grid in grids:
             store.merge(grid)
         return Snapshot(store.freeze())
-    from streampr.evaluation.cluster_scores import ClusterScores
+    from streampr.evaluation.dask.scores import ClusterScores
 
     if remote := [part for part in parts if isinstance(part, ClusterScores)]:
         return Snapshot(remote[0].pooled(parts))

@@ -8,7 +8,7 @@ import numpy as np
 
 from streampr.common.arrays import Floats, Ints
 from streampr.metrics.corners import negative_scale, ratio, weight_from
-from streampr.scores.ranges import Part, ScoreRange
+from streampr.scores.ranges import ClassRange, ScoreRange
 from streampr.scores.run import Run, distinct_starts, join
 
 N = TypeVar("N", float, Floats)
@@ -142,7 +142,7 @@ def break_even_threshold(scores: ScoreRange, prevalence: float | None) -> float 
     return float(reached[0]) if reached.size else None
 
 
-def _split(part: Part, entries: Ints) -> tuple[Floats, Floats]:
+def _split(part: ClassRange, entries: Ints) -> tuple[Floats, Floats]:
     """The weight of a class from each entry upward, and the weight below it."""
     [upward] = weight_from(part, [entries])
     if not part.total.weighted:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Floats, Ints
-from streampr.scores.ranges import Part, ScoreRange
+from streampr.scores.ranges import ClassRange, ScoreRange
 from streampr.scores.run import Run, distinct_starts
 
 # A number for one set of rows, or an array with an element for each of several groups.
@@ -85,7 +85,7 @@ def corners_of(scores: ScoreRange) -> Corners:
     )
 
 
-def weight_from(part: Part, positions: Sequence[Ints]) -> list[Floats]:
+def weight_from(part: ClassRange, positions: Sequence[Ints]) -> list[Floats]:
     """The weight of a class from each entry of its run upward, higher ranges included."""
     mass = part.run.mass()
     if mass is None:

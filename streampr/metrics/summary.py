@@ -18,7 +18,7 @@ from streampr.metrics.corners import (
 from streampr.metrics.influence import ClassMoments, Shares
 from streampr.metrics.intervals import Interval, Sizes
 from streampr.scores.groups import GroupBlock, GroupedRun
-from streampr.scores.ranges import Part, ScoreRange, Total
+from streampr.scores.ranges import ClassRange, ScoreRange, Total
 from streampr.scores.run import Run
 
 
@@ -117,14 +117,16 @@ def _named(name: str, value: Values, interval: Interval) -> dict[str, Values]:
     }
 
 
-def _shares(corners: Corners, negatives: Part) -> Shares:
+def _shares(corners: Corners, negatives: ClassRange) -> Shares:
     share = ratio(negatives.run.weight(), negatives.total.weight)
     return Shares.of(corners, negatives.above, share)
 
 
-def _squared_part(part: Part) -> Part:
+def _squared_part(part: ClassRange) -> ClassRange:
     """The rows of a range by their squared weights, which add up to 1 over the whole class."""
-    return Part(_squared(part.run, part.total.norm or 1.0), 0.0, Total(part.total.rows, 1.0, 1.0))
+    return ClassRange(
+        _squared(part.run, part.total.norm or 1.0), 0.0, Total(part.total.rows, 1.0, 1.0)
+    )
 
 
 def _squared(run: Run, unit: Values) -> Run:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from streampr.common.errors import InputError
-from streampr.stream.archive import Piece, read_archive, write_archive
+from streampr.stream.archive import ArchivePiece, read_archive, write_archive
 
 KIND = "monitor checkpoint"
 PIECE_ROWS = 50_000
@@ -37,7 +37,7 @@ class Checkpoint:
             }
             return cls(archive.header["state"], tables)
 
-    def _pieces(self) -> Iterator[Piece]:
+    def _pieces(self) -> Iterator[ArchivePiece]:
         for name, table in self.tables.items():
             for start in range(0, max(table.height, 1), PIECE_ROWS):
                 file = io.BytesIO()

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from streampr.monitor.alerts import Alerts, Record
+from streampr.monitor.alerting.alerts import Alerts, Record
+from streampr.monitor.alerting.rules import Rule
 from streampr.monitor.checkpoint import Checkpoint
 from streampr.monitor.history import History
 from streampr.monitor.judge import Judge, kinds
@@ -12,7 +13,6 @@ from streampr.monitor.measuring import Measurement, measure
 from streampr.monitor.merge import Step
 from streampr.monitor.options import Settings
 from streampr.monitor.records import BEFORE_ALL, NEVER, Shape, wall_clock
-from streampr.monitor.rules import Rule
 from streampr.monitor.timeline import Timeline
 
 # The ledger is swept whenever it has grown by a quarter, and by this many rows.

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from streampr.common.errors import StreamprError
-from streampr.monitor.inputs import Losses
+from streampr.monitor.following.inputs import Losses
 from streampr.monitor.records import LABELS, Shape
 
 # Callers wait beyond this many events, so that memory stays bounded and none is dropped.

@@ -8,11 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from streampr.monitor.alerts import Alerts, Evidence, evidence_from_json, evidence_to_json, iso
-from streampr.monitor.evidence import FEWEST, SPANS
+from streampr.monitor.alerting.alerts import (
+    Alerts,
+    Evidence,
+    evidence_from_json,
+    evidence_to_json,
+    iso,
+)
+from streampr.monitor.alerting.evidence import FEWEST, SPANS
+from streampr.monitor.alerting.rules import Rule
 from streampr.monitor.measuring import Measurement
 from streampr.monitor.records import BEFORE_ALL, UNLABELLED, wall_clock
-from streampr.monitor.rules import Rule
 from streampr.monitor.timeline import Timeline
 
 

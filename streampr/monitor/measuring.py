@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from streampr.evaluation import Evaluation
+from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.segments import segment_name
-from streampr.evaluation.tally import Plan, Tally
-from streampr.monitor.alerts import Evidence
+from streampr.monitor.alerting.alerts import Evidence
+from streampr.monitor.alerting.rules import Rule
 from streampr.monitor.records import UNLABELLED, Shape
-from streampr.monitor.rules import Rule
 from streampr.sources import Batch
 
 # Beyond the largest so many, segments are taken together, so that an id column does no harm.
@@ -58,17 +58,17 @@ class Measurement:
 def measure(rows: pl.DataFrame, shape: Shape) -> Measurement:
     has_label = rows["label"] != UNLABELLED
     counts = {"": (int(has_label.sum()), rows.height)}
-    tally = Tally(Plan(shape.models, shape.by))
+    grouped = GroupedScores(Plan(shape.models, shape.by))
     if shape.by:
         rows, sizes = _with_few_segments(rows, shape.by_columns)
         # This shows segments that have no label yet, and a fixed order makes even rounding repeat.
-        tally.segments.index.codes_of(sizes.select(shape.by_columns).sort(pl.all()))
+        grouped.segments.index.codes_of(sizes.select(shape.by_columns).sort(pl.all()))
         for *values, known, size in sizes.iter_rows():
             counts[segment_name(dict(zip(shape.by, values, strict=True)))] = known, size
     labelled = rows.drop("row", "period", "time").filter(has_label)
     scores = zip(shape.models, shape.score_columns, strict=True)
     weights = labelled["weight"].to_numpy() if shape.weighted else np.ones(0)
-    tally.add(
+    grouped.add(
         Batch(
             rows=labelled.height,
             positive=labelled["label"].to_numpy() == 1,
@@ -77,7 +77,7 @@ def measure(rows: pl.DataFrame, shape: Shape) -> Measurement:
             by=labelled.select(shape.by_columns) if shape.by else None,
         )
     )
-    return Measurement(Evaluation(tally), counts)
+    return Measurement(Evaluation(grouped), counts)
 
 
 def _with_few_segments(rows: pl.DataFrame, by: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -5,11 +5,12 @@ from datetime import timedelta
 from typing import ClassVar, Literal
 from urllib.parse import urlsplit
 
-from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
+from streampr.common.options import Names, flag, option
 from streampr.common.units import format_span, parse_duration, parse_span
-from streampr.evaluation.options import Names, ReadingOptions, flag, option
 from streampr.evaluation.periods import Periods, Span
+from streampr.monitor.alerting.options import AlertOptions
+from streampr.sources.options import ReadingOptions
 
 DEFAULT_ROWS = 100_000
 _HOUR = timedelta(hours=1)
@@ -37,21 +38,6 @@ class WaitOptions:
     unlabelled: Literal["expire", "negative"] = option(
         "expire|negative", "What becomes of a prediction that gets no label in time.", "expire"
     )
-
-
-@dataclass(frozen=True, kw_only=True)
-class AlertOptions:
-    heading: ClassVar[str] = "Alerts"
-
-    alert: Names = option(
-        "CONDITION", "Fire when this is clearly so: 'roc_auc<0.8'. May be repeated.", ()
-    )
-    baseline: StrPath | None = option("STATE", "Fire on a fall from this result of eval --save.")
-    false_alarms: float = option("RATE", "The share of stable periods that may fire.", 0.001)
-    silence: timedelta | str | None = option(
-        "1h", "Fire after this long without predictions. By default: 1h, or two periods if longer."
-    )
-    webhook: str | None = option("URL", "POST each alert here, as JSON.")
 
 
 @dataclass(frozen=True, kw_only=True)

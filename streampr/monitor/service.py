@@ -16,16 +16,16 @@ import numpy as np
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError, StreamprError
+from streampr.common.options import Names, as_tuple
 from streampr.common.units import from_micros, to_micros
-from streampr.evaluation.options import Names, as_tuple
+from streampr.monitor.following.inputs import Losses
 from streampr.monitor.inbox import Inbox
-from streampr.monitor.inputs import Losses
 from streampr.monitor.options import MonitorOptions, Settings
 from streampr.monitor.records import FURTHEST_AHEAD, UNLABELLED, Shape, wall_clock
 from streampr.monitor.session import POLL_SECONDS, Session
 from streampr.sources import ReadOptions
-from streampr.stream.checking import Time, check_score, check_time, check_weight
-from streampr.stream.labels import Labels
+from streampr.values.checking import Time, check_score, check_time, check_weight
+from streampr.values.labels import Labels
 
 Scores = float | Sequence[float] | Mapping[str, float]
 

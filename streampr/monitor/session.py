@@ -13,22 +13,22 @@ from typing import TYPE_CHECKING, Any
 from streampr.charts.page import render_html
 from streampr.common.atomic import StrPath
 from streampr.common.units import MICROSECOND
-from streampr.monitor import pages
-from streampr.monitor.alerts import Record, alert_text, iso
+from streampr.monitor.alerting.alerts import Record, alert_text, iso
+from streampr.monitor.alerting.rules import Rule, rules_of
 from streampr.monitor.checkpoint import Checkpoint, resumable
 from streampr.monitor.engine import Engine
-from streampr.monitor.inputs import Inputs, Losses
-from streampr.monitor.journal import ROTATE_BYTES, Journal
+from streampr.monitor.following.inputs import Inputs, Losses
 from streampr.monitor.lane import Lane
 from streampr.monitor.merge import Merger
 from streampr.monitor.options import Settings
-from streampr.monitor.output import OutputFolder
+from streampr.monitor.publishing import pages
+from streampr.monitor.publishing.journal import ROTATE_BYTES, Journal
+from streampr.monitor.publishing.output import OutputFolder
 from streampr.monitor.records import BEFORE_ALL, LABELS, wall_clock
-from streampr.monitor.rules import Rule, rules_of
 
 if TYPE_CHECKING:
-    from streampr.monitor.server import Server
-    from streampr.monitor.webhook import Webhook
+    from streampr.monitor.alerting.webhook import Webhook
+    from streampr.monitor.publishing.server import Server
 
 POLL_SECONDS = 0.2
 # Closed periods keep their scores until their reports are written.
@@ -196,7 +196,7 @@ class Session:
         """Imported here, as most runs need neither."""
         options = self._settings.options
         if options.serve is not None:
-            from streampr.monitor.server import Server
+            from streampr.monitor.publishing.server import Server
 
             self.server = Server(
                 options.host, options.serve, self._settings.refresh.total_seconds()
@@ -204,7 +204,7 @@ class Session:
             cleanup.callback(self.server.close)
             log.info("serving %s", self.server.url)
         if options.webhook is not None:
-            from streampr.monitor.webhook import Webhook
+            from streampr.monitor.alerting.webhook import Webhook
 
             self._webhook = Webhook(options.webhook)
             cleanup.callback(self._webhook.close)

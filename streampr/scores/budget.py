@@ -16,7 +16,7 @@ class Spillable(Protocol):
         """The bytes of scores held in memory."""
 
     def shrink(self) -> None:
-        """Sort what is loose, and store repeated scores as counts."""
+        """Sort what is unsorted, and store repeated scores as counts."""
 
     def spill(self, file: SpillFile) -> None:
         """Move scores to disk. If that fails, every row must still be held."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from streampr.scores.cells import NO_CELLS, Cells, pool
-from streampr.scores.ranges import Part, ScoreRange, SortedRuns, Total
+from streampr.scores.ranges import ClassRange, ScoreRange, SortedRuns, Total
 from streampr.scores.run import Run
 from streampr.scores.spill import SpillFile
 from streampr.scores.store import ScoreStore
@@ -33,14 +33,14 @@ class Grid:
     def map(self, function: Callable[[ScoreRange], T]) -> Iterator[T]:
         yield function(ScoreRange(self._part(0, self.positives), self._part(1, self.negatives)))
 
-    def _part(self, side: int, total: Total) -> Part:
+    def _part(self, side: int, total: Total) -> ClassRange:
         cells = self.cells
         [used] = cells.weight[side].nonzero()
         low, weight = cells.low[used], cells.weight[side, used]
         if not total.weighted:
-            return Part(Run(low, weight), 0, total)
+            return ClassRange(Run(low, weight), 0, total)
         effective_rows = (weight / cells.norm[side, used]) ** 2
-        return Part(Run(low, effective_rows, weight / effective_rows), 0, total)
+        return ClassRange(Run(low, effective_rows, weight / effective_rows), 0, total)
 
 
 class GridStore:

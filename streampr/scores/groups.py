@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 
 from streampr.common.arrays import Ints
 from streampr.common.cpu import threaded_map
-from streampr.scores import ranges
+from streampr.common.tuning import TUNING
 from streampr.scores.ranges import SortedRuns
 from streampr.scores.run import EMPTY, Run, bounds_from, collapse, concatenate, sort_entries, spans
 from streampr.scores.spill import AnyRun, SpilledRun, SpillFile
 
 T = TypeVar("T")
 
-# Loose rows are sorted this many at a time at most, which bounds the memory that it takes.
-LOOSE_ROWS = 1 << 24
+# Unsorted rows are sorted this many at a time at most, which bounds the memory that it takes.
+UNSORTED_ROWS = 1 << 24
 # Grouping this many rows at a time stays in cache, and is twice as fast as grouping a million.
 _CACHED_ROWS = 1 << 18
 
@@ -178,16 +178,16 @@ class GroupStore:
         for part in (slice(start, start + step) for start in range(0, len(entries), step)):
             grouped = GroupedRun.of(entries[part], codes[part], self.groups)
             layers.append(Layer(grouped.run, grouped.bounds, is_sorted=False))
-        loose = [layer for layer in layers if not layer.is_sorted]
-        if sum(len(layer.entries) + len(layer.bounds) for layer in loose) >= LOOSE_ROWS:
+        unsorted = [layer for layer in layers if not layer.is_sorted]
+        if sum(len(layer.entries) + len(layer.bounds) for layer in unsorted) >= UNSORTED_ROWS:
             self._sort(layers)
 
     def entries(self) -> Iterator[tuple[bool, Run, Ints]]:
         """Everything held, in bounded pieces that `add` accepts: for saving and merging."""
         for positive, layers in zip((True, False), self.layers, strict=True):
             for layer in layers:
-                for start in range(0, len(layer.entries), ranges.RANGE_ENTRIES):
-                    stop = min(start + ranges.RANGE_ENTRIES, len(layer.entries))
+                for start in range(0, len(layer.entries), TUNING.range_entries):
+                    stop = min(start + TUNING.range_entries, len(layer.entries))
                     sizes = np.diff(layer.bounds.clip(start, stop))
                     codes = np.arange(len(sizes)).repeat(sizes)
                     yield positive, layer.entries.read(start, stop), codes
@@ -203,7 +203,7 @@ class GroupStore:
     def plan(self, unions: Unions) -> list[slice | int]:
         """Cut the sets into blocks that fit in memory, and single large sets."""
         costs = self.costs(int(unions.codes.max(initial=0)) + 1)
-        return plan_blocks(unions.sums(costs), ranges.RANGE_ENTRIES)
+        return plan_blocks(unions.sums(costs), TUNING.range_entries)
 
     def costs(self, groups: int) -> Ints:
         """Each group's entries, and one more for each layer: finding it there costs as much."""
@@ -231,7 +231,7 @@ class GroupStore:
                     layers[index] = Layer(SpilledRun.write(layer.entries, file), layer.bounds)
 
     def _sort(self, layers: list[Layer]) -> None:
-        """Join the loose layers, and those of counts, which may absorb them without growing."""
+        """Join the unsorted layers, and those of counts, which may absorb them without growing."""
         joining = [
             layer
             for layer in layers
@@ -242,7 +242,7 @@ class GroupStore:
         blocks = list(
             threaded_map(
                 lambda codes: _joined(joining, each[codes]).collapsed(),
-                _blocks(_sizes(joining, self.groups), ranges.RANGE_ENTRIES),
+                _blocks(_sizes(joining, self.groups), TUNING.range_entries),
             )
         )
         layers[:] = [layer for layer in layers if not any(layer is other for other in joining)]

@@ -13,13 +13,12 @@ import numpy as np
 from streampr.common.arrays import Floats
 from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
-from streampr.scores import run as runs
+from streampr.common.tuning import TUNING
 from streampr.scores.run import EMPTY, Run, join
 from streampr.scores.spill import AnyRun
 
 T = TypeVar("T")
 
-RANGE_ENTRIES = 1 << 18
 # Metrics add a few class totals together, and that must not overflow.
 _MOST_WEIGHT = 1e307
 
@@ -58,7 +57,7 @@ class Total:
 
 
 @dataclass(slots=True)
-class Part:
+class ClassRange:
     """What one class has in a range of scores, and what it weighs above the range and in all.
 
     Every entry of `run` has weight. Its counts may be fractions: see `pool_tie`.
@@ -73,8 +72,8 @@ class Part:
 class ScoreRange:
     """Neighbouring scores of both classes. Equal scores never fall in different ranges."""
 
-    positives: Part
-    negatives: Part
+    positives: ClassRange
+    negatives: ClassRange
 
     @property
     def weighted(self) -> bool:
@@ -109,20 +108,20 @@ class SortedRuns:
     def map(self, function: Callable[[ScoreRange], T]) -> Iterator[T]:
         if self._only_range is None:
             every_run = self.positive_runs + self.negative_runs
-            if sum(map(len, every_run)) > RANGE_ENTRIES:
+            if sum(map(len, every_run)) > TUNING.range_entries:
                 # Each run on disk costs a read for each range, so many long ones get longer ranges.
-                long_runs = sum(len(run) > 16 * RANGE_ENTRIES for run in every_run)
-                entries = RANGE_ENTRIES * min(4, 1 + long_runs // 8)
+                long_runs = sum(len(run) > 16 * TUNING.range_entries for run in every_run)
+                entries = TUNING.range_entries * min(4, 1 + long_runs // 8)
                 slices = threaded_map(self.slice, score_bounds(self.fences(), entries))
                 return threaded_map(function, self._placed(slices))
             self._only_range = ScoreRange(
-                Part(_whole(self.positive_runs), 0, self.positives),
-                Part(_whole(self.negative_runs), 0, self.negatives),
+                ClassRange(_whole(self.positive_runs), 0, self.positives),
+                ClassRange(_whole(self.negative_runs), 0, self.negatives),
             )
         return iter((function(self._only_range),))
 
     def fences(self) -> Floats:
-        """One score in every FENCE_STRIDE entries."""
+        """One score in every TUNING.fence_stride entries."""
         every_run = (EMPTY, *self.positive_runs, *self.negative_runs)
         return np.concatenate([run.fences for run in every_run])
 
@@ -142,7 +141,7 @@ class SortedRuns:
         fp: float = 0
         for positives, negatives in slices:
             yield ScoreRange(
-                Part(positives, tp, self.positives), Part(negatives, fp, self.negatives)
+                ClassRange(positives, tp, self.positives), ClassRange(negatives, fp, self.negatives)
             )
             tp += positives.weight()
             fp += negatives.weight()
@@ -154,7 +153,7 @@ def score_bounds(fences: Floats, entries: int) -> list[tuple[float, float]]:
     `fences` samples the scores, in any order. A score with more entries stands alone.
     """
     fences = np.sort(fences)
-    step = max(1, entries // runs.FENCE_STRIDE)
+    step = max(1, entries // TUNING.fence_stride)
     cuts, repeats = np.unique(fences[step::step], return_counts=True)
     crowded = cuts[(repeats > 1) & (cuts < math.inf)].tolist()
     lows = sorted({-math.inf, *cuts.tolist(), *(math.nextafter(cut, math.inf) for cut in crowded)})

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Floats, Ints
+from streampr.common.tuning import TUNING
 from streampr.scores.matching import claim
 from streampr.scores.sorting import sort_in_place, sorted_with_order
 
-FENCE_STRIDE = 512
-PIECE_ENTRIES = 1 << 18
 _WORTH_COLLAPSING = 1 << 11
 
 
@@ -58,8 +57,8 @@ class Run:
 
     @property
     def fences(self) -> Floats:
-        """The first score of every FENCE_STRIDE entries: a sample that shows where scores lie."""
-        return self.scores[::FENCE_STRIDE]
+        """A sample of the scores, at a fixed stride, that shows where they lie."""
+        return self.scores[:: TUNING.fence_stride]
 
     def mass(self) -> NDArray[Any] | None:
         """The total weight of each entry, or None if that is always one."""
@@ -85,8 +84,8 @@ class Run:
     def pieces(self, low: float = -math.inf, high: float = math.inf) -> Iterator["Run"]:
         """The entries with low <= score <= high, a bounded number at a time."""
         start, stop = self.scores.searchsorted(low), self.scores.searchsorted(high, "right")
-        for first in range(start, stop, PIECE_ENTRIES):
-            yield self[first : min(first + PIECE_ENTRIES, stop)]
+        for first in range(start, stop, TUNING.piece_entries):
+            yield self[first : min(first + TUNING.piece_entries, stop)]
 
     def ranks(self, scores: Floats) -> tuple[Ints, Ints]:
         """How many entries lie below each score, and how many at or below it."""

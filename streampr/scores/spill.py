@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streampr.common.arrays import Floats, Ints
 from streampr.common.atomic import StrPath
 from streampr.common.errors import StorageError
-from streampr.scores import run as runs
+from streampr.common.tuning import TUNING
 from streampr.scores.run import Run
 
 _VALUE_BYTES = 8
@@ -148,10 +148,10 @@ class SpilledRun:
         return replace(self, holes=all_holes, _sums={}), wanted
 
     def _extents(self, low: float, high: float) -> Iterator[tuple[int, int]]:
-        start = max(0, int(self.fences.searchsorted(low)) - 1) * runs.FENCE_STRIDE
-        stop = min(self.size, int(self.fences.searchsorted(high, "right")) * runs.FENCE_STRIDE)
-        for first in range(start, stop, runs.PIECE_ENTRIES):
-            yield first, min(first + runs.PIECE_ENTRIES, stop)
+        start = max(0, int(self.fences.searchsorted(low)) - 1) * TUNING.fence_stride
+        stop = min(self.size, int(self.fences.searchsorted(high, "right")) * TUNING.fence_stride)
+        for first in range(start, stop, TUNING.piece_entries):
+            yield first, min(first + TUNING.piece_entries, stop)
 
     def _sum(self, name: str) -> float:
         if not self._sums:

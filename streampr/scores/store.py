@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from streampr.common.arrays import Floats
-from streampr.scores.loose import NO_ROWS, Loose
 from streampr.scores.ranges import SortedRuns
 from streampr.scores.run import EMPTY, Run, bounds_from, collapse, join
 from streampr.scores.spill import AnyRun, SpilledRun, SpillFile
+from streampr.scores.unsorted import NO_ROWS, UnsortedBuffer
 
 # Scores that repeat are sorted as soon as there are this many, to be stored as counts.
 _EARLY_SORT = 1 << 18
@@ -26,13 +26,13 @@ _LARGEST_MERGE = 1 << 22
 
 @dataclass(slots=True, eq=False)
 class ClassScores:
-    """The rows of one class: loose ones, sorted ones, and those that are due to be taken out."""
+    """The rows of one class: unsorted ones, sorted ones, and those that are due to be taken out."""
 
     runs: tuple[Run, ...] = ()
     spilled: tuple[SpilledRun, ...] = ()
     gone: tuple[Run, ...] = ()
-    loose: Loose | None = None
-    loose_gone: Loose | None = None
+    unsorted: UnsortedBuffer | None = None
+    unsorted_gone: UnsortedBuffer | None = None
 
     @property
     def nbytes(self) -> int:
@@ -44,12 +44,12 @@ class ClassScores:
         return not (self.spilled or any(part.weighted for part in self._in_memory()))
 
     def draft(self) -> "ClassScores":
-        return ClassScores(self.runs, self.spilled, self.gone, self.loose, self.loose_gone)
+        return ClassScores(self.runs, self.spilled, self.gone, self.unsorted, self.unsorted_gone)
 
     def add(self, rows: Run) -> None:
         """Take over rows in any order, and their arrays. O(1) each until they are sorted."""
         if len(rows.scores):
-            self.loose = (self.loose or NO_ROWS).plus(rows)
+            self.unsorted = (self.unsorted or NO_ROWS).plus(rows)
 
     def add_sorted(self, run: AnyRun) -> None:
         if isinstance(run, SpilledRun):
@@ -60,29 +60,31 @@ class ClassScores:
     def discard(self, rows: Run) -> None:
         """Take out rows that are known to be held. O(1) each, amortised over `settle`."""
         if len(rows.scores):
-            self.loose_gone = (self.loose_gone or NO_ROWS).plus(rows)
+            self.unsorted_gone = (self.unsorted_gone or NO_ROWS).plus(rows)
 
     def tidy(self) -> None:
         """Sort or settle, if enough rows have come or gone that they should wait no longer."""
-        loose, leaving = self.loose, self.loose_gone
+        unsorted, leaving = self.unsorted, self.unsorted_gone
         if leaving and self._owes_much(leaving):
             self.settle()
             return
         if leaving:
             leaving.pack()
-        if loose:
-            loose.pack()
-        if (leaving and leaving.full) or (loose and (loose.full or self._may_collapse(loose))):
+        if unsorted:
+            unsorted.pack()
+        if (leaving and leaving.full) or (
+            unsorted and (unsorted.full or self._may_collapse(unsorted))
+        ):
             self.sort()
 
     def sort(self) -> None:
-        """Put loose rows into runs. Rows that are in runs already are merged, never sorted."""
-        if self.loose is not None:
-            runs = _stacked(self.runs, self.loose.sorted(), collapsing=True)
-            self.runs, self.loose = runs, None
-        if self.loose_gone is not None:
-            gone = _stacked(self.gone, self.loose_gone.sorted(), collapsing=False)
-            self.gone, self.loose_gone = gone, None
+        """Put unsorted rows into runs. Rows that are in runs already are merged, never sorted."""
+        if self.unsorted is not None:
+            runs = _stacked(self.runs, self.unsorted.sorted(), collapsing=True)
+            self.runs, self.unsorted = runs, None
+        if self.unsorted_gone is not None:
+            gone = _stacked(self.gone, self.unsorted_gone.sorted(), collapsing=False)
+            self.gone, self.unsorted_gone = gone, None
 
     def settle(self) -> None:
         """Sort, and cancel the rows that are due to go, so that the runs hold what is left."""
@@ -145,19 +147,19 @@ class ClassScores:
             on_disk = SpilledRun.write(self.runs[-1], file)
             self.runs, self.spilled = self.runs[:-1], (*self.spilled, on_disk)
 
-    def _in_memory(self) -> list[Run | Loose]:
-        return [*self.runs, *self.gone, *filter(None, (self.loose, self.loose_gone))]
+    def _in_memory(self) -> list[Run | UnsortedBuffer]:
+        return [*self.runs, *self.gone, *filter(None, (self.unsorted, self.unsorted_gone))]
 
-    def _owes_much(self, leaving: Loose) -> bool:
+    def _owes_much(self, leaving: UnsortedBuffer) -> bool:
         owed = sum(map(len, self.gone)) + leaving.rows
-        return owed * 3 > sum(map(len, self.runs)) + (self.loose.rows if self.loose else 0)
+        return owed * 3 > sum(map(len, self.runs)) + (self.unsorted.rows if self.unsorted else 0)
 
-    def _may_collapse(self, loose: Loose) -> bool:
-        if loose.rows < _EARLY_SORT:
+    def _may_collapse(self, unsorted: UnsortedBuffer) -> bool:
+        if unsorted.rows < _EARLY_SORT:
             return False
         if not self.runs:
-            return loose.has_just_reached(_EARLY_SORT) and loose.seems_to_repeat()
-        return self.runs[-1].counts is not None and loose.rows >= len(self.runs[-1])
+            return unsorted.has_just_reached(_EARLY_SORT) and unsorted.seems_to_repeat()
+        return self.runs[-1].counts is not None and unsorted.rows >= len(self.runs[-1])
 
 
 class ScoreStore:

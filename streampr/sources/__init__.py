@@ -1,11 +1,11 @@
 """Files, pipes and frames to checked batches."""
 
-from streampr.sources.batch import Batch
 from streampr.sources.lenient import BlockParser, Rejected
 from streampr.sources.options import Columns, ReadOptions
 from streampr.sources.parts import Source
 from streampr.sources.paths import list_files
 from streampr.sources.reader import Reader
+from streampr.values.batch import Batch
 
 __all__ = [
     "Batch",

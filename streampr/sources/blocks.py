@@ -18,7 +18,7 @@ NEWLINE, RETURN, QUOTE = b'\n\r"'
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBlock:
     """Whole records, each ending in a newline, made from the first `used` bytes of a buffer."""
 
     data: bytes
@@ -29,7 +29,7 @@ class Block:
 
 
 # Given a buffer and whether it is the last, take the whole records at its start.
-Take = Callable[[bytes, bool], Block]
+Take = Callable[[bytes, bool], TextBlock]
 
 
 def octets(data: bytes) -> NDArray[np.uint8]:
@@ -51,9 +51,9 @@ def after_lines(data: bytes, lines: int) -> bytes:
     return pieces[lines] if lines < len(pieces) else b""
 
 
-def whole_lines(data: bytes, final: bool) -> Block:
+def whole_lines(data: bytes, final: bool) -> TextBlock:
     used = data.rfind(b"\n") + 1
-    return Block(data[:used], used)
+    return TextBlock(data[:used], used)
 
 
 def as_utf8(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
@@ -122,7 +122,7 @@ def split_head(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return start[: start.find(b"\n", HEAD_BYTES) + 1 or None], all_chunks(start)
 
 
-def cut(chunks: Iterator[bytes], take: Take, where: str) -> Iterator[Block]:
+def cut(chunks: Iterator[bytes], take: Take, where: str) -> Iterator[TextBlock]:
     """Regroup chunks into blocks of whole records, and number their lines."""
     rest, line, final = b"", 1, False
     while not final:

@@ -9,13 +9,13 @@ import polars as pl
 from streampr.common.arrays import Bools, Floats, Ints
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
-from streampr.sources.batch import Batch
 from streampr.sources.categories import SegmentCoder, as_text, class_columns, encode, label_name
 from streampr.sources.numbers import read_numbers
 from streampr.sources.options import Columns, ReadOptions
-from streampr.sources.rows import MISSING, Flaw, Rows
+from streampr.sources.rows import MISSING, Flaw, RawRows
 from streampr.sources.times import TimeStyle, read_times
-from streampr.stream.labels import KNOWN_PAIRS, LabelError, Labels
+from streampr.values.batch import Batch
+from streampr.values.labels import KNOWN_PAIRS, LabelError, Labels
 
 Flaws = list[tuple[str, Flaw]]
 _DROP_HINT = ". To skip such rows, pass --missing drop"
@@ -49,13 +49,13 @@ class Checker:
         self._lenient = lenient
         self._segments = {name: SegmentCoder() for name in columns.by}
 
-    def segments(self, rows: Rows) -> pl.DataFrame | None:
+    def segments(self, rows: RawRows) -> pl.DataFrame | None:
         """The `by` columns of all rows. This step alone may run on any thread, in any order."""
         by = {name: coder.encode(rows.column(name)) for name, coder in self._segments.items()}
         return pl.DataFrame(by) if by else None
 
     def check(
-        self, rows: Rows, segments: pl.DataFrame | None = None, latest: int | None = None
+        self, rows: RawRows, segments: pl.DataFrame | None = None, latest: int | None = None
     ) -> tuple[Batch, list[Fault]]:
         """The usable rows and the faults of the others. Unless lenient, a fault is raised."""
         columns, size = self._columns, rows.frame.height
@@ -89,25 +89,25 @@ class Checker:
         )
         return batch, faults
 
-    def _numbers(self, rows: Rows, name: str, flaws: Flaws) -> Floats:
+    def _numbers(self, rows: RawRows, name: str, flaws: Flaws) -> Floats:
         values, found = read_numbers(rows.column(name), self._options.decimal or rows.decimal)
         flaws += ((name, flaw) for flaw in found)
         return values
 
-    def _weights(self, rows: Rows, name: str, flaws: Flaws) -> Floats:
+    def _weights(self, rows: RawRows, name: str, flaws: Flaws) -> Floats:
         weights = self._numbers(rows, name, flaws)
         wrong = (weights < 0) | (weights == np.inf)
         flaws.append((name, Flaw(wrong, "a weight must be finite and 0 or more, not {value}")))
         return weights
 
-    def _times(self, rows: Rows, name: str, latest: int | None, flaws: Flaws) -> Ints:
+    def _times(self, rows: RawRows, name: str, latest: int | None, flaws: Flaws) -> Ints:
         times, found = read_times(rows.column(name), self._time_style)
         flaws += ((name, flaw) for flaw in found)
         if latest is not None:
             flaws.append((name, Flaw(times > latest, _TOO_LATE)))
         return times
 
-    def _classes(self, rows: Rows, name: str, flaws: Flaws) -> np.ndarray:
+    def _classes(self, rows: RawRows, name: str, flaws: Flaws) -> np.ndarray:
         """Whether each row is positive or, with classes, the index of its class."""
         values, codes = encode(rows.column(name))
         names = [label_name(value) for value in values]
@@ -155,7 +155,7 @@ class Checker:
             raise LabelError(_UNKNOWN_LABEL)
         self.labels = labels
 
-    def _faults(self, rows: Rows, errors: Flaws) -> Iterator[Fault]:
+    def _faults(self, rows: RawRows, errors: Flaws) -> Iterator[Fault]:
         """The first fault of each bad row. A strict check needs only the first row of each flaw."""
         errors = [each for each in errors if each[1].rows.any()]
         if not errors:
@@ -175,7 +175,7 @@ class Checker:
                 yield Fault(int(places[row]), reason, name)
 
 
-def _ids(rows: Rows, name: str, flaws: Flaws) -> pl.Series:
+def _ids(rows: RawRows, name: str, flaws: Flaws) -> pl.Series:
     ids = as_text(rows.column(name)).str.strip_chars()
     flaws.append((name, Flaw((ids.fill_null("") == "").to_numpy(), MISSING)))
     return ids
@@ -188,6 +188,6 @@ def _union(flaws: Flaws, size: int) -> Bools:
     return rows
 
 
-def _error(rows: Rows, fault: Fault) -> InputError:
+def _error(rows: RawRows, fault: Fault) -> InputError:
     column = "" if fault.column is None else f", column {quoted(fault.column)}"
     return InputError(f"{rows.match.where}, {rows.unit} {fault.place}{column}: {fault.reason}")

@@ -11,7 +11,7 @@ from streampr.sources.blocks import (
     NEWLINE,
     QUOTE,
     RETURN,
-    Block,
+    TextBlock,
     count,
     line_bounds,
     not_text,
@@ -22,7 +22,7 @@ from streampr.sources.header import find_header
 from streampr.sources.names import Request
 from streampr.sources.numbers import are_plain, decimal_mark, holds_huge, refuse_grouping_points
 from streampr.sources.quoting import whole_records
-from streampr.sources.rows import Rows
+from streampr.sources.rows import RawRows
 
 _CUT_NUMBER = re.compile(rb"[0-9][.,]\n")
 _CUT_OFF = "the last number looks cut off. If the file is complete, end it with a line break"
@@ -56,10 +56,10 @@ class Delimited:
         self._floats = {str(match.positions[name]) for name in plain}
         self._ends_in_number = any(match.positions[name] == self._width - 1 for name in samples)
 
-    def take(self, data: bytes, final: bool) -> Block:
+    def take(self, data: bytes, final: bool) -> TextBlock:
         return whole_records(self._separator.encode(), data, final)
 
-    def parse(self, block: Block) -> Rows:
+    def parse(self, block: TextBlock) -> RawRows:
         data = block.data
         broken = dict.fromkeys(undecodable(data), not_text(self._encoding))
         if broken:
@@ -85,7 +85,7 @@ class Delimited:
 
         frame = frame if whole.all() else frame.filter(whole)
         broken = {block.first_line + line: reason for line, reason in broken.items()}
-        return Rows(self.match, frame, block.first_line, offsets, "line", broken, self._decimal)
+        return RawRows(self.match, frame, block.first_line, offsets, "line", broken, self._decimal)
 
     def _read(self, data: bytes) -> tuple[pl.DataFrame, bool]:
         """The wanted fields and the last of each record, and whether some may be too long."""

@@ -19,7 +19,7 @@ from streampr.sources.frames import scan_pieces, stream_pieces
 from streampr.sources.names import Request
 from streampr.sources.options import Columns, ReadOptions
 from streampr.sources.paths import partitions_of
-from streampr.sources.rows import Piece
+from streampr.sources.rows import UnparsedChunk
 from streampr.sources.text import text_pieces
 
 PART_ROWS = 1 << 23
@@ -58,7 +58,7 @@ class FilePart:
         """None for a pipe, which can be read only once."""
         return self.path.stat().st_size if self.path and self.path.is_file() else None
 
-    def pieces(self, columns: Columns, options: ReadOptions) -> Iterator[Piece]:
+    def pieces(self, columns: Columns, options: ReadOptions) -> Iterator[UnparsedChunk]:
         request = Request(self.name, columns, options, partitions_of(self.path or Path()))
         size = self.size
         with self._explained(options), ExitStack() as stack:
@@ -78,7 +78,7 @@ class FilePart:
         starts = range(0, len(rows), PART_ROWS)
         return [replace(self, rows=rows[start : start + PART_ROWS]) for start in starts] or [self]
 
-    def _read(self, raw: Any, request: Request, stack: ExitStack) -> Iterator[Piece]:
+    def _read(self, raw: Any, request: Request, stack: ExitStack) -> Iterator[UnparsedChunk]:
         stream = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
         if (kind := _kind(stream)) in _ARCHIVES:
             from xopen import xopen

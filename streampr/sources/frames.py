@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from streampr.sources.names import Match, Request
-from streampr.sources.rows import Piece, Rows
+from streampr.sources.rows import RawRows, UnparsedChunk
 
 CHUNK_ROWS = 1 << 19
 
 
-def frame_pieces(frame: Any, request: Request) -> Iterator[Piece]:
+def frame_pieces(frame: Any, request: Request) -> Iterator[UnparsedChunk]:
     """Slices of a Polars or pandas frame that is in memory."""
     if isinstance(frame, pl.DataFrame):
         match, fields = _selected(frame.schema, request)
@@ -34,7 +34,7 @@ def frame_pieces(frame: Any, request: Request) -> Iterator[Piece]:
     return _pieces(match, chunks, len(frame))
 
 
-def query_pieces(query: pl.LazyFrame, request: Request) -> Iterator[Piece]:
+def query_pieces(query: pl.LazyFrame, request: Request) -> Iterator[UnparsedChunk]:
     """Chunks of a query that is run once. Polars computes the next ones meanwhile."""
     match, fields = _selected(query.collect_schema(), request)
 
@@ -44,21 +44,21 @@ def query_pieces(query: pl.LazyFrame, request: Request) -> Iterator[Piece]:
     return _pieces(match, chunks())
 
 
-def scan_pieces(scan: pl.LazyFrame, rows: range, request: Request) -> Iterator[Piece]:
+def scan_pieces(scan: pl.LazyFrame, rows: range, request: Request) -> Iterator[UnparsedChunk]:
     """Slices of a Parquet or Arrow file, which hold far less memory than a running query."""
     match, fields = _selected(scan.collect_schema(), request)
 
-    def load(chunk: range) -> Rows:
+    def load(chunk: range) -> RawRows:
         frame = scan.slice(chunk.start, len(chunk)).select(fields).collect()
-        return Rows(match, frame, chunk.start + 1, unit="row")
+        return RawRows(match, frame, chunk.start + 1, unit="row")
 
-    yield Piece.opening(match)
+    yield UnparsedChunk.opening(match)
     for start in range(0, len(rows), CHUNK_ROWS):
         chunk = rows[start : start + CHUNK_ROWS]
-        yield Piece(match, partial(load, chunk), (start + len(chunk)) / len(rows))
+        yield UnparsedChunk(match, partial(load, chunk), (start + len(chunk)) / len(rows))
 
 
-def stream_pieces(stream: Any, request: Request) -> Iterator[Piece]:
+def stream_pieces(stream: Any, request: Request) -> Iterator[UnparsedChunk]:
     """The record batches of an Arrow IPC stream, which Polars itself can only read whole."""
     from arro3.io import read_ipc_stream
 
@@ -80,13 +80,15 @@ def stream_pieces(stream: Any, request: Request) -> Iterator[Piece]:
     return _pieces(match, chunks())
 
 
-def _pieces(match: Match, chunks: Iterable[pl.DataFrame], total: int = 0) -> Iterator[Piece]:
-    yield Piece.opening(match)
+def _pieces(
+    match: Match, chunks: Iterable[pl.DataFrame], total: int = 0
+) -> Iterator[UnparsedChunk]:
+    yield UnparsedChunk.opening(match)
     done = 0
     for chunk in chunks:
-        rows = partial(Rows, match, chunk, done + 1, unit="row")
+        rows = partial(RawRows, match, chunk, done + 1, unit="row")
         done += chunk.height
-        yield Piece(match, rows, done / total if total else None)
+        yield UnparsedChunk(match, rows, done / total if total else None)
 
 
 def _selected(schema: pl.Schema, request: Request) -> tuple[Match, list[pl.Expr]]:

@@ -13,7 +13,7 @@ import polars as pl
 from streampr.common.errors import InputError
 from streampr.sources.names import Match, Request
 from streampr.sources.quoting import whole_records
-from streampr.stream.labels import KNOWN_PAIRS
+from streampr.values.labels import KNOWN_PAIRS
 
 # In order of preference: a comma beside another separator is more likely a decimal comma.
 _SEPARATORS = "\t;|, "

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from streampr.sources.blocks import NEWLINE, QUOTE, Block, octets
+from streampr.sources.blocks import NEWLINE, QUOTE, TextBlock, octets
 
 _OPEN, _CLOSE, _SPACE = b"{} "
 
@@ -21,7 +21,7 @@ def is_document(head: bytes) -> bool:
     return bool(re.match(rb"\s*(\[\s*[{\]]|\{ *\r?\n)", head))
 
 
-def whole_objects(data: bytes, final: bool) -> Block:
+def whole_objects(data: bytes, final: bool) -> TextBlock:
     """The outermost objects that are complete, one on each line."""
     plain = data.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in data else data
     view = octets(plain)
@@ -42,7 +42,7 @@ def whole_objects(data: bytes, final: bool) -> Block:
         ends = ends[:-1]
         used = int(ends[-1]) if len(ends) else 0
     if not len(ends):
-        return Block(b"", len(data) if final and data.split() in ([b"[]"], [b"[", b"]"]) else 0)
+        return TextBlock(b"", len(data) if final and data.split() in ([b"[]"], [b"[", b"]"]) else 0)
 
     starts = starts[: len(ends)]
     lines = octets(data)[: ends[-1]].copy()
@@ -54,4 +54,4 @@ def whole_objects(data: bytes, final: bool) -> Block:
     gaps = np.repeat(gap_starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
     lines[gaps.compress(np.isin(lines[gaps], octets(b"[],\r")))] = _SPACE
     joined = np.insert(lines, ends, NEWLINE).tobytes()
-    return Block(joined, used, offsets=np.searchsorted(breaks, starts))
+    return TextBlock(joined, used, offsets=np.searchsorted(breaks, starts))

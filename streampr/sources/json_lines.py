@@ -15,8 +15,8 @@ from streampr.sources.blocks import (
     HEAD_BYTES,
     NEWLINE,
     RETURN,
-    Block,
     Take,
+    TextBlock,
     count,
     line_bounds,
     not_text,
@@ -27,7 +27,7 @@ from streampr.sources.blocks import (
 from streampr.sources.json_documents import is_document, whole_objects
 from streampr.sources.names import Request
 from streampr.sources.numbers import are_plain, holds_huge
-from streampr.sources.rows import Rows
+from streampr.sources.rows import RawRows
 
 KeyPath = tuple[str, ...]
 
@@ -91,7 +91,7 @@ class JsonLines:
             and _mostly_plain([record.get(self._paths[name]) for record in records[:100]])
         }
 
-    def parse(self, block: Block) -> Rows:
+    def parse(self, block: TextBlock) -> RawRows:
         data = _BARE_NAN.sub(b"null", block.data) if b"N" in block.data else block.data
         broken = dict.fromkeys(undecodable(data), not_text(self._encoding))
         frame = None if broken else self._read(data, self._floats)
@@ -103,7 +103,7 @@ class JsonLines:
             offsets = block.offsets[offsets]
             broken = {int(block.offsets[line]): reason for line, reason in broken.items()}
         broken = {block.first_line + line: reason for line, reason in broken.items()}
-        return Rows(self.match, frame, block.first_line, lambda: offsets, broken=broken)
+        return RawRows(self.match, frame, block.first_line, lambda: offsets, broken=broken)
 
     def _read(self, data: bytes, floats: set[str]) -> pl.DataFrame | None:
         """The wanted fields, as floats or text. None if Polars refuses a line."""

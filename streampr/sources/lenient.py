@@ -10,7 +10,6 @@ import numpy as np
 
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
-from streampr.sources.batch import Batch
 from streampr.sources.blocks import (
     LONGEST_LINE,
     TOO_LONG,
@@ -22,10 +21,11 @@ from streampr.sources.categories import label_name
 from streampr.sources.checking import Checker
 from streampr.sources.names import Request
 from streampr.sources.options import Columns, ReadOptions
-from streampr.sources.rows import Rows
+from streampr.sources.rows import RawRows
 from streampr.sources.text import layout_of
 from streampr.sources.times import settle_times
-from streampr.stream.labels import KNOWN_PAIRS, LabelError, Labels
+from streampr.values.batch import Batch
+from streampr.values.labels import KNOWN_PAIRS, LabelError, Labels
 
 _KEPT_BYTES = 2000
 
@@ -110,7 +110,7 @@ class BlockParser:
         # Only LF ends a line of a log, and Polars fails on a lone CR beside a quote.
         return re.sub(rb"\r(?!\n)", b" ", data) if b"\r" in data else data
 
-    def _rows(self, block: bytes, first_line: int) -> Rows:
+    def _rows(self, block: bytes, first_line: int) -> RawRows:
         data = self._utf8(block if block.endswith(b"\n") else block + b"\n")
         too_long = {}
         if len(data) > LONGEST_LINE:

@@ -11,8 +11,8 @@ from streampr.common.arrays import Bools, Floats
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
 from streampr.sources.rows import MISSING, Flaw
-from streampr.stream.checking import EXACT_INTEGERS
-from streampr.stream.labels import MISSING_WORDS
+from streampr.values.checking import EXACT_INTEGERS
+from streampr.values.labels import MISSING_WORDS
 
 _INEXACT = "the integer {value} is too large for a 64-bit float to hold exactly"
 _AMBIGUOUS = "{value} could have a decimal mark or a thousands separator: pass --decimal , or ."

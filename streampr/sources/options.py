@@ -1,10 +1,11 @@
 """What to read from a source, and how."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from streampr.common.errors import InputError
+from streampr.common.options import Names, as_tuple, flag, option
 from streampr.common.text import quoted
 
 EPOCH_FORMATS = {"epoch_s": 10**9, "epoch_ms": 10**6, "epoch_us": 10**3, "epoch_ns": 1}
@@ -80,6 +81,61 @@ class ReadOptions:
                 ZoneInfo(self.timezone)
         except (LookupError, ValueError, OSError):
             raise _refusal("timezone", "a name such as Asia/Shanghai", self.timezone) from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnOptions:
+    heading: ClassVar[str] = "Columns"
+
+    label: str | None = option("COL", "The true class. By default: label, y, target or the like.")
+    score: Names = option(
+        "COL", "A model's scores; repeat for several. By default: score, prob or the like.", ()
+    )
+    pos_label: object = option("VALUE", "The positive class, unless it is 1, true, yes or such.")
+    neg_label: object = option("VALUE", "The negative class, to refuse any other from the start.")
+    weight: str | None = option("COL", "Sampling weights.")
+    by: Names = option("COL", "Give each value its own result; repeat for combinations.", ())
+    time: str | None = option("COL", "The time of each row.")
+
+    def columns(self) -> Columns:
+        return Columns(
+            label=self.label,
+            scores=as_tuple(self.score),
+            weight=self.weight,
+            time=self.time,
+            by=as_tuple(self.by),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions(ColumnOptions):
+    heading: ClassVar[str] = "Reading"
+
+    missing: Literal["error", "drop"] = option(
+        "error|drop", "Stop at a row with no label or score, or skip it.", "error"
+    )
+    encoding: str = option("NAME", "The text encoding, such as gbk, utf-16 or cp1252.", "utf-8")
+    separator: str | None = option("CHAR", "The field separator, if it is not found by itself.")
+    decimal: str | None = option(".|,", "The decimal mark, if the numbers do not settle it.")
+    header: bool = flag("The file has no header: name its columns by number, from 1.", True)
+    sheet: str | None = option("NAME", "The sheet of an Excel file.")
+    time_format: str | None = option("FORMAT", "How times are written, such as '%d/%m/%Y %H:%M'.")
+    timezone: str = option("ZONE", "The zone of days, and of times that name none.", "UTC")
+
+    def read_options(self, *, classes: bool = False) -> ReadOptions:
+        return ReadOptions(
+            missing=self.missing,
+            encoding=self.encoding,
+            separator=self.separator,
+            decimal=self.decimal,
+            header=self.header,
+            sheet=self.sheet,
+            time_format=self.time_format,
+            timezone=self.timezone,
+            pos_label=self.pos_label,
+            neg_label=self.neg_label,
+            classes=classes,
+        )
 
 
 def _refusal(option: str, wanted: str, given: object) -> InputError:

@@ -16,7 +16,7 @@ from streampr.sources.frames import frame_pieces, query_pieces
 from streampr.sources.names import Request
 from streampr.sources.options import Columns, ReadOptions
 from streampr.sources.paths import list_files, natural_key, refuse_copies
-from streampr.sources.rows import Piece
+from streampr.sources.rows import UnparsedChunk
 
 # pandas frames are iterable, so they fit without being named.
 Source = StrPath | pl.DataFrame | pl.LazyFrame | Iterable[Any]
@@ -37,7 +37,7 @@ class FramePart:
     def size(self) -> int:
         return 0 if isinstance(self.frame, pl.LazyFrame) else len(self.frame)
 
-    def pieces(self, columns: Columns, options: ReadOptions) -> Iterator[Piece]:
+    def pieces(self, columns: Columns, options: ReadOptions) -> Iterator[UnparsedChunk]:
         read = query_pieces if isinstance(self.frame, pl.LazyFrame) else frame_pieces
         return read(self.frame, Request(self.name, columns, options))
 
@@ -45,10 +45,10 @@ class FramePart:
         return [self]
 
 
-Part = FilePart | FramePart
+SourcePart = FilePart | FramePart
 
 
-def parts_of(source: Source) -> tuple[str, list[Part] | Iterator[Part]]:
+def parts_of(source: Source) -> tuple[str, list[SourcePart] | Iterator[SourcePart]]:
     """A name for the source, and its parts: a list, unless they can be had only one by one."""
     if _is_frame(source):
         return "frame", [FramePart("the frame", source)]
@@ -70,7 +70,7 @@ def parts_of(source: Source) -> tuple[str, list[Part] | Iterator[Part]]:
     return "standard input" if title == "-" else title, list(files)
 
 
-def _each_part(items: Iterable[Any]) -> Iterator[Part]:
+def _each_part(items: Iterable[Any]) -> Iterator[SourcePart]:
     for number, item in enumerate(items, 1):
         if isinstance(item, str | os.PathLike):
             yield from _files(os.fspath(item))

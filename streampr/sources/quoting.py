@@ -5,10 +5,10 @@ import re
 import numpy as np
 
 from streampr.common.arrays import Ints
-from streampr.sources.blocks import NEWLINE, QUOTE, RETURN, Block, octets, whole_lines
+from streampr.sources.blocks import NEWLINE, QUOTE, RETURN, TextBlock, octets, whole_lines
 
 
-def whole_records(separator: bytes, data: bytes, final: bool) -> Block:
+def whole_records(separator: bytes, data: bytes, final: bool) -> TextBlock:
     """The records at the start of `data`, as strict CSV with the same line breaks.
 
     A quote opens a field only at the field's start, and only if the matching quote ends a field.
@@ -23,7 +23,7 @@ def whole_records(separator: bytes, data: bytes, final: bool) -> Block:
         used = data.rfind(b"\n", 0, int(quotes[before - 1])) + 1
     if 0 < used < lines.used and _is_strict(data[:used], separator):
         rest = _escaped(lines.data[used:], separator, final)
-        return Block(data[:used] + rest.data, used + rest.used)
+        return TextBlock(data[:used] + rest.data, used + rest.used)
     return _all_stray(lines.data, separator, quotes) or _escaped(lines.data, separator, final)
 
 
@@ -39,7 +39,7 @@ def _is_strict(data: bytes, separator: bytes) -> bool:
     return bool(is_edge.all())
 
 
-def _all_stray(data: bytes, separator: bytes, quotes: Ints) -> Block | None:
+def _all_stray(data: bytes, separator: bytes, quotes: Ints) -> TextBlock | None:
     """What `_escaped` gives, but all at once, if no quote may open a field."""
     view = octets(data)
     edges = np.flatnonzero((view == separator[0]) | (view == NEWLINE) | (view == RETURN))
@@ -49,10 +49,10 @@ def _all_stray(data: bytes, separator: bytes, quotes: Ints) -> Block | None:
     if ((view[starts] == QUOTE) | (view[starts] <= ord(" "))).any():
         return None
     places = np.sort(np.concatenate([starts, quotes, edges[fields]]), kind="stable")
-    return Block(np.insert(view, places, QUOTE).tobytes(), len(data))
+    return TextBlock(np.insert(view, places, QUOTE).tobytes(), len(data))
 
 
-def _escaped(data: bytes, separator: bytes, final: bool) -> Block:
+def _escaped(data: bytes, separator: bytes, final: bool) -> TextBlock:
     edge = rb"[\r\n%b]" % re.escape(separator)
     quoted_field = re.compile(rb'("(?:[^"]++|"")*+)(?:" *?(?=%b)|(\Z))' % edge)
     # Spark and R's write.table put a backslash before a quote instead of doubling it.
@@ -74,14 +74,14 @@ def _escaped(data: bytes, separator: bytes, final: bool) -> Block:
             continue
         field = quoted_field.match(data, quote) if opens else None
         if field and field[2] is not None and not final:
-            return Block(b"".join(records), used)
+            return TextBlock(b"".join(records), used)
         if field and field[2] is None and not (separator == b"\t" and _spans_rows(field)):
             record.append(field[1] + b'"')
             done = field.end()
         else:
             done = next(field_end.finditer(data, quote)).start()
             record.append(b'"%b"' % data[start:done].replace(b'"', b'""'))
-    return Block(b"".join([*records, *record, data[done:]]), len(data))
+    return TextBlock(b"".join([*records, *record, data[done:]]), len(data))
 
 
 def _spans_rows(field: re.Match[bytes]) -> bool:

@@ -10,14 +10,14 @@ import polars as pl
 from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
-from streampr.sources.batch import Batch
 from streampr.sources.categories import class_columns, encode, label_name
 from streampr.sources.checking import Checker
 from streampr.sources.options import Columns, ReadOptions
-from streampr.sources.parts import Part, Source, parts_of
-from streampr.sources.rows import Piece, Rows
+from streampr.sources.parts import Source, SourcePart, parts_of
+from streampr.sources.rows import RawRows, UnparsedChunk
 from streampr.sources.times import TimeStyle, settle_times
-from streampr.stream.labels import Labels
+from streampr.values.batch import Batch
+from streampr.values.labels import Labels
 
 # How far a source that can be read only once is searched for classes, late keys and date order.
 LOOK_AHEAD_ROWS = 1_000_000
@@ -49,7 +49,7 @@ class Reader:
             raise InputError("there is nothing to read: the source has no files or frames")
         self.columns = first.match.columns
         # What has been fetched from a pipe, and the rest of it.
-        self._held: list[Piece] = []
+        self._held: list[UnparsedChunk] = []
         self._unread = None if self.rereadable else pieces
 
         for name, problem in first.match.awaited.items():
@@ -65,7 +65,7 @@ class Reader:
     def __iter__(self) -> Iterator[Batch]:
         checker = Checker(self.columns, self.options, self.labels, self._time_style)
 
-        def load(piece: Piece) -> tuple[Rows, pl.DataFrame | None, float | None]:
+        def load(piece: UnparsedChunk) -> tuple[RawRows, pl.DataFrame | None, float | None]:
             rows = piece.load()
             return rows, checker.segments(rows), piece.progress
 
@@ -90,7 +90,7 @@ class Reader:
             reader._parts, reader.files, reader._is_whole = [part], part.files, False
         return readers
 
-    def _from_the_start(self) -> Iterator[Piece]:
+    def _from_the_start(self) -> Iterator[UnparsedChunk]:
         if self.rereadable:
             return self._pieces(self.columns)
         if self._unread is None:
@@ -98,9 +98,9 @@ class Reader:
         held, self._held, unread, self._unread = self._held, [], self._unread, None
         return chain((held.pop(0) for _ in range(len(held))), unread)
 
-    def _pieces(self, columns: Columns) -> Iterator[Piece]:
+    def _pieces(self, columns: Columns) -> Iterator[UnparsedChunk]:
         """Every part's pieces. The first part settles the columns that were not named."""
-        parts: list[Part] | Iterator[Part] = self._parts
+        parts: list[SourcePart] | Iterator[SourcePart] = self._parts
         total = sum(part.size or 0 for part in parts) if self.rereadable else 0
         done = 0
         for part in parts:

@@ -13,7 +13,7 @@ MISSING = "the value is missing"
 
 
 @dataclass(frozen=True)
-class Rows:
+class RawRows:
     """The wanted columns of one chunk, unchecked, and where each row stood in its source."""
 
     match: Match
@@ -39,18 +39,18 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Piece:
+class UnparsedChunk:
     """A chunk that has been fetched. Any thread may parse it, by calling `load`."""
 
     match: Match
-    load: Callable[[], Rows]
+    load: Callable[[], RawRows]
     progress: float | None = None  # the share of its part that is fetched, if known
 
     @classmethod
-    def opening(cls, match: Match) -> "Piece":
+    def opening(cls, match: Match) -> "UnparsedChunk":
         """The piece without rows that starts each part, and tells its columns at little cost."""
         empty = pl.DataFrame(schema=dict.fromkeys(match.columns.names, pl.String))
-        return cls(match, lambda: Rows(match, empty, 1))
+        return cls(match, lambda: RawRows(match, empty, 1))
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from streampr.sources.delimited import Delimited
 from streampr.sources.json_documents import is_document, is_json
 from streampr.sources.json_lines import JsonLines
 from streampr.sources.names import Request
-from streampr.sources.rows import Piece
+from streampr.sources.rows import UnparsedChunk
 
 _JSON_LINES_NAME = re.compile(r"\.(jsonl|ndjson)\b[^/\\]*$", re.IGNORECASE)
 
@@ -32,19 +32,19 @@ def layout_of(head: bytes, request: Request, *, by_line: bool = False) -> Delimi
     return Delimited(head, request)
 
 
-def text_pieces(chunks: Iterator[bytes], request: Request) -> Iterator[Piece]:
+def text_pieces(chunks: Iterator[bytes], request: Request) -> Iterator[UnparsedChunk]:
     head, chunks = split_head(with_newlines(as_utf8(chunks, request.options.encoding)))
     _refuse_non_text(head, request)
     layout = layout_of(head, request)
     del head
     match, skipped = layout.match, layout.header_lines
-    yield Piece.opening(match)
+    yield UnparsedChunk.opening(match)
     for block in cut(chunks, layout.take, request.where):
         if block.first_line <= skipped:
             data = after_lines(block.data, skipped + 1 - block.first_line)
             block = replace(block, data=data, first_line=skipped + 1)
         if block.data:
-            yield Piece(match, partial(layout.parse, block))
+            yield UnparsedChunk(match, partial(layout.parse, block))
 
 
 def _refuse_non_text(head: bytes, request: Request) -> None:

@@ -10,13 +10,13 @@ from typing import Any, BinaryIO
 from streampr.common.errors import InputError, import_extra
 from streampr.common.text import quoted
 from streampr.sources.names import Request
-from streampr.sources.rows import Piece
+from streampr.sources.rows import UnparsedChunk
 from streampr.sources.text import text_pieces
 
 _ROWS_A_CHUNK = 50_000
 
 
-def workbook_pieces(file: BinaryIO, request: Request) -> Iterator[Piece]:
+def workbook_pieces(file: BinaryIO, request: Request) -> Iterator[UnparsedChunk]:
     """The sheet that was asked for, or the only one that has the wanted columns."""
     calamine = import_extra("python_calamine", extra="excel")
     asked = request.options.sheet

@@ -10,16 +10,16 @@ import numpy as np
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError, StorageError
 from streampr.common.units import format_span, from_micros, parse_size, parse_span
+from streampr.figures import display
+from streampr.figures.snapshot import Snapshot
 from streampr.scores.budget import DEFAULT_MEMORY, Budget
-from streampr.stream import display
-from streampr.stream.checking import Time, check_rows, check_score, check_time, check_weight
-from streampr.stream.held import Contents, Held, NotHeldError
-from streampr.stream.labels import Labels
-from streampr.stream.rows import Rows
-from streampr.stream.snapshot import Snapshot
+from streampr.stream.row_store import Contents, NotHeldError, RowStore
 from streampr.stream.steps import FIELDS
 from streampr.stream.tiers import Tiers
 from streampr.stream.window import BEFORE_ALL, size_of
+from streampr.values.checking import Time, check_rows, check_score, check_time, check_weight
+from streampr.values.labels import Labels
+from streampr.values.rows import Rows
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -62,7 +62,7 @@ class Accumulator:
     ) -> None:
         size = None if window is None else parse_span(window, name="window")
         self._budget = Budget(parse_size(memory, name="memory"), spill_dir)
-        self._tiers = Tiers(Held(Labels.named(pos_label), size, max_scores))
+        self._tiers = Tiers(RowStore(Labels.named(pos_label), size, max_scores))
         self._timed = isinstance(size, timedelta)
         self._lock = threading.Lock()
         self._pending = self._tiers.pending
@@ -234,7 +234,7 @@ class Accumulator:
             return self._tiers.settled().contents()
 
     @classmethod
-    def holding(cls, held: Held, budget: Budget) -> "Accumulator":
+    def holding(cls, held: RowStore, budget: Budget) -> "Accumulator":
         """An accumulator that takes over rows which were read from a file."""
         accumulator = cls(window=size_of(held.window))
         accumulator._budget = budget
@@ -338,7 +338,7 @@ def load(
 
 
 def _rebuilt(contents: Contents, memory: int, spill_dir: StrPath | None) -> Accumulator:
-    held = Held.like(contents)
+    held = RowStore.like(contents)
     held.absorb(contents)
     accumulator = Accumulator.holding(held, Budget(memory, spill_dir))
     accumulator._spill_if_possible()

@@ -22,7 +22,7 @@ VERSION = 1
 _HEADER = "header.json"
 
 # The name of a series of pieces, and the columns of its next piece.
-Piece = tuple[str, Mapping[str, NDArray[Any]]]
+ArchivePiece = tuple[str, Mapping[str, NDArray[Any]]]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Archive:
 
 
 def write_archive(
-    path: StrPath, kind: str, header: Mapping[str, Any], pieces: Iterable[Piece]
+    path: StrPath, kind: str, header: Mapping[str, Any], pieces: Iterable[ArchivePiece]
 ) -> None:
     """Write a file atomically. Only one piece is in memory at a time."""
     series: dict[str, list[list[str]]] = {}

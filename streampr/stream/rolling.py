@@ -6,8 +6,8 @@ from streampr.common.arrays import Floats
 from streampr.common.errors import InputError
 from streampr.common.units import parse_span
 from streampr.metrics.rolling import rolling_auc
-from streampr.stream.checking import check_rows
-from streampr.stream.labels import Labels
+from streampr.values.checking import check_rows
+from streampr.values.labels import Labels
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

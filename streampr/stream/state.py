@@ -16,11 +16,11 @@ from streampr.scores.cells import Cells
 from streampr.scores.grid import Grid, GridStore
 from streampr.scores.ranges import Total
 from streampr.scores.run import Run
-from streampr.stream.archive import Archive, Piece, write_archive
-from streampr.stream.held import Contents, Held
-from streampr.stream.labels import Labels
-from streampr.stream.rows import Rows
+from streampr.stream.archive import Archive, ArchivePiece, write_archive
+from streampr.stream.row_store import Contents, RowStore
 from streampr.stream.window import Window
+from streampr.values.labels import Labels
+from streampr.values.rows import Rows
 
 KIND = "state"
 _CLASSES = ("positives", "negatives")
@@ -35,7 +35,10 @@ _COLUMN_TYPES = {
 
 
 def save(
-    path: StrPath, models: Mapping[str, Contents], pieces: Iterable[Piece] = (), **header: Any
+    path: StrPath,
+    models: Mapping[str, Contents],
+    pieces: Iterable[ArchivePiece] = (),
+    **header: Any,
 ) -> None:
     """Write the rows of each model, with any further series and header fields."""
     described = [{"name": name, **describe(contents)} for name, contents in models.items()]
@@ -69,7 +72,7 @@ def describe(contents: Contents) -> dict[str, Any]:
     }
 
 
-def pieces_of(contents: Contents, series: str) -> Iterator[Piece]:
+def pieces_of(contents: Contents, series: str) -> Iterator[ArchivePiece]:
     if contents.window is not None:
         for chunk in contents.window.chunks:
             columns = {name: getattr(chunk, name) for name in Rows.__slots__}
@@ -85,12 +88,15 @@ def pieces_of(contents: Contents, series: str) -> Iterator[Piece]:
 
 
 def restore(
-    archive: Archive, description: Mapping[str, Any], series: str, make_room: Callable[[Held], None]
-) -> Held:
+    archive: Archive,
+    description: Mapping[str, Any],
+    series: str,
+    make_room: Callable[[RowStore], None],
+) -> RowStore:
     """Read what `describe` and `pieces_of` wrote. `make_room` is called after each piece."""
     labels = Labels(description["pos_label"], frozenset(description["labels"]))
     window, grid = description["window"], description["grid"]
-    held = Held(labels, window and _window_size(window), grid and grid["max_scores"])
+    held = RowStore(labels, window and _window_size(window), grid and grid["max_scores"])
     if isinstance(held.store, GridStore):
         [columns] = archive.pieces(f"{series}/cells")
         cells = Cells(**columns, level=grid["level"])

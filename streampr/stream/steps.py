@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sortedcontainers import SortedList
 
-from streampr.stream.rows import Rows
 from streampr.stream.window import Window, times_of
+from streampr.values.rows import Rows
 
 # The pending buffer is one flat list with three values a row: positive, score and the rest. The
 # rest is the time, or None without a time window; for a weight other than 1 it is (time, weight).

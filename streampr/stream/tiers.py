@@ -10,15 +10,15 @@ step, and the table is set aside while it is being patched.
 
 from typing import Any
 
+from streampr.figures.snapshot import Snapshot
 from streampr.metrics import areas
 from streampr.metrics.corners import Corners, corners_of
 from streampr.metrics.patching import Change, CornerTable
 from streampr.scores.store import ScoreStore
 from streampr.stream import pairs
-from streampr.stream.held import Changes, Held
 from streampr.stream.pairs import Tally
 from streampr.stream.recent import NO_AUCS, Recent
-from streampr.stream.snapshot import Snapshot
+from streampr.stream.row_store import Changes, RowStore
 from streampr.stream.steps import FIELDS, rows_of
 
 # Patching beats rebuilding while less than one row in this many has changed.
@@ -32,7 +32,7 @@ _MOST_PAIRS = 2**51
 class Tiers:
     """The held rows and their caches. All but `pending` and `unlocked_aucs` need a lock."""
 
-    def __init__(self, held: Held) -> None:
+    def __init__(self, held: RowStore) -> None:
         self.held = held
         self.pending: list[Any] = []
         self.unlocked_aucs = NO_AUCS  # the view's, if there is one
@@ -43,7 +43,7 @@ class Tiers:
         self._changed = 0  # rows since the last read of an area
         self._quick_reads = 0  # successive reads with only a few single rows between them
 
-    def settled(self) -> Held:
+    def settled(self) -> RowStore:
         """The held rows with the pending ones among them. Make any change through `draft`."""
         self._quick_reads = 0
         if self._view is not None:
@@ -52,11 +52,11 @@ class Tiers:
             self._take(len(self.pending))
         return self.held
 
-    def draft(self) -> Held:
+    def draft(self) -> RowStore:
         """A copy of the settled rows, to change and then `commit`."""
         return self.settled().draft()
 
-    def commit(self, draft: Held, changes: Changes | None, *, taken: int = 0) -> None:
+    def commit(self, draft: RowStore, changes: Changes | None, *, taken: int = 0) -> None:
         """Hold the draft, which has taken in that many pending values. None: unknown changes."""
         table = self._table
         self.held, self._snapshot, self._table = draft, None, None

@@ -8,7 +8,7 @@ import numpy as np
 from streampr.common.arrays import Bools, Ints
 from streampr.common.units import MICROSECOND
 from streampr.scores.matching import claim
-from streampr.stream.rows import Rows
+from streampr.values.rows import Rows
 
 CHUNK_ROWS = 1 << 16
 BEFORE_ALL = -(2**62)

@@ -17,7 +17,7 @@ import pytest
 
 import streampr
 from streampr import InputError, StorageError
-from streampr.charts import findings, words
+from streampr.charts import commentary, formatting
 from streampr.charts.content import CheckResult
 from streampr.charts.report import render_html, write_report
 from tests.charts.contents import (
@@ -142,7 +142,7 @@ def test_a_real_weakness_outranks_a_few_unlucky_rows_and_an_undefined_segment():
     }
     rows = [summary_row("a", snapshot, name) for name, snapshot in segments.items()]
     content = content_of({"a": snapshot_of(*simulated(9000))}, rows)
-    chosen = findings.segments_needing_attention(content.summary).rows
+    chosen = commentary.segments_needing_attention(content.summary).rows
     assert [row["segment"] for row in chosen][::3] == ["weak", "one class"]
     assert {row["segment"] for row in chosen if row["uncertain"]} == {"unlucky", "one class"}
     assert re.search(r"weak lower 0\.\d+ .* unlucky uncertain 0.500", text_of(content))
@@ -210,9 +210,9 @@ def test_a_page_is_made_without_altair():
 
 def test_rounding_never_makes_a_figure_look_perfect_or_nil():
     values = (1, 0.99996, 0.5, 0.0002, 0)
-    assert [*map(words.metric, values)] == ["1.000", "0.99996", "0.500", "0.0002", "0.000"]
-    assert [*map(words.percent, values)] == ["100%", "99.996%", "50.0%", "0.02%", "0%"]
-    assert words.bounds(0.1234569, 0.1234571) == "0.123456 to 0.123458"
+    assert [*map(formatting.metric, values)] == ["1.000", "0.99996", "0.500", "0.0002", "0.000"]
+    assert [*map(formatting.percent, values)] == ["100%", "99.996%", "50.0%", "0.02%", "0%"]
+    assert formatting.bounds(0.1234569, 0.1234571) == "0.123456 to 0.123458"
 
 
 @pytest.mark.parametrize("labels", [[0, 1, 1, 0], [0, 0, 0, 0], [1, 1, 1, 1]])

@@ -50,6 +50,6 @@ def in_segment(frame, result, by):
 
 def assert_same_tables(actual, expected):
     assert_frame_equal(actual.summary(), expected.summary(), abs_tol=1e-9, rel_tol=0)
-    if expected.tally.plan.periods:
+    if expected.grouped.plan.periods:
         assert_frame_equal(actual.timeline(), expected.timeline(), abs_tol=1e-9, rel_tol=0)
     assert actual.dropped == expected.dropped

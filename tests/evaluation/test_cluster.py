@@ -15,7 +15,8 @@ from polars.testing import assert_frame_equal
 
 from streampr import InputError, evaluate
 from streampr.common.errors import ClusterError
-from streampr.evaluation import cluster, cluster_reading
+from streampr.evaluation.dask import cluster
+from streampr.evaluation.dask import reading as cluster_reading
 from streampr.evaluation.merging import merge_states
 from streampr.evaluation.options import EvaluateOptions
 from streampr.evaluation.running import run_evaluation

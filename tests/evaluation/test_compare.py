@@ -14,11 +14,11 @@ from sklearn.metrics import roc_curve
 
 from scripts.paired_error_rates import simulate
 from streampr import InputError, evaluate
-from streampr.evaluation.compare_sweep import Sweeper, ThisProcess
+from streampr.common.tuning import TUNING
+from streampr.evaluation.comparison.sweep import Sweeper, ThisProcess
 from streampr.evaluation.options import EvaluateOptions
 from streampr.evaluation.running import run_evaluation
 from streampr.metrics.crossing import KNOTS
-from streampr.scores import run
 
 MODELS = ["a", "b", "c"]
 PAIR = {"score": ["a", "b"], "compare": True}
@@ -63,7 +63,7 @@ def delong(rows, first, second, weight=None):
 
 def cut_finely(patch, rows):
     patch.setattr(ThisProcess, "table_rows", rows)
-    patch.setattr(run, "FENCE_STRIDE", 1)
+    patch.setattr(TUNING, "fence_stride", 1)
 
 
 def test_every_paired_value_that_proc_publishes(shared_data):

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 from streampr import Accumulator, InputError, evaluate
 from streampr.evaluation import Evaluation
-from streampr.evaluation.tally import MAX_SEGMENTS
+from streampr.evaluation.grouped_scores import MAX_SEGMENTS
 from streampr.scores.budget import Budget
 from tests.evaluation.predictions import (
     MODELS,
@@ -98,15 +98,15 @@ def test_every_output_is_the_same_from_spilled_scores(weight, tmp_path):
         spill_dir=tmp_path,
         curve=tmp_path / "spilled.parquet",
     )
-    assert sum(store.nbytes for store in spilled.tally.stores()) <= 2000
-    assert sum(store.nbytes for store in whole.tally.stores()) > 20_000
+    assert sum(store.nbytes for store in spilled.grouped.stores()) <= 2000
+    assert sum(store.nbytes for store in whole.grouped.stores()) > 20_000
     assert_same_tables(spilled, whole)
     assert_frame_equal(*(pl.read_parquet(tmp_path / f"{n}.parquet") for n in ("whole", "spilled")))
 
 
 def test_tallies_of_parts_survive_pickling_and_merge_into_the_whole():
     parts = [
-        evaluate(part, **EVERYTHING, memory=500).tally
+        evaluate(part, **EVERYTHING, memory=500).grouped
         for part in FRAME.sort("country").iter_slices(250)
     ]
     first, *others = (pickle.loads(pickle.dumps(part)) for part in parts)

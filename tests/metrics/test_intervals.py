@@ -10,10 +10,10 @@ from sklearn.metrics import average_precision_score
 
 from scripts.interval_coverage import Population, coverage
 from streampr import Accumulator
-from streampr.scores import ranges, run
+from streampr.common.tuning import TUNING
+from streampr.figures.group_summary import summarise_groups
 from streampr.scores.groups import GroupStore, Unions
-from streampr.stream.group_summary import summarise_groups
-from streampr.stream.rows import Rows
+from streampr.values.rows import Rows
 
 AREAS = ("roc_auc", "average_precision")
 SCORES = st.sampled_from([-math.inf, 0.0, 1.0, math.inf]) | st.floats(-3, 3)
@@ -68,8 +68,8 @@ def influence_variance(labels, scores, weights, prevalence):
 @pytest.fixture(params=["one range", "many ranges"])
 def _cut(request, monkeypatch):
     if request.param == "many ranges":
-        monkeypatch.setattr(ranges, "RANGE_ENTRIES", 4)
-        monkeypatch.setattr(run, "FENCE_STRIDE", 2)
+        monkeypatch.setattr(TUNING, "range_entries", 4)
+        monkeypatch.setattr(TUNING, "fence_stride", 2)
 
 
 @pytest.mark.usefixtures("_cut")
@@ -139,8 +139,8 @@ def test_groups_in_a_block_get_the_intervals_of_their_own_snapshots(scale, preva
     for positive, entries in zip((True, False), rows.by_class(), strict=True):
         store.add(positive, entries, codes[labels == positive])
     together = summarise_groups(store, Unions.of_each(store.groups), prevalence)
-    monkeypatch.setattr(ranges, "RANGE_ENTRIES", 4)
-    monkeypatch.setattr(run, "FENCE_STRIDE", 2)
+    monkeypatch.setattr(TUNING, "range_entries", 4)
+    monkeypatch.setattr(TUNING, "fence_stride", 2)
     for code in range(store.groups):
         group = rows[codes == code]
         alone = snapshot(group.positive, group.scores, group.weights).summary(prevalence=prevalence)

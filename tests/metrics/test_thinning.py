@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from streampr import Accumulator
+from streampr.common.tuning import TUNING
 from streampr.metrics.confusion import full_curve, stack
 from streampr.metrics.thinning import thin
 
@@ -13,7 +14,7 @@ from streampr.metrics.thinning import thin
 def test_shortcuts_keep_the_rows_that_thinning_the_whole_curve_would(
     range_entries, positive_rate, decimals, weighted, monkeypatch
 ):
-    monkeypatch.setattr("streampr.scores.ranges.RANGE_ENTRIES", range_entries)
+    monkeypatch.setattr(TUNING, "range_entries", range_entries)
     rng = np.random.default_rng(0)
     labels = rng.random(20_000) < positive_rate
     scores = (rng.normal(size=len(labels)) + labels).round(decimals)

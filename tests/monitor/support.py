@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from streampr.monitor.following import follow
+from streampr.monitor.following.sources import follow
 from streampr.monitor.options import FollowOptions
 
 COMMAND = [str(Path(sys.executable).with_name("streampr")), "monitor"]

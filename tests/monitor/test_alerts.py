@@ -130,7 +130,7 @@ def test_removing_a_rule_resolves_its_alert():
 def receiver(monkeypatch):
     """Answers with each of `answers` and then with 200. None keeps the caller waiting."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("streampr.monitor.webhook.FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr("streampr.monitor.alerting.webhook.FIRST_PAUSE_SECONDS", 0.01)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -166,7 +166,7 @@ def test_the_webhook_gets_each_line_in_order_despite_errors(receiver, caplog):
 
 
 def test_a_hanging_webhook_blocks_nothing_and_is_tried_again_after_a_restart(receiver, monkeypatch):
-    monkeypatch.setattr("streampr.monitor.webhook.TIMEOUT_SECONDS", 600)
+    monkeypatch.setattr("streampr.monitor.alerting.webhook.TIMEOUT_SECONDS", 600)
     receiver.answers += [None]
     options = {"every": 1000, "alert": "auc<0.8", "webhook": receiver.url}
     with session("log.jsonl", **options) as running:

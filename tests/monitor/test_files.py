@@ -154,7 +154,7 @@ def test_a_line_torn_by_rotation_is_rejected_rather_than_misread():
 
 
 def test_quoted_line_breaks_may_straddle_blocks(monkeypatch):
-    monkeypatch.setattr("streampr.monitor.feeds.logs.BLOCK_BYTES", 777)
+    monkeypatch.setattr("streampr.monitor.following.logs.BLOCK_BYTES", 777)
     body = "".join(f'{row["label"]},"one\ntwo\nthree",{row["score"]}\n' for row in ROWS[:200])
     append("log.csv", "label,note,score\n" + body)
     assert_figures(once("log.csv")["results"][0], ROWS[:200])

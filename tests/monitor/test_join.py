@@ -43,7 +43,7 @@ def write(predictions, labels):
     ],
 )
 def test_window_periods_and_counts_equal_a_loop(seed, window, every, unlabelled, monkeypatch):
-    monkeypatch.setattr("streampr.monitor.feeds.logs.BLOCK_BYTES", 9000)
+    monkeypatch.setattr("streampr.monitor.following.logs.BLOCK_BYTES", 9000)
     monkeypatch.setattr("streampr.monitor.engine.SWEEP_ROWS", 10)
     predictions, labels = untidy_streams(seed, 1500, WAIT)
     write(predictions, labels)
@@ -102,7 +102,9 @@ def test_blocks_and_restarts_change_nothing(every, label_keys, monkeypatch):
     monkeypatch.setattr("streampr.monitor.merge._HELD_PER_BLOCK", 200)
     chance = random.Random(1)
     for _ in range(7):
-        monkeypatch.setattr("streampr.monitor.feeds.logs.BLOCK_BYTES", chance.randint(500, 1500))
+        monkeypatch.setattr(
+            "streampr.monitor.following.logs.BLOCK_BYTES", chance.randint(500, 1500)
+        )
         with session("log.jsonl", **options) as running:
             for _ in range(chance.randint(1, 5)):
                 running.step()

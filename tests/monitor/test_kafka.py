@@ -43,7 +43,7 @@ def cluster():
 
 
 def test_a_backlog_on_two_topics_is_joined_in_order_of_time(cluster, monkeypatch):
-    monkeypatch.setattr("streampr.monitor.feeds.kafka.MESSAGES_PER_READ", 500)
+    monkeypatch.setattr("streampr.monitor.following.kafka.MESSAGES_PER_READ", 500)
     rows = scored(3000)
     cluster.send("predictions", only(rows, "id", "time", "score"))
     cluster.send("labels", [*only(rows, "id", "time", "label"), {"time": rows[-1]["time"]}], 1)

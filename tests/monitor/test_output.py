@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import streampr
-from streampr.monitor.journal import Journal
+from streampr.monitor.publishing.journal import Journal
 from tests.monitor.support import (
     JOINED,
     append,
@@ -90,7 +90,7 @@ def test_periods_that_await_no_labels_close_early_rather_than_hold_many_rows(mon
 
 
 def test_a_journal_has_each_line_once_wherever_a_kill_falls_and_is_rotated(monkeypatch):
-    monkeypatch.setattr("streampr.monitor.journal.ROTATE_BYTES", 100)
+    monkeypatch.setattr("streampr.monitor.publishing.journal.ROTATE_BYTES", 100)
     path, saved = Path("log.jsonl"), {}
     for number in range(60):
         journal = Journal(path, **saved)

@@ -76,6 +76,6 @@ def test_nothing_else_is_served_and_a_stuck_monitor_is_unhealthy(no_pages, monke
                 get(monitor.url + path)
         with pytest.raises(streampr.InputError, match="cannot serve"):
             streampr.Monitor("other", serve=int(monitor.url.strip("/").rpartition(":")[2]))
-    monkeypatch.setattr("streampr.monitor.server.PATIENCE_SECONDS", -60)
+    monkeypatch.setattr("streampr.monitor.publishing.server.PATIENCE_SECONDS", -60)
     with streampr.Monitor("other", serve=0) as monitor, pytest.raises(HTTPError, match="503"):
         get(monitor.url + "health")

@@ -8,12 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streampr import Accumulator
+from streampr.common.tuning import TUNING
+from streampr.figures.group_summary import summarise, summarise_groups
+from streampr.figures.snapshot import Snapshot
 from streampr.scores.budget import Budget
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.groups import GroupStore, Unions
 from streampr.scores.run import Run
-from streampr.stream.group_summary import summarise, summarise_groups
-from streampr.stream.snapshot import Snapshot
 from tests import reference
 from tests.tiny import tiny_tiers
 
@@ -62,8 +63,8 @@ def assert_summaries_match(store, batches, prevalence=None, max_scores=None):
 def test_sets_of_groups_have_the_summary_of_their_rows(batches, memory, block_entries, reweigh):
     with (
         tiny_tiers(),
-        patch("streampr.scores.groups.LOOSE_ROWS", 20),
-        patch("streampr.scores.ranges.RANGE_ENTRIES", block_entries),
+        patch("streampr.scores.groups.UNSORTED_ROWS", 20),
+        patch.object(TUNING, "range_entries", block_entries),
     ):
         store = filled(GroupStore(), batches, memory)
         assert_summaries_match(store, batches, 0.1 if reweigh else None)

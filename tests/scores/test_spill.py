@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import streampr
 from streampr import Accumulator, StorageError
+from streampr.common.tuning import TUNING
 from tests import reference
 from tests.reference import close, feed
 from tests.tiny import tiny_tiers
@@ -42,8 +43,8 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_memory_stays_near_the_budget(shape, weighted, tmp_path, monkeypatch):
-    monkeypatch.setattr("streampr.scores.ranges.RANGE_ENTRIES", 1 << 14)
-    monkeypatch.setattr("streampr.scores.run.PIECE_ENTRIES", 1 << 14)
+    monkeypatch.setattr(TUNING, "range_entries", 1 << 14)
+    monkeypatch.setattr(TUNING, "piece_entries", 1 << 14)
 
     def run(memory):
         rng = np.random.default_rng(0)

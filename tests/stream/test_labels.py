@@ -1,7 +1,7 @@
 import pytest
 
 from streampr import Accumulator, InputError
-from streampr.stream.labels import Labels
+from streampr.values.labels import Labels
 
 
 @pytest.mark.parametrize(

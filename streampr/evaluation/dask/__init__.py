@@ -1,0 +1,1 @@
+"""Evaluation on a Dask cluster."""

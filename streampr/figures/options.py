@@ -1,0 +1,38 @@
+"""The options that ask for figures."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from streampr.common.options import Names, flag, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class FigureOptions:
+    heading: ClassVar[str] = "Figures and checks"
+
+    threshold: float | None = option("T", "Show the confusion matrix of flagging score >= T.")
+    metric: Names = option(
+        "NAME", "Add ks, brier_score, log_loss or break_even_threshold; may be repeated.", ()
+    )
+    partial_auc: float | None = option("FPR", "Add the standardised ROC AUC up to this FPR.")
+    prevalence: float | None = option("RATE", "Give precision and AP at this positive rate.")
+    check: Names = option(
+        "CONDITION", "Exit with 1 unless each model meets it: 'roc_auc>=0.9'. May be repeated.", ()
+    )
+    check_segments: bool = flag("Hold every segment to the checks too.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnswerOptions(FigureOptions):
+    """What is asked of the rows once they are in."""
+
+    heading: ClassVar[str] = "Best threshold"
+
+    maximize: str | None = option(
+        "GOAL", "Find the best by f1 (f2, f0.5, ...), youden, mcc, recall or precision."
+    )
+    min_precision: float | None = option("RATE", "Find the best recall at this precision or more.")
+    min_recall: float | None = option("RATE", "Find the best precision at this recall or more.")
+    max_fpr: float | None = option("RATE", "Find the best recall at this FPR or less.")
+    fp_cost: float | None = option("COST", "Find the cheapest, at this cost of a false positive.")
+    fn_cost: float | None = option("COST", "The cost of a false negative. One left out is 1.")

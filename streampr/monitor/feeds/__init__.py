@@ -1,1 +1,0 @@
-"""Follow a source as it grows, and hand on whole lines with a position to resume from."""

@@ -1,0 +1,1 @@
+"""The readers of growing files, folders, pipes and Kafka topics."""

@@ -1,0 +1,1 @@
+"""The files, pages and metrics that a monitor puts out."""

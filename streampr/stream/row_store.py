@@ -1,0 +1,188 @@
+"""The rows that an accumulator holds, changed a batch at a time."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from streampr.common.arrays import Bools
+from streampr.common.errors import InputError
+from streampr.common.units import format_span
+from streampr.scores.grid import Grid, GridStore
+from streampr.scores.matching import claim
+from streampr.scores.ranges import SortedRuns
+from streampr.scores.run import Run, sort_entries
+from streampr.scores.store import ScoreStore
+from streampr.stream.window import Window, size_of
+from streampr.values.checking import check_count
+from streampr.values.labels import Labels
+from streampr.values.rows import Rows
+
+# Rows, and +1 if they came or -1 if they went.
+Changes = list[tuple[Rows, int]]
+
+_NO_UNDOING = "a grid cannot take a row out again"
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """All that was held at one moment: what is saved, copied and merged."""
+
+    labels: Labels
+    scores: SortedRuns | Grid
+    window: Window | None = None
+
+
+class NotHeldError(InputError):
+    """A row that should be removed is not there."""
+
+    def __init__(self, message: str, index: int = 0) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+class RowStore:
+    """A store of scores and, with a window, the same rows in the order of their expiry.
+
+    After a change, call `store.tidy`.
+    """
+
+    __slots__ = ("labels", "rows", "store", "window")
+
+    def __init__(
+        self, labels: Labels, window: int | timedelta | None = None, max_scores: int | None = None
+    ) -> None:
+        if max_scores is not None:
+            check_count(max_scores, "max_scores", least=2)
+            if window is not None:
+                raise InputError(f"max_scores cannot have a window: {_NO_UNDOING}")
+        self.labels = labels
+        self.window = None if window is None else Window(window)
+        self.store = ScoreStore() if max_scores is None else GridStore(int(max_scores))
+        self.rows = 0
+
+    @classmethod
+    def like(cls, contents: Contents) -> "RowStore":
+        """Nothing yet, with the settings under which `contents` was held."""
+        return cls(contents.labels, size_of(contents.window), _max_scores(contents.scores))
+
+    @property
+    def plain_store(self) -> ScoreStore | None:
+        """The store, if all its rows are exact, unweighted and in memory."""
+        return self.store if isinstance(self.store, ScoreStore) and self.store.plain else None
+
+    def draft(self) -> "RowStore":
+        """A copy to try one change on. Afterwards only one of the two may be used."""
+        draft = object.__new__(RowStore)
+        draft.labels, draft.rows, draft.store = self.labels, self.rows, self.store.draft()
+        draft.window = self.window and self.window.copy()
+        return draft
+
+    def add(self, rows: Rows) -> Changes:
+        if self.window is None:
+            return self._exchange(rows, [])
+        return self._exchange(*self.window.admit(rows))
+
+    def advance(self, time: int) -> Changes:
+        if self.window is None or not self.window.timed:
+            raise InputError("only a time window can be advanced")
+        return self._exchange(None, self.window.advance(time))
+
+    def remove(self, rows: Rows) -> Changes:
+        """Take out all of the rows, or raise NotHeldError and take out none."""
+        if self.window is not None:
+            found = self.window.remove(rows)
+            if not found.all():
+                raise _not_held(rows, found)
+            return self._exchange(None, [rows])
+        absent = self._exact_store().remove(*map(sort_entries, rows.by_class()))
+        if any(map(len, absent)):
+            raise _not_held(rows, ~_last_among(rows, *absent))
+        self.rows -= len(rows)
+        return [(rows, -1)]
+
+    def merge(self, other: Contents) -> None:
+        """Add what another holds, or raise InputError and change nothing."""
+        mine, theirs = self.window, other.window
+        if any(window is not None and not window.timed for window in (mine, theirs)):
+            raise InputError("cannot merge count windows: their rows have no common order")
+        sizes = [
+            "none" if window is None else format_span(window.size) for window in (mine, theirs)
+        ]
+        if sizes[0] != sizes[1]:
+            raise InputError(f"cannot merge: the windows differ ({sizes[0]} and {sizes[1]})")
+        limits = (_max_scores(self.store), _max_scores(other.scores))
+        if limits[1] is not None and limits[0] != limits[1]:
+            raise InputError(f"cannot merge: max_scores differs ({limits[0]} and {limits[1]})")
+        self.labels = self.labels.merged(other.labels)
+        self.absorb(other)
+
+    def absorb(self, other: Contents) -> None:
+        """Add rows whose labels and window are known to agree with ours."""
+        if self.window is None or other.window is None:
+            if isinstance(self.store, GridStore):
+                self.store.merge(other.scores)
+            else:
+                assert isinstance(other.scores, SortedRuns)
+                self.store.merge(other.scores)
+            self.rows += other.scores.positives.rows + other.scores.negatives.rows
+            return
+        self.window.late += other.window.late
+        self._exchange(None, self.window.advance(other.window.latest))
+        for chunk in other.window.chunks:
+            self.hold(chunk, other.window.latest)
+
+    def hold(self, rows: Rows, latest: int) -> None:
+        """Add rows that come from another window, with their times."""
+        assert self.window is not None
+        self._exchange(*self.window.hold(rows, latest))
+
+    def contents(self) -> Contents:
+        return Contents(self.labels, self.store.freeze(), self.window and self.window.copy())
+
+    def _exact_store(self) -> ScoreStore:
+        if isinstance(self.store, GridStore):
+            raise InputError(f"cannot remove rows under max_scores: {_NO_UNDOING}")
+        return self.store
+
+    def _exchange(self, entering: Rows | None, leaving: list[Rows]) -> Changes:
+        changes: Changes = []
+        if leaving:
+            gone = leaving[0] if len(leaving) == 1 else Rows.concatenate(leaving)
+            self.rows -= len(gone)
+            if self.rows:
+                self._exact_store().discard(*gone.by_class())
+            else:
+                self.store = ScoreStore()
+            changes.append((gone, -1))
+        if entering is not None:
+            self.store.add(*entering.by_class())
+            self.rows += len(entering.scores)
+            changes.append((entering, 1))
+        return changes
+
+
+def _max_scores(scores: object) -> int | None:
+    return scores.max_scores if isinstance(scores, Grid | GridStore) else None
+
+
+def _last_among(rows: Rows, positives: Run, negatives: Run) -> Bools:
+    """Mark the rows that the two runs name. Of equal rows, the last are the ones too many."""
+    named = Rows.concatenate(
+        [
+            Rows(np.full(len(run), positive), run.scores, run.weights)
+            for positive, run in ((True, positives), (False, negatives))
+        ]
+    )
+    keys = [(part.positive, part.scores, part.weights_or_ones()) for part in (named, rows[::-1])]
+    return claim(keys[0], np.ones(len(named), np.int64), keys[1])[1][::-1]
+
+
+def _not_held(rows: Rows, found: Bools) -> NotHeldError:
+    index = int(found.argmin())
+    kind = "positive" if rows.positive[index] else "negative"
+    details = f"score {rows.scores[index]}"
+    if rows.weights is not None:
+        details += f" and weight {rows.weights[index]}"
+    when = "" if rows.times is None else " at that time"
+    return NotHeldError(f"no {kind} row with {details} is held{when}", index)

@@ -1,0 +1,1 @@
+"""The one door for values: labels, scores, weights, times, ids and segments are checked here."""
