@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -26,10 +26,11 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class AlertStatus:
-    """Where one alert rule stands for one model and segment.
+    """Where one alert rule stands, or once stood, for one model and segment.
 
-    `state` is "firing", "ok" or "resolved"; any other words ("too few positives") are shown as
-    they are, as a state that is neither good nor bad.
+    `state` is "firing", "ok" or "resolved". Any other words ("too few positives") are shown as
+    they are, as an undecided state. `since` is when the monitor found that state. `began` and
+    `evidence_through` are in event time: when the trouble started, and the newest data judged.
     """
 
     rule: str
@@ -38,15 +39,28 @@ class AlertStatus:
     segment: str = ""
     detail: str = ""
     since: datetime | None = None
+    began: datetime | None = None
+    evidence_through: datetime | None = None
 
 
 @dataclass(frozen=True)
 class MonitorStatus:
     """What only a monitor knows.
 
-    `labelled_share` is NaN before the first prediction. `figures` are shown in order, by name;
-    integers get thousands separators. `gaps` are sentences about input that could not be read.
-    With `refresh_seconds`, a page served over HTTP fetches its own address that often.
+    Attributes:
+        updated: When the page was published.
+        labelled_share: Of the window's predictions; NaN before the first.
+        alerts: Where every rule stands now.
+        figures: Further counts, shown in order at the foot of the page.
+        gaps: Sentences about input that could not be read.
+        refresh_seconds: How often the page is published. None if no newer one will follow.
+        past_alerts: Alerts that fired and have resolved, newest first.
+        window_start, window_end: The event times that the headline figures cover.
+        data_through: The time of the newest prediction.
+        caught_up: Whether the input has been read to its end.
+        waiting: The rows that do not count yet, by reason: {"predictions without a label": 7}.
+        rejected: The lines and rows that never will, by reason.
+        files: The history and the dated reports, newest first, as paths from the page's folder.
     """
 
     updated: datetime
@@ -55,26 +69,38 @@ class MonitorStatus:
     figures: Sequence[tuple[str, str | int]] = ()
     gaps: Sequence[str] = ()
     refresh_seconds: float | None = None
+    past_alerts: Sequence[AlertStatus] = ()
+    window_start: datetime | None = None
+    window_end: datetime | None = None
+    data_through: datetime | None = None
+    caught_up: bool = True
+    waiting: Mapping[str, int] = field(default_factory=dict)
+    rejected: Mapping[str, int] = field(default_factory=dict)
+    files: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReportContent:
-    """Snapshots and tidy frames, in which undefined values are NaN or null.
+    """The snapshots and tidy frames that a report shows. Undefined values are NaN or null.
 
     Pass whole frames: the report picks what it has room for, and says what it left out.
-    A `segment` is a display string such as "country=US", and "" for all rows.
+    A segment is given by its name, such as "country=US", and all rows by "".
 
-    - `models`: each model's snapshot of all rows (each class's, when `class_averages` is given).
-    - `summary`: model segment rows positives negatives roc_auc roc_auc_low roc_auc_high
-      average_precision average_precision_low average_precision_high break_even, with 95%
-      intervals; optionally labelled_share, and the columns of `findings.ASKED_FOR`.
-    - `timeline`: the same, plus start and end (zoned Datetime, or Int64 row numbers) and
-      positive_rate; optionally provisional. An empty period has rows = 0.
-    - `comparisons`: model_a model_b segment difference low high p_value curves_cross, where
-      difference is the AUC of a minus that of b.
-    - `class_averages`: average ("macro", "weighted", "micro") segment roc_auc average_precision.
-    - `threshold`: the one in production. `prevalence`: the positive rate at which the frames'
-      average precision was computed, if not the observed one.
+    Attributes:
+        models: Each model's snapshot of all rows, or each class's if there are `class_averages`.
+        summary: A row for each model and segment, with a column for each figure.
+        segment_snapshot: Gives the rows of a model and a segment, for that segment's curves.
+        baselines: The baseline's snapshot for each model that has one.
+        timeline: As `summary`, with each period's start and end (zoned times or row numbers).
+            It may have provisional, and window_start where figures cover more than the period.
+        comparisons: A row for each pair of models and segment, as `Evaluation.comparisons` has.
+        class_averages: Has average ("macro", "weighted", "micro"), segment and both areas.
+        threshold: The one in production.
+        goal: What the best threshold was chosen for: "the highest recall at an FPR of 1% or less".
+        prevalence: The positive rate at which precision was computed, if not the observed one.
+        group_column: The column whose groups were taken as independent, if rows were not.
+        unmatched_labels: How many labels of a join found no prediction.
+        timezone: The zone in which times are shown.
     """
 
     models: Mapping[str, Snapshot]
@@ -82,12 +108,18 @@ class ReportContent:
     title: str = "Model evaluation"
     source: str = ""
     segment_columns: Sequence[str] = ()
+    segment_snapshot: Callable[[str, str], Snapshot] | None = None
+    baselines: Mapping[str, Snapshot] = field(default_factory=dict)
     timeline: pl.DataFrame | None = None
     comparisons: pl.DataFrame | None = None
     class_averages: pl.DataFrame | None = None
     checks: Sequence[CheckResult] = ()
     threshold: float | None = None
+    goal: str = ""
     prevalence: float | None = None
+    group_column: str | None = None
     dropped: int = 0
+    unmatched_labels: int | None = None
+    timezone: str = "UTC"
     notes: Sequence[str] = ()
     monitor: MonitorStatus | None = None

@@ -3,8 +3,9 @@
 import json
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -23,11 +24,12 @@ PATIENCE_SECONDS = 120
 class _Published:
     page: bytes
     latest: bytes
+    files: Mapping[str, Path]
     at: float
 
 
 class Server:
-    """It knows no folder, so no request can reach a file."""
+    """A web server on a thread. It serves the files that `show` names, and no other."""
 
     def __init__(self, host: str, port: int, refresh_seconds: float) -> None:
         self._patience = 3 * refresh_seconds + PATIENCE_SECONDS
@@ -48,10 +50,10 @@ class Server:
         self._closed = False
         self._thread = threading.Thread(target=self._serve, name="streampr-server", daemon=True)
 
-    def show(self, page: str, latest: str) -> None:
+    def show(self, page: str, latest: str, files: Mapping[str, Path] | None = None) -> None:
         """Replace what is served. Requests that came before the first call have been waiting."""
         first = self._published is None
-        self._published = _Published(page.encode(), latest.encode(), time.monotonic())
+        self._published = _Published(page.encode(), latest.encode(), files or {}, time.monotonic())
         if first:
             self._thread.start()
 
@@ -82,6 +84,8 @@ class Server:
             kind, body = "text/html", published.page
         elif path == "/latest.json":
             kind, body = "application/json", published.latest
+        elif (file := published.files.get(path[1:])) and file.is_file() and not file.is_symlink():
+            kind, body = "text/html" if file.suffix == ".html" else "text/csv", file.read_bytes()
         elif path not in ("/health", "/healthz"):
             status, body = "404 Not Found", b"not found\n"
         elif time.monotonic() - published.at > self._patience:
