@@ -1,34 +1,31 @@
-"""Shrink every tier, so that a few dozen rows pass through each hand-over."""
+"""Shrink every size, so that a few dozen rows pass through each hand-over."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import asdict
 from unittest.mock import patch
 
-SIZES = {
-    "scores.grid._FEWEST_WAITING": 3,
-    "scores.unsorted.MOST_ROWS": 5,
-    "scores.unsorted._WORTH_A_BUFFER": 2,
-    "common.tuning.TUNING.range_entries": 8,
-    "common.tuning.TUNING.fence_stride": 2,
-    "common.tuning.TUNING.piece_entries": 6,
-    "scores.run._WORTH_COLLAPSING": 4,
-    "scores.store.RUN_RATIO": 2,
-    "scores.store._EARLY_SORT": 6,
-    "scores.store._LARGEST_MERGE": 16,
-    "stream.accumulator.PENDING_ROWS": 9,
-    "stream.pairs.FEW_ROWS": 3,
-    "stream.pairs.RECENT_ROWS": 5,
-    "stream.pairs._WORTH_COMPACTING": 6,
-    "values.rows._SPLIT_ROWS": 4,
-    "values.rows._WORTH_THREADS": 250,
-    "stream.tiers.PATCH_RATIO": 1,
-    "stream.tiers.READS_BEFORE_FOLLOWING": 1,
-    "stream.window.CHUNK_ROWS": 4,
-}
+from streampr.common.tuning import TUNING, Tuning
+
+TINY = Tuning(
+    range_entries=8,
+    piece_entries=6,
+    fence_stride=2,
+    split_rows=4,
+    threaded_split_rows=250,
+    most_unsorted=5,
+    buffered_rows=2,
+    early_sort_rows=6,
+    collapse_entries=4,
+    run_ratio=2,
+    largest_merge=16,
+    grid_waiting_rows=3,
+    window_chunk_rows=4,
+    pending_rows=9,
+    patch_ratio=1,
+)
 
 
 @contextmanager
 def tiny_tiers():
-    with ExitStack() as stack:
-        for name, size in SIZES.items():
-            stack.enter_context(patch(f"streampr.{name}", size))
+    with patch.multiple(TUNING, **asdict(TINY)):
         yield

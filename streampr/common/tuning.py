@@ -6,13 +6,32 @@ Tests shrink them, so that a few dozen rows take every path that a billion would
 from dataclasses import dataclass
 
 
-@dataclass(slots=True)
+@dataclass
 class Tuning:
-    """The sizes that several parts share."""
+    """The sizes of the score stores, the fold and the accumulator."""
 
     range_entries: int = 1 << 18  # the scores that a fold takes at a time
     piece_entries: int = 1 << 18  # those that are read from one run at a time
     fence_stride: int = 512  # one entry in so many is kept as a sample of its run
+
+    split_rows: int = 1 << 16  # rows are split by class in blocks whose index stays in cache
+    threaded_split_rows: int = 1 << 22  # from this many, on several threads
+
+    most_unsorted: int = 1 << 25  # bounds the scratch memory of a sort
+    buffered_rows: int = 1 << 19  # from this many, unsorted rows are copied to one buffer
+    early_sort_rows: int = 1 << 18  # scores that repeat are sorted at this many, to be counted
+    collapse_entries: int = 1 << 11  # a shorter run is not searched for repeats
+    run_ratio: int = 8  # each run is this many times the next, so there are O(log n) of them
+    largest_merge: int = 1 << 22  # merging copies, so larger runs are joined only when read
+    grid_waiting_rows: int = 1 << 12  # the fewest rows that are pooled into a grid at a time
+
+    sort_block: int = 1 << 15  # the scores that are partitioned at a time
+    threaded_sort_rows: int = 1 << 19  # from this many, two threads sort a half each
+    largest_sort_copy: int = 6_000_000  # Polars cannot sort in place
+
+    window_chunk_rows: int = 1 << 16  # the longest array in a window
+    pending_rows: int = 1 << 15  # single rows that wait to join the store as one batch
+    patch_ratio: int = 16  # patching beats a new fold while under one row in so many has changed
 
 
 TUNING = Tuning()

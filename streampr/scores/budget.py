@@ -41,7 +41,9 @@ class Budget:
             store.shrink()
         # Freeing half the budget at least keeps these rounds rare and the runs on disk long.
         if sum(store.nbytes for store in stores) > self.limit // 2:
-            file = (self._file and self._file()) or SpillFile(self.folder)
-            self._file = weakref.ref(file)
+            file = self._file() if self._file else None
+            if file is None or file.inherited:
+                file = SpillFile(self.folder)
+                self._file = weakref.ref(file)
             for store in stores:
                 store.spill(file)

@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass
 from typing import TypeVar
 
+from streampr.common.tuning import TUNING
 from streampr.scores.cells import NO_CELLS, Cells, pool
 from streampr.scores.ranges import ClassRange, ScoreRange, SortedRuns, Total
 from streampr.scores.run import Run
@@ -15,7 +16,6 @@ T = TypeVar("T")
 
 # Rows wait until there are this many for each cell, since pooling costs a pass over all cells.
 _WAITING_PER_CELL = 8
-_FEWEST_WAITING = 1 << 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ class GridStore:
         return draft
 
     def tidy(self) -> None:
-        if self._waiting_rows >= max(_FEWEST_WAITING, _WAITING_PER_CELL * self.max_scores):
+        if self._waiting_rows >= max(TUNING.grid_waiting_rows, _WAITING_PER_CELL * self.max_scores):
             self.shrink()
         else:
             self._waiting.tidy()

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streampr.common.arrays import Bools, Ints
+from streampr.common.arrays import Ints
 
 
 def claim(
-    held: Sequence[NDArray[Any]], counts: Ints, wanted: Sequence[NDArray[Any]]
-) -> tuple[Ints, Bools]:
+    held: Sequence[NDArray[Any]], counts: Ints, wanted: Sequence[NDArray[Any]], demands: Ints
+) -> tuple[Ints, Ints]:
     """Let each wanted row claim one held row that equals it in every column, earliest first.
 
-    Entry i of `held` stands for counts[i] rows. Returns how many rows are taken from each entry,
-    and whether each wanted row got one. O(n log n).
+    Entry i stands for counts[i] rows in `held`, and for demands[i] in `wanted`. Returns how many
+    rows are taken from each held entry, and how many each wanted one still lacks. O(n log n).
     """
     columns = [np.concatenate(pair) for pair in zip(held, wanted, strict=True)]
     order = np.lexsort(columns)
@@ -24,9 +24,9 @@ def claim(
     kind[order] = np.concatenate(([0], differs.cumsum()))
     held_kind, wanted_kind = kind[: len(counts)], kind[len(counts) :]
     supply, supplied_before = _queue(held_kind, counts, len(order))
-    demand, demanded_before = _queue(wanted_kind, np.ones_like(wanted_kind), len(order))
+    demand, demanded_before = _queue(wanted_kind, demands, len(order))
     taken = (demand[held_kind] - supplied_before).clip(0, counts)
-    return taken, demanded_before < supply[wanted_kind]
+    return taken, (demanded_before + demands - supply[wanted_kind]).clip(0, demands)
 
 
 def _queue(kind: Ints, counts: Ints, kinds: int) -> tuple[Ints, Ints]:

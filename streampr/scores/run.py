@@ -13,8 +13,6 @@ from streampr.common.tuning import TUNING
 from streampr.scores.matching import claim
 from streampr.scores.sorting import sort_in_place, sorted_with_order
 
-_WORTH_COLLAPSING = 1 << 11
-
 
 @dataclass(slots=True, eq=False)
 class Run:
@@ -109,15 +107,8 @@ class Run:
                 entries < len(self)
             )
             return entries[found], wanted[~found]
-        below, up_to = self.ranks(wanted.scores[distinct_starts(wanted.scores)])
-        candidates = spans(below, up_to)
-        held = self[candidates]
-        taken, found = claim(
-            (held.scores, _or_ones(held.weights, len(held))),
-            _or_ones(held.counts, len(held), np.int64),
-            (wanted.scores, _or_ones(wanted.weights, len(wanted))),
-        )
-        return candidates.repeat(taken), wanted[~found]
+        candidates, taken, unmatched = self._claim(wanted)
+        return candidates.repeat(taken), unmatched
 
     def less(self, entries: Ints) -> "Run":
         """This run with one row fewer for each mention of an entry. Emptied entries remain."""
@@ -126,14 +117,30 @@ class Run:
 
     def without(self, wanted: "Run") -> tuple["Run", "Run"]:
         """What is left of this run, and of `wanted`, once matching rows cancel. O(n)."""
-        entries, unmatched = self.find(wanted)
-        if not entries.size:
-            return self, unmatched
-        if self.counts is not None:
-            return self.less(entries).occupied(), unmatched
-        kept = np.ones(len(self), np.bool_)
-        kept[entries] = False
-        return self[kept], unmatched
+        if not len(self) or not len(wanted):
+            return self, wanted
+        if self.counts is None and wanted.counts is None:
+            entries, unmatched = self.find(wanted)
+            kept = np.ones(len(self), np.bool_)
+            kept[entries] = False
+            return self[kept] if entries.size else self, unmatched
+        candidates, taken, unmatched = self._claim(wanted)
+        counts = _or_ones(self.counts, len(self), np.int64).copy()
+        counts[candidates] -= taken
+        return Run(self.scores, counts, self.weights).occupied(), unmatched
+
+    def _claim(self, wanted: "Run") -> tuple[Ints, Ints, "Run"]:
+        """The entries with a wanted score, the rows that each gives up, and the rows not found."""
+        candidates = spans(*self.ranks(wanted.scores[distinct_starts(wanted.scores)]))
+        held = self[candidates]
+        taken, lacking = claim(
+            (held.scores, _or_ones(held.weights, len(held))),
+            _or_ones(held.counts, len(held), np.int64),
+            (wanted.scores, _or_ones(wanted.weights, len(wanted))),
+            _or_ones(wanted.counts, len(wanted), np.int64),
+        )
+        left = Run(wanted.scores, None if wanted.counts is None else lacking, wanted.weights)
+        return candidates, taken, left[lacking > 0]
 
     def occupied(self) -> "Run":
         """The entries that hold a row."""
@@ -201,7 +208,7 @@ def collapse(run: Run, *, apart: NDArray[Any] | None = None) -> Run:
 
     Rows that differ in the column `apart` stay apart.
     """
-    if run.counts is None and len(run) < _WORTH_COLLAPSING:
+    if run.counts is None and len(run) < TUNING.collapse_entries:
         return run
     keys = [column for column in (run.scores, run.weights, apart) if column is not None]
     changes = _changes(keys)

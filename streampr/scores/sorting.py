@@ -1,4 +1,8 @@
-"""Sort an array of scores as fast as this processor can."""
+"""Sort an array of scores as fast as this processor can.
+
+The array may be the only copy of its rows. So each write leaves every score in it, in some order,
+and Ctrl-C between two writes loses nothing.
+"""
 
 import sys
 
@@ -6,10 +10,8 @@ import numpy as np
 
 from streampr.common.arrays import Floats, Ints
 from streampr.common.cpu import THREADS, numpy_sorts_slowly, threaded_map
+from streampr.common.tuning import TUNING
 
-_WORTH_THREADS = 1 << 19
-_BLOCK = 1 << 15
-_LARGEST_COPY = 6_000_000  # Polars cannot sort in place
 _WORTH_POLARS = 1 << 12
 _WORTH_IMPORTING_POLARS = 1 << 20
 
@@ -22,7 +24,7 @@ def sort_in_place(scores: Floats) -> None:
         return
     elif _ascends(scores[::-1]):
         scores[:] = scores[::-1]
-    elif scores.size < _WORTH_THREADS or THREADS == 1:
+    elif scores.size < TUNING.threaded_sort_rows or THREADS == 1:
         _sort(scores)
     else:
         middle = _partition(scores)
@@ -66,15 +68,19 @@ def _partition(scores: Floats) -> int:
         return scores.size // 2
     # A block at a time, because fresh memory costs more than the work done in it.
     pivot, middle = np.sort(scores[:: scores.size // 1000])[500], 0
-    for start in range(0, scores.size, _BLOCK):
-        block = scores[start : start + _BLOCK]
+    for start in range(0, scores.size, TUNING.sort_block):
+        block = scores[start : start + TUNING.sort_block]
         is_low = block < pivot
         low, high = block.compress(is_low), block.compress(~is_low)
         # The high scores so far lie from `middle` to `start`. The first of them make way.
         moved, end = min(len(low), start - middle), start + len(block) - len(high)
-        scores[end - moved : end] = scores[middle : middle + moved]
-        scores[end : end + len(high)] = high
-        scores[middle : middle + len(low)] = low
+        places = (
+            slice(end - moved, end),
+            slice(end, end + len(high)),
+            slice(middle, middle + len(low)),
+        )
+        # Three writes within one call to C, which a signal cannot split.
+        list(map(scores.__setitem__, places, (scores[middle : middle + moved], high, low)))
         middle += len(low)
     return middle
 
@@ -84,7 +90,7 @@ def _sort(scores: Floats) -> None:
     if not (worth_polars and numpy_sorts_slowly()):
         scores.sort()
         return
-    if scores.size > _LARGEST_COPY and (middle := _partition(scores)) > scores.size // 8:
+    if scores.size > TUNING.largest_sort_copy and (middle := _partition(scores)) > scores.size // 8:
         _sort(scores[:middle])
         _sort(scores[middle:])
         return
@@ -94,5 +100,5 @@ def _sort(scores: Floats) -> None:
     bits = scores.view(np.int64)
     ordered = pl.Series(bits).sort(multithreaded=False).to_numpy()
     below_zero = ordered.searchsorted(0)
+    bits[:] = ordered
     bits[:below_zero] = ordered[:below_zero][::-1]
-    bits[below_zero:] = ordered[below_zero:]

@@ -1,6 +1,8 @@
 """Runs on disk. They answer the same questions as runs in memory, a piece at a time."""
 
 import math
+import os
+import sys
 import threading
 import weakref
 from collections.abc import Iterator
@@ -22,7 +24,9 @@ _VALUE_BYTES = 8
 class SpillFile:
     """A temporary file without a name, which the system reclaims however the process ends.
 
-    It is read by plain calls: pages of a mapped file would count as the process's memory.
+    It is read by plain calls: pages of a mapped file would count as the process's memory. A forked
+    process shares the file and its position, so only the process that made it appends, and reads
+    name their own offset.
     """
 
     def __init__(self, folder: StrPath | None) -> None:
@@ -34,11 +38,18 @@ class SpillFile:
         except OSError as error:
             raise self._refusal(error) from error
         weakref.finalize(self, self._file.close)
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # for the position
         self._end = 0
+        self._process = os.getpid()
+
+    @property
+    def inherited(self) -> bool:
+        """Whether the file came through a fork, so that this process may only read it."""
+        return os.getpid() != self._process
 
     def append(self, column: NDArray[Any]) -> int:
         """Write an array and return its offset."""
+        assert not self.inherited
         unwritten = np.ascontiguousarray(column).data.cast("B")
         with self._lock:
             offset = self._file.seek(self._end)
@@ -53,10 +64,14 @@ class SpillFile:
 
     def read(self, offset: int, size: int, dtype: type) -> NDArray[Any]:
         column: NDArray[Any] = np.empty(size, dtype)
-        with self._lock:
-            self._file.seek(offset)
-            if self._file.readinto(column.data) != column.nbytes:
-                raise StorageError(f"a spill file in {self._folder} was cut short")
+        if sys.platform == "win32":  # which has neither preadv nor fork
+            with self._lock:
+                self._file.seek(offset)
+                got = self._file.readinto(column.data)
+        else:
+            got = os.preadv(self._file.fileno(), [column.data], offset)
+        if got != column.nbytes:
+            raise StorageError(f"a spill file in {self._folder} was cut short")
         return column
 
     def _refusal(self, error: OSError) -> StorageError:

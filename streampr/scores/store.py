@@ -11,17 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from streampr.common.arrays import Floats
+from streampr.common.tuning import TUNING
 from streampr.scores.ranges import SortedRuns
 from streampr.scores.run import EMPTY, Run, bounds_from, collapse, join
 from streampr.scores.spill import AnyRun, SpilledRun, SpillFile
 from streampr.scores.unsorted import NO_ROWS, UnsortedBuffer
-
-# Scores that repeat are sorted as soon as there are this many, to be stored as counts.
-_EARLY_SORT = 1 << 18
-# Each run is this many times the size of the next, so there are O(log n) of them.
-RUN_RATIO = 8
-# Merging copies. Larger runs stay apart, and are joined a range at a time when they are read.
-_LARGEST_MERGE = 1 << 22
 
 
 @dataclass(slots=True, eq=False)
@@ -155,10 +149,10 @@ class ClassScores:
         return owed * 3 > sum(map(len, self.runs)) + (self.unsorted.rows if self.unsorted else 0)
 
     def _may_collapse(self, unsorted: UnsortedBuffer) -> bool:
-        if unsorted.rows < _EARLY_SORT:
+        if unsorted.rows < TUNING.early_sort_rows:
             return False
         if not self.runs:
-            return unsorted.has_just_reached(_EARLY_SORT) and unsorted.seems_to_repeat()
+            return unsorted.has_just_reached(TUNING.early_sort_rows) and unsorted.seems_to_repeat()
         return self.runs[-1].counts is not None and unsorted.rows >= len(self.runs[-1])
 
 
@@ -249,7 +243,8 @@ def _stacked(runs: tuple[Run, ...], run: Run, *, collapsing: bool) -> tuple[Run,
     """The runs with one more on top, merged with those that are not much larger."""
     while True:
         run = collapse(run) if collapsing else run
-        if not (runs and len(run) * RUN_RATIO > len(runs[-1]) <= _LARGEST_MERGE - len(run)):
+        size = len(run.scores)
+        if not (runs and size * TUNING.run_ratio > len(runs[-1]) <= TUNING.largest_merge - size):
             return (*runs, run)
         runs, run = runs[:-1], join([runs[-1], run])
 

@@ -1,17 +1,16 @@
-"""Rows that wait, unsorted, because one large sort is cheaper than many small ones and a merge."""
+"""The buffer of unsorted rows: one large sort is cheaper than many small ones and a merge."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from streampr.common.arrays import Floats
+from streampr.common.tuning import TUNING
 from streampr.scores.run import Run, concatenate, distinct_starts, sort_entries
 
 # Waiting ends at these sizes, which bound the scratch memory of a sort.
-MOST_ROWS = 1 << 25
-MOST_WEIGHTED_ROWS = 1 << 20
+_MOST_WIDE_ROWS = 1 << 20
 _MOST_CHUNKS = 1 << 10
-_WORTH_A_BUFFER = 1 << 19
 _SAMPLE_ROWS = 1 << 15
 
 
@@ -32,8 +31,13 @@ class UnsortedBuffer:
 
     @property
     def full(self) -> bool:
-        most = MOST_WEIGHTED_ROWS if self.weighted else MOST_ROWS
+        most = _MOST_WIDE_ROWS if self._wide else TUNING.most_unsorted
         return self.rows >= most or len(self.chunks) >= _MOST_CHUNKS
+
+    @property
+    def _wide(self) -> bool:
+        """Whether some rows have a weight or a count beside their score."""
+        return self.nbytes > 8 * self.rows
 
     def has_just_reached(self, rows: int) -> bool:
         return bool(self.chunks) and self.rows - len(self.chunks[-1]) < rows <= self.rows
@@ -44,7 +48,7 @@ class UnsortedBuffer:
         return len(distinct_starts(run.scores)) < 0.9 * len(run)
 
     def plus(self, rows: Run) -> "UnsortedBuffer":
-        """These rows and more, without counts. Sorting the result uses up the original too."""
+        """A buffer with more rows. It shares arrays with this one, so sort only one of the two."""
         return UnsortedBuffer(
             (*self.chunks, rows),
             self.rows + len(rows.scores),
@@ -56,11 +60,12 @@ class UnsortedBuffer:
 
     def pack(self) -> None:
         """Move the chunks to the buffer, if many rows were waiting before the last one came."""
-        if self.weighted or not self.chunks or self.rows - len(self.chunks[-1]) < _WORTH_A_BUFFER:
+        if self._wide or not self.chunks or self.rows - len(self.chunks[-1]) < TUNING.buffered_rows:
             return
         if self.buffer is None or self.rows > len(self.buffer):
             # Untouched pages are free on Linux only, so a small job gets no buffer for a large one.
-            room = MOST_ROWS // 16 if self.rows <= MOST_ROWS // 16 else MOST_ROWS + MOST_ROWS // 4
+            most = TUNING.most_unsorted
+            room = most // 16 if self.rows <= most // 16 else most + most // 4
             larger = np.empty(max(room, self.rows))
             if self.buffer is not None:
                 larger[: self.buffered] = self.buffer[: self.buffered]

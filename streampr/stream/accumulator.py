@@ -9,6 +9,7 @@ import numpy as np
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError, StorageError
+from streampr.common.tuning import TUNING
 from streampr.common.units import format_span, from_micros, parse_size, parse_span
 from streampr.figures import display
 from streampr.figures.snapshot import Snapshot
@@ -24,7 +25,6 @@ from streampr.values.rows import Rows
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-PENDING_ROWS = 1 << 15
 _ONE = 1.0
 _KNOWN_SPELLINGS = 64
 _LARGEST_ROW_BYTES = 24
@@ -66,7 +66,7 @@ class Accumulator:
         self._timed = isinstance(size, timedelta)
         self._lock = threading.Lock()
         self._pending = self._tiers.pending
-        self._pending_limit = PENDING_ROWS * FIELDS
+        self._pending_limit = TUNING.pending_rows * FIELDS
         self._is_positive: dict[object, bool] = {}  # labels as they were spelt
 
     def update(
@@ -286,7 +286,7 @@ class Accumulator:
         with self._lock:
             self._tiers.settled()
             self._spill()
-            self._pending_limit = PENDING_ROWS * FIELDS
+            self._pending_limit = TUNING.pending_rows * FIELDS
 
     def _spill(self) -> None:
         if self._note_size():

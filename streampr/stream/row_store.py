@@ -16,7 +16,7 @@ from streampr.scores.store import ScoreStore
 from streampr.stream.window import Window, size_of
 from streampr.values.checking import check_count
 from streampr.values.labels import Labels
-from streampr.values.rows import Rows
+from streampr.values.rows import NO_SCORES, Rows, widest
 
 # Rows, and +1 if they came or -1 if they went.
 Changes = list[tuple[Rows, int]]
@@ -31,6 +31,7 @@ class Contents:
     labels: Labels
     scores: SortedRuns | Grid
     window: Window | None = None
+    score_bits: int = NO_SCORES
 
 
 class NotHeldError(InputError):
@@ -47,7 +48,7 @@ class RowStore:
     After a change, call `store.tidy`.
     """
 
-    __slots__ = ("labels", "rows", "store", "window")
+    __slots__ = ("labels", "rows", "score_bits", "store", "window")
 
     def __init__(
         self, labels: Labels, window: int | timedelta | None = None, max_scores: int | None = None
@@ -60,6 +61,7 @@ class RowStore:
         self.window = None if window is None else Window(window)
         self.store = ScoreStore() if max_scores is None else GridStore(int(max_scores))
         self.rows = 0
+        self.score_bits = NO_SCORES  # of the widest floats that scores have come as
 
     @classmethod
     def like(cls, contents: Contents) -> "RowStore":
@@ -76,9 +78,13 @@ class RowStore:
         draft = object.__new__(RowStore)
         draft.labels, draft.rows, draft.store = self.labels, self.rows, self.store.draft()
         draft.window = self.window and self.window.copy()
+        draft.score_bits = self.score_bits
         return draft
 
     def add(self, rows: Rows) -> Changes:
+        rows = rows.occupied()
+        if rows.score_bits != self.score_bits and len(rows):
+            self.score_bits = widest(self.score_bits, rows.score_bits)
         if self.window is None:
             return self._exchange(rows, [])
         return self._exchange(*self.window.admit(rows))
@@ -119,6 +125,7 @@ class RowStore:
 
     def absorb(self, other: Contents) -> None:
         """Add rows whose labels and window are known to agree with ours."""
+        self.score_bits = widest(self.score_bits, other.score_bits)
         if self.window is None or other.window is None:
             if isinstance(self.store, GridStore):
                 self.store.merge(other.scores)
@@ -138,7 +145,8 @@ class RowStore:
         self._exchange(*self.window.hold(rows, latest))
 
     def contents(self) -> Contents:
-        return Contents(self.labels, self.store.freeze(), self.window and self.window.copy())
+        window = self.window and self.window.copy()
+        return Contents(self.labels, self.store.freeze(), window, self.score_bits)
 
     def _exact_store(self) -> ScoreStore:
         if isinstance(self.store, GridStore):
@@ -149,7 +157,7 @@ class RowStore:
         changes: Changes = []
         if leaving:
             gone = leaving[0] if len(leaving) == 1 else Rows.concatenate(leaving)
-            self.rows -= len(gone)
+            self.rows -= gone.total
             if self.rows:
                 self._exact_store().discard(*gone.by_class())
             else:
@@ -157,7 +165,7 @@ class RowStore:
             changes.append((gone, -1))
         if entering is not None:
             self.store.add(*entering.by_class())
-            self.rows += len(entering.scores)
+            self.rows += entering.total
             changes.append((entering, 1))
         return changes
 
@@ -175,7 +183,9 @@ def _last_among(rows: Rows, positives: Run, negatives: Run) -> Bools:
         ]
     )
     keys = [(part.positive, part.scores, part.weights_or_ones()) for part in (named, rows[::-1])]
-    return claim(keys[0], np.ones(len(named), np.int64), keys[1])[1][::-1]
+    _, lacking = claim(keys[0], named.counts_or_ones(), keys[1], rows.counts_or_ones())
+    marked: Bools = lacking[::-1] == 0
+    return marked
 
 
 def _not_held(rows: Rows, found: Bools) -> NotHeldError:

@@ -16,13 +16,13 @@ from streampr.scores.cells import Cells
 from streampr.scores.grid import Grid, GridStore
 from streampr.scores.ranges import Total
 from streampr.scores.run import Run
-from streampr.stream.archive import Archive, ArchivePiece, write_archive
+from streampr.stream.archive import Archive, ArchiveKind, ArchivePiece, write_archive
 from streampr.stream.row_store import Contents, RowStore
 from streampr.stream.window import Window
 from streampr.values.labels import Labels
-from streampr.values.rows import Rows
+from streampr.values.rows import BFLOAT16, NO_SCORES, Rows
 
-KIND = "state"
+KIND = ArchiveKind("state", 2)
 _CLASSES = ("positives", "negatives")
 _CELL_COLUMNS = ("low", "high", "weight", "norm")
 _COLUMN_TYPES = {
@@ -67,6 +67,7 @@ def describe(contents: Contents) -> dict[str, Any]:
         "pos_label": labels.pos_label,
         "labels": sorted(labels.seen),
         "rows": contents.scores.positives.rows + contents.scores.negatives.rows,
+        "score_bits": contents.score_bits,
         "window": window and _describe_window(window),
         "grid": _describe_grid(contents.scores) if isinstance(contents.scores, Grid) else None,
     }
@@ -75,8 +76,7 @@ def describe(contents: Contents) -> dict[str, Any]:
 def pieces_of(contents: Contents, series: str) -> Iterator[ArchivePiece]:
     if contents.window is not None:
         for chunk in contents.window.chunks:
-            columns = {name: getattr(chunk, name) for name in Rows.__slots__}
-            yield f"{series}/window", {k: v for k, v in columns.items() if v is not None}
+            yield f"{series}/window", chunk.columns
         return
     scores = contents.scores
     if isinstance(scores, Grid):
@@ -115,6 +115,10 @@ def restore(
                 scores.add_sorted(run)
                 held.rows += run.rows
                 make_room(held)
+    # Version 1 did not record the width, and compared thresholds as float64.
+    held.score_bits = description.get("score_bits", 64 if held.rows else NO_SCORES)
+    if held.score_bits not in (NO_SCORES, BFLOAT16, 16, 32, 64):
+        raise ValueError("its score_bits are not valid")
     if held.rows != description["rows"]:
         raise ValueError(f"it holds {held.rows:,} of its {description['rows']:,} rows")
     return held

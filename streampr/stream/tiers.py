@@ -10,6 +10,7 @@ step, and the table is set aside while it is being patched.
 
 from typing import Any
 
+from streampr.common.tuning import TUNING
 from streampr.figures.snapshot import Snapshot
 from streampr.metrics import areas
 from streampr.metrics.corners import Corners, corners_of
@@ -21,8 +22,6 @@ from streampr.stream.recent import NO_AUCS, Recent
 from streampr.stream.row_store import Changes, RowStore
 from streampr.stream.steps import FIELDS, rows_of
 
-# Patching beats rebuilding while less than one row in this many has changed.
-PATCH_RATIO = 16
 # Opening a view costs as much as several batches, so the rhythm must have lasted this many reads.
 READS_BEFORE_FOLLOWING = 4
 # A view counts half pairs in a float, which is exact to 2**52.
@@ -160,7 +159,8 @@ class Tiers:
         return self._patched_table(store).corners(*store.class_rows())
 
     def _store_to_patch(self) -> ScoreStore | None:
-        return self.held.plain_store if self._changed * PATCH_RATIO < self.held.rows else None
+        is_small = self._changed * TUNING.patch_ratio < self.held.rows
+        return self.held.plain_store if is_small else None
 
     def _patched_table(self, store: ScoreStore) -> CornerTable:
         table, self._table = self._table, None

@@ -6,11 +6,11 @@ from datetime import timedelta
 import numpy as np
 
 from streampr.common.arrays import Bools, Ints
+from streampr.common.tuning import TUNING
 from streampr.common.units import MICROSECOND
 from streampr.scores.matching import claim
 from streampr.values.rows import Rows
 
-CHUNK_ROWS = 1 << 16
 BEFORE_ALL = -(2**62)
 AFTER_ALL = 2**62
 
@@ -39,12 +39,13 @@ class Window:
     def admit(self, rows: Rows) -> tuple[Rows, list[Rows]]:
         """Take in rows as they arrived. Returns those that entered, and those that expired."""
         if not self.timed:
-            rows = rows[self.pass_over(len(rows)) :]
-            latest = self.latest + len(rows)
-            return self.hold(replace(rows, times=np.arange(latest - len(rows), latest) + 1), latest)
+            if rows.counts is None:
+                rows = rows[self.pass_over(len(rows)) :]
+            numbers = np.arange(1, len(rows) + 1) if rows.counts is None else rows.counts.cumsum()
+            return self.hold(replace(rows, times=numbers + self.latest), self.latest + rows.total)
         times = times_of(rows)
-        latest_so_far = np.maximum.accumulate(times).clip(self.latest)
-        self.late += int(np.count_nonzero(times <= latest_so_far - self.span))
+        late = times <= np.maximum.accumulate(times).clip(self.latest) - self.span
+        self.late += int(np.count_nonzero(late) if rows.counts is None else rows.counts[late].sum())
         return self.hold(rows, int(times.max(initial=self.latest)))
 
     def pass_over(self, arriving: int) -> int:
@@ -58,10 +59,13 @@ class Window:
         expired = self.advance(latest)
         inside = times_of(rows) > self.latest - self.span
         rows = rows if inside.all() else rows[inside]
-        for start in range(0, len(rows), CHUNK_ROWS):
-            parts = [rows[start : start + CHUNK_ROWS]]
+        if rows.counts is not None and not self.timed:
+            _, rows = self._split(rows)
+        most = TUNING.window_chunk_rows
+        for start in range(0, len(rows), most):
+            parts = [rows[start : start + most]]
             size = len(parts[0])
-            while self.chunks and len(self.chunks[-1]) <= min(2 * size, CHUNK_ROWS - size):
+            while self.chunks and len(self.chunks[-1]) <= min(2 * size, most - size):
                 parts.insert(0, self.chunks.pop())
                 size += len(parts[0])
             self.chunks.append(_in_time_order(parts))
@@ -73,16 +77,31 @@ class Window:
         cutoff = self.latest - self.span
         kept, expired = [], []
         for chunk in self.chunks:
-            times = times_of(chunk)
-            if times[0] > cutoff:
+            if times_of(chunk)[0] > cutoff and (self.timed or chunk.counts is None):
                 kept.append(chunk)
                 continue
-            end = times.searchsorted(cutoff, "right")
-            expired.append(chunk[:end])
-            if end < len(chunk):
-                kept.append(chunk[end:])
+            old, new = self._split(chunk)
+            expired += [old] if len(old) else []
+            kept += [new] if len(new) else []
         self.chunks = kept
         return expired
+
+    def _split(self, rows: Rows) -> tuple[Rows, Rows]:
+        """Rows in time order, as those before the window and those in it."""
+        times, cutoff = times_of(rows), self.latest - self.span
+        end = times.searchsorted(cutoff, "right")
+        if self.timed or rows.counts is None or end == len(rows):
+            return rows[:end], rows[end:]
+        # The rows of a counted entry have a number each, so the edge may cut through it.
+        inside = times[end] - cutoff
+        if inside >= rows.counts[end]:
+            return rows[:end], rows[end:]
+        return (
+            replace(
+                rows[: end + 1], counts=np.append(rows.counts[:end], rows.counts[end] - inside)
+            ),
+            replace(rows[end:], counts=np.append(inside, rows.counts[end + 1 :])),
+        )
 
     def oldest(self, count: int) -> tuple[Rows | None, int]:
         """Up to `count` of the next rows to expire, and the time of the first that is left out."""
@@ -108,15 +127,14 @@ class Window:
             for rows in (held[order], wanted)
         ]
         taken = np.empty(len(held), np.int64)
-        taken[order], found = claim(keys[0], np.ones(len(held), np.int64), keys[1])
-        if found.all():
-            per_chunk = np.split(
-                taken > 0, np.cumsum([len(place) for place in places[:-1]], dtype=int)
-            )
-            left = map(
-                _without, self.chunks, (p[t] for p, t in zip(places, per_chunk, strict=True))
-            )
+        taken[order], lacking = claim(
+            keys[0], held.counts_or_ones()[order], keys[1], wanted.counts_or_ones()
+        )
+        if not lacking.any():
+            per_chunk = np.split(taken, np.cumsum([len(place) for place in places[:-1]], dtype=int))
+            left = map(_less, self.chunks, places, per_chunk)
             self.chunks = [chunk for chunk in left if len(chunk)]
+        found: Bools = lacking == 0
         return found
 
 
@@ -135,9 +153,10 @@ def _in_time_order(parts: list[Rows]) -> Rows:
     return rows if (times[1:] >= times[:-1]).all() else rows[times.argsort(kind="stable")]
 
 
-def _without(chunk: Rows, places: Ints) -> Rows:
-    if not places.size:
+def _less(chunk: Rows, places: Ints, taken: Ints) -> Rows:
+    """The chunk with that many rows taken from the entries at these places."""
+    if not taken.any():
         return chunk
-    kept = np.ones(len(chunk), np.bool_)
-    kept[places] = False
-    return chunk[kept]
+    counts = chunk.counts_or_ones().copy()
+    counts[places] -= taken
+    return (chunk if chunk.counts is None else replace(chunk, counts=counts))[counts > 0]

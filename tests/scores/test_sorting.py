@@ -2,6 +2,7 @@ import numpy as np
 import polars  # noqa: F401  (the slow-processor path uses Polars only if it is loaded)
 import pytest
 
+from streampr.common.tuning import TUNING
 from streampr.scores import sorting
 
 SHAPES = {
@@ -22,9 +23,9 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_route_sorts(shape, size, slow_numpy, monkeypatch):
     monkeypatch.setattr(sorting, "numpy_sorts_slowly", lambda: slow_numpy)
-    monkeypatch.setattr(sorting, "_WORTH_THREADS", 10_000)
-    monkeypatch.setattr(sorting, "_BLOCK", 700)
-    monkeypatch.setattr(sorting, "_LARGEST_COPY", 4_000)
+    monkeypatch.setattr(TUNING, "threaded_sort_rows", 10_000)
+    monkeypatch.setattr(TUNING, "sort_block", 700)
+    monkeypatch.setattr(TUNING, "largest_sort_copy", 4_000)
     scores = SHAPES[shape](np.random.default_rng(0), size)
     expected = sorted(scores.tolist())
     ordered, order = sorting.sorted_with_order(scores)
