@@ -1,0 +1,70 @@
+"""The options of the join, which `eval` and the monitor share."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, ClassVar, Literal
+
+from streampr.common.errors import InputError
+from streampr.common.options import Names, as_tuple, option
+from streampr.common.units import MICROSECOND, parse_duration
+
+DEFAULT_WAIT = timedelta(days=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaitOptions:
+    """The options for labels that come after their predictions, from wherever they come."""
+
+    heading: ClassVar[str] = "Labels that come later"
+
+    label_wait: timedelta | str | None = option(
+        "1d", "How long labels take to come, and an id stays taken. By default: 1d."
+    )
+    unlabelled: Literal["expire", "negative"] = option(
+        "expire|negative", "Whether a prediction with no label after that is a negative.", "expire"
+    )
+
+    def wait(self) -> timedelta:
+        """The checked length of the wait."""
+        if self.unlabelled not in ("expire", "negative"):
+            raise InputError(f"unlabelled must be expire or negative, not {self.unlabelled!r}")
+        given = DEFAULT_WAIT if self.label_wait is None else self.label_wait
+        return parse_duration(given, name="label_wait")
+
+    def waited_through(self, newest: int, now: int) -> int:
+        """The time of the last prediction whose wait is over. All three are in microseconds.
+
+        An export knows of no label after its `newest` event, however long ago it was made, so a
+        stated wait is counted back from there. Without one, an old export is taken as complete.
+        """
+        end = now if self.label_wait is None else min(newest, now)
+        return end - self.wait() // MICROSECOND
+
+
+@dataclass(frozen=True, kw_only=True)
+class JoinOptions(WaitOptions):
+    """The options for labels that stand in a second source."""
+
+    labels: Any = option("SOURCE", "A second source, with the labels.")
+    id: Names = option("COL", "The column that joins the two; repeat for a key of several.", ())
+    label_id: Names = option("COL", "Its name among the labels, if that differs.", ())
+    label_time: str | None = option("COL", "When each label came. By default: as --time, if there.")
+
+    def id_columns(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The checked columns of the key among the predictions, and among the labels."""
+        ids, label_ids = as_tuple(self.id), as_tuple(self.label_id)
+        if self.labels is None:
+            needing = {
+                "--id": ids,
+                "--label-id": label_ids,
+                "--label-time": self.label_time,
+                "--unlabelled negative": self.unlabelled == "negative",
+            }
+            for name in filter(needing.get, needing):
+                raise InputError(f"{name} is for labels in a second source: name it with --labels")
+        if label_ids and len(label_ids) != len(ids):
+            raise InputError(
+                f"--label-id names {len(label_ids)} of the labels' columns and --id {len(ids)} of "
+                "the predictions': give one of each for every part of the key"
+            )
+        return ids, label_ids or ids
