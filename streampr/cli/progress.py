@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from streampr.evaluation.running import Progress, no_progress
+from streampr.evaluation.reading import Progress, no_progress
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """The rows of an evaluation: every model's scores, in all, by segment and by period."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,8 +16,8 @@ from streampr.figures.group_summary import Groups
 from streampr.scores.budget import Budget, Spillable
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.groups import GroupStore
-from streampr.sources import Batch
 from streampr.stream.row_store import RowStore
+from streampr.values.batch import Batch
 from streampr.values.labels import Labels
 from streampr.values.rows import Rows
 
@@ -28,17 +30,27 @@ ALL_ROWS = -1
 
 @dataclass(frozen=True)
 class Plan:
-    """What is kept apart. With `classes`, each model is one class against the rest."""
+    """Which rows an evaluation takes, and what it keeps apart."""
 
     models: tuple[str, ...]
+    #: The columns of all breakdowns.
     by: tuple[str, ...] = ()
     periods: Periods | None = None
+    #: Whether each model is one class against the rest.
     classes: bool = False
     max_scores: int | None = None
+    #: The columns of each breakdown into segments. By default there is one, by all of `by`.
+    breakdowns: tuple[tuple[str, ...], ...] = ()
+    #: The times of the rows to take, in microseconds.
+    time_range: range | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.by and not self.breakdowns:
+            object.__setattr__(self, "breakdowns", (self.by,))
 
 
 class Breakdown:
-    """Each model's scores by group, and the keys of those groups."""
+    """Each model's scores by segment or by period, and the keys of those groups."""
 
     def __init__(self, plan: Plan, index: GroupIndex) -> None:
         self.index = index
@@ -47,9 +59,13 @@ class Breakdown:
             for model in plan.models
         }
 
-    def add(self, model: str, rows: Rows, codes: Ints) -> None:
+    def add(self, model: str, rows: Rows, codings: list[Ints]) -> None:
+        """File the rows once under each of several sets of codes."""
+        if not codings:
+            return
         for positive, entries in zip((True, False), rows.by_class(), strict=True):
-            self.stores[model].add(positive, entries, codes.compress(rows.positive == positive))
+            for codes in codings:
+                self.stores[model].add(positive, entries, codes.compress(rows.positive == positive))
 
     def merge(self, other: "Breakdown", codes: Ints, make_room: Callable[[], None]) -> None:
         """Add each group i of `other` to our group `codes[i]`."""
@@ -63,10 +79,25 @@ class Breakdown:
                     mine.grids[int(codes[code])].merge(grid.freeze())
 
 
-class GroupedScores:
-    """Takes batches in any order. It can be pickled, and merged with another of the same plan.
+class PlacedRows(NamedTuple):
+    """The rows of a batch that a plan takes, and the codes under which each one is filed."""
 
-    `segments` is keyed by the `by` columns, and `timeline` by a segment's code and a slot of time.
+    batch: Batch
+    #: For each breakdown, each row's segment.
+    segments: list[Ints]
+    #: Each row's group in the timeline: of all rows, and then of each breakdown.
+    timeline: list[Ints]
+
+    def where(self, chosen: Bools) -> "PlacedRows":
+        segments, timeline = ([c.compress(chosen) for c in codings] for codings in self[1:])
+        return PlacedRows(take(self.batch, chosen.nonzero()[0]), segments, timeline)
+
+
+class GroupedScores:
+    """The scores of batches that come in any order. It can be pickled and merged.
+
+    `segments` is keyed by the `by` columns, with null in those of other breakdowns, and `timeline`
+    by a segment's code and a slot of time.
     """
 
     def __init__(self, plan: Plan, *, first_row: int = 0) -> None:
@@ -76,12 +107,31 @@ class GroupedScores:
         }
         self.segments = Breakdown(plan, GroupIndex(*[pl.String] * len(plan.by)))
         self.timeline = Breakdown(plan, GroupIndex(pl.Int64, pl.Int64))
-        self.dropped = 0
+        #: The rows without a label, held as negatives under the same codes. None if there are none.
+        self.unlabelled: GroupedScores | None = None
+        #: What was read and is in no figure, such as `dropped` rows or `unmatched_labels`.
+        self.left_out = Counter[str]()
+        #: The positive rate at which a saved state was evaluated.
+        self.prevalence: float | None = None
         self._next_row = first_row
 
     @property
     def rows(self) -> int:
+        """The rows that have a label."""
         return self.totals[self.plan.models[0]].rows
+
+    @property
+    def predictions(self) -> int:
+        """All rows, labelled or not."""
+        return self.rows + (self.unlabelled.rows if self.unlabelled else 0)
+
+    @property
+    def dropped(self) -> int:
+        return self.left_out["dropped"]
+
+    @dropped.setter
+    def dropped(self, rows: int) -> None:
+        self.left_out["dropped"] = rows
 
     @property
     def labels(self) -> Labels:
@@ -89,8 +139,14 @@ class GroupedScores:
 
     def stores(self) -> list[Spillable]:
         """All that one budget covers."""
-        totals = (held.store for held in self.totals.values())
-        return [*totals, *self.segments.stores.values(), *self.timeline.stores.values()]
+        totals = (total.store for total in self.totals.values())
+        unlabelled = self.unlabelled.stores() if self.unlabelled else []
+        return [
+            *totals,
+            *self.segments.stores.values(),
+            *self.timeline.stores.values(),
+            *unlabelled,
+        ]
 
     def period_numbers(self) -> range:
         """From the first period that has a row to the last."""
@@ -100,33 +156,65 @@ class GroupedScores:
         return range(int(slots.min()) // 2, int(slots.max()) // 2 + 1)
 
     def add(self, batch: Batch) -> None:
-        self.dropped += batch.dropped
+        self.left_out.update(dropped=batch.dropped, ignored=batch.ignored)
+        placed = self.place(batch, self._next_row)
+        self._next_row += rows_in(placed.batch)
+        labelled = placed.batch.labelled
+        if labelled is not None and not labelled.all():
+            self.unlabelled_scores()._store(placed.where(~labelled), labelled=False)
+            placed = placed.where(labelled)
+        self._store(placed, labelled=True)
+
+    def place(self, batch: Batch, first_row: int) -> PlacedRows:
+        """Find where rows belong, given the sum of `rows_in` the batches placed before them."""
+        periods, wanted = self.plan.periods, self.plan.time_range
+        if wanted is not None and batch.times is not None:
+            inside = (batch.times >= wanted.start) & (batch.times < wanted.stop)
+            batch = batch if inside.all() else take(batch, inside.nonzero()[0])
         if not len(batch):
-            return
-        groups = list(self._groups_of(batch))
+            return PlacedRows(batch, [], [])
+        positions = batch.times
+        if periods and not periods.timed:
+            self._check_periods(periods.numbers(first_row + np.array([0, rows_in(batch) - 1])))
+            batch, positions = _numbered(batch, first_row, periods)
+        segments, timeline = self._segment_codes(batch), []
+        if periods:
+            assert positions is not None
+            slots, all_rows = periods.slots(positions), np.full(len(batch), ALL_ROWS)
+            timeline = [self._timeline_codes(codes, slots) for codes in (all_rows, *segments)]
         self._check_limits()
-        for number, model in enumerate(self.plan.models):
-            rows = Rows(is_positive(batch, number), batch.scores[model], batch.weights)
-            self.totals[model].add(rows)
-            self.totals[model].store.tidy()
-            for breakdown, codes in groups:
-                breakdown.add(model, rows, codes)
-        self._next_row += len(batch)
+        return PlacedRows(batch, segments, timeline)
+
+    def unlabelled_scores(self) -> "GroupedScores":
+        """`unlabelled`, which is made when it is first needed."""
+        if self.unlabelled is None:
+            self.unlabelled = GroupedScores(self.plan)
+            self.unlabelled.segments.index = self.segments.index
+            self.unlabelled.timeline.index = self.timeline.index
+        return self.unlabelled
 
     def name_labels(self, labels: Labels) -> None:
         """Record which classes the batches had, so that a later merge can compare them."""
-        for held in self.totals.values():
-            held.labels = labels
+        for total in self.totals.values():
+            total.labels = labels
 
     def merge(self, other: "GroupedScores", budget: Budget) -> None:
-        """Add the rows of another tally, which is left as it was."""
-        for model, held in self.totals.items():
-            held.merge(other.totals[model].contents())
-            held.store.tidy()
-        breakdowns = (self.segments, other.segments), (self.timeline, other.timeline)
-        for (mine, theirs), codes in zip(breakdowns, self.absorb_keys(other), strict=True):
-            mine.merge(theirs, codes, lambda: budget.enforce([*self.stores(), *other.stores()]))
-        self.dropped += other.dropped
+        """Add the rows of another with the same plan, which is left as it was."""
+
+        def make_room() -> None:
+            budget.enforce([*self.stores(), *other.stores()])
+
+        pairs = [(self, other)]
+        if other.unlabelled:
+            pairs.append((self.unlabelled_scores(), other.unlabelled))
+        segment_codes, timeline_codes = self.absorb_keys(other)
+        for mine, theirs in pairs:
+            for model, total in mine.totals.items():
+                total.merge(theirs.totals[model].contents())
+                total.store.tidy()
+            mine.segments.merge(theirs.segments, segment_codes, make_room)
+            mine.timeline.merge(theirs.timeline, timeline_codes, make_room)
+        self.left_out.update(other.left_out)
         self._next_row = max(self._next_row, other._next_row)
 
     def absorb_keys(self, other: "GroupedScores") -> tuple[Ints, Ints]:
@@ -137,22 +225,28 @@ class GroupedScores:
         self._check_limits()
         return segments, timeline
 
-    def _groups_of(self, batch: Batch) -> Iterator[tuple[Breakdown, Ints]]:
-        """Each way in which the rows are filed, with the code of each row."""
-        segment_codes = []
-        if batch.by is not None and self.plan.by:
-            if not self.rows and len(batch) > 2 * MAX_SEGMENTS:
+    def _store(self, placed: PlacedRows, *, labelled: bool) -> None:
+        batch = placed.batch
+        for number, model in enumerate(self.plan.models if len(batch) else ()):
+            positive = is_positive(batch, number) if labelled else np.zeros(len(batch), np.bool_)
+            rows = Rows(positive, batch.scores[model], batch.weights)
+            self.totals[model].add(rows)
+            self.totals[model].store.tidy()
+            self.segments.add(model, rows, placed.segments)
+            self.timeline.add(model, rows, placed.timeline)
+
+    def _segment_codes(self, batch: Batch) -> list[Ints]:
+        by, codings = batch.by, []
+        for names in self.plan.breakdowns:
+            assert by is not None
+            places = [self.plan.by.index(name) for name in names]
+            keys = pl.DataFrame([by.to_series(place) for place in places])
+            if not len(self.segments.index) and len(batch) > 2 * MAX_SEGMENTS:
                 # A sample shows an id column, at a tenth of the cost of numbering the batch.
-                self.segments.index.codes_of(batch.by.head(2 * MAX_SEGMENTS))
+                self.segments.index.codes_of(keys.head(2 * MAX_SEGMENTS), places)
                 self._check_limits()
-            segment_codes.append(self.segments.index.codes_of(batch.by))
-            yield self.segments, segment_codes[0]
-        if periods := self.plan.periods:
-            positions = batch.times if periods.timed else np.arange(len(batch)) + self._next_row
-            assert positions is not None
-            slots = periods.slots(positions)
-            for segments in (np.full(len(batch), ALL_ROWS), *segment_codes):
-                yield self.timeline, self._timeline_codes(segments, slots)
+            codings.append(self.segments.index.codes_of(keys, places))
+        return codings
 
     def _timeline_codes(self, segments: Ints, slots: Ints) -> Ints:
         return self.timeline.index.codes_of(pl.DataFrame({"segment": segments, "slot": slots}))
@@ -164,13 +258,8 @@ class GroupedScores:
                 f"grouping by {', '.join(self.plan.by)} gives more than {MAX_SEGMENTS:,} segments, "
                 "which is the limit: is that an id column?"
             )
-        if len(numbers) > MAX_PERIODS:
-            assert self.plan.periods is not None
-            first, last = self.plan.periods.edges(np.array([numbers[0], numbers[-1]])).cast(str)
-            raise InputError(
-                f"there are more than {MAX_PERIODS:,} periods, which is the limit, from {first} to "
-                f"{last}: choose a longer period with every (--every)"
-            )
+        if numbers:
+            self._check_periods(np.array([numbers[0], numbers[-1]]))
         if len(numbers) * (segments + 1) > MAX_TIMELINE_POINTS:
             raise InputError(
                 f"{segments:,} segments in {len(numbers):,} periods are more than "
@@ -178,7 +267,42 @@ class GroupedScores:
                 "longer period with every (--every)"
             )
 
+    def _check_periods(self, first_and_last: Ints) -> None:
+        if first_and_last[1] - first_and_last[0] >= MAX_PERIODS:
+            assert self.plan.periods is not None
+            first, last = self.plan.periods.edges(first_and_last).cast(str)
+            raise InputError(
+                f"there are more than {MAX_PERIODS:,} periods, which is the limit, from {first} to "
+                f"{last}: choose a longer period with every (--every)"
+            )
+
 
 def is_positive(batch: Batch, model_number: int) -> Bools:
     """Which rows are positive for a model. With classes, they are those of its own class."""
     return batch.positive if batch.class_codes is None else batch.class_codes == model_number
+
+
+def rows_in(batch: Batch) -> int:
+    return len(batch) if batch.counts is None else int(batch.counts.sum())
+
+
+def take(batch: Batch, rows: Ints) -> Batch:
+    values = {each.name: getattr(batch, each.name) for each in fields(batch)}
+    columns: dict[str, Any] = {
+        name: column[rows]
+        for name, column in values.items()
+        if isinstance(column, np.ndarray | pl.Series | pl.DataFrame) and len(column)
+    }
+    scores = {model: column[rows] for model, column in batch.scores.items()}
+    return replace(batch, rows=len(rows), scores=scores, **columns)
+
+
+def _numbered(batch: Batch, first_row: int, periods: Periods) -> tuple[Batch, Ints]:
+    """The rows and the number of each. A counted row is split where a slot ends inside it."""
+    if batch.counts is None:
+        return batch, np.arange(len(batch)) + first_row
+    ends = first_row + batch.counts.cumsum()
+    starts = np.union1d(ends - batch.counts, periods.slot_starts(first_row, int(ends[-1])))
+    starts = starts[starts < ends[-1]]
+    split = take(batch, ends.searchsorted(starts, "right"))
+    return replace(split, counts=np.diff(starts, append=ends[-1])), starts

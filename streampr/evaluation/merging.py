@@ -6,6 +6,7 @@ from pathlib import Path
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
+from streampr.common.polars_fork import require_polars
 from streampr.evaluation.grouped_scores import Plan
 from streampr.evaluation.options import MergeOptions, takes_keywords
 from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
@@ -20,6 +21,7 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
     The result equals that of evaluating all their rows at once. One state alone is just read.
     The keywords are the options of `streampr merge`.
     """
+    require_polars("merge_states")
     paths = [source] if isinstance(source, str | PathLike) else list(source)
     if not paths:
         raise InputError("name one saved state or more")
@@ -43,6 +45,7 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
                 grouped.merge(more, budget)
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
+    grouped.prevalence = options.prevalence
     name = Path(paths[0]).name if len(paths) == 1 else f"{len(paths)} saved states"
     result = Evaluation(grouped, options, source=name)
     result.write(options)
@@ -58,7 +61,7 @@ def _obstacle(mine: Plan, theirs: Plan, *, named: bool) -> str | None:
     if not same_models:
         return f"their models differ ({list(mine.models)} and {list(theirs.models)})"
     for what, a, b in (
-        ("segment columns", list(mine.by), list(theirs.by)),
+        ("segment columns", *(_listed(plan.breakdowns) for plan in (mine, theirs))),
         ("periods", mine.periods, theirs.periods),
         ("max_scores", mine.max_scores, theirs.max_scores),
     ):
@@ -69,3 +72,7 @@ def _obstacle(mine: Plan, theirs: Plan, *, named: bool) -> str | None:
     if mine.periods and not mine.periods.timed:
         return "their periods are numbers of rows, and their rows have no common order"
     return None
+
+
+def _listed(breakdowns: tuple[tuple[str, ...], ...]) -> str:
+    return ", ".join(str(list(names)) for names in breakdowns)

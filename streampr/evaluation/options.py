@@ -11,7 +11,8 @@ from functools import update_wrapper
 from typing import ClassVar, Concatenate, ParamSpec, TypeVar
 
 from streampr.common.atomic import StrPath
-from streampr.common.options import flag, option
+from streampr.common.options import Names, as_tuple, flag, option
+from streampr.evaluation.time_range import Instant
 from streampr.figures.options import AnswerOptions
 from streampr.scores.budget import DEFAULT_MEMORY
 from streampr.sources.options import ReadingOptions
@@ -49,11 +50,29 @@ def takes_keywords(
 
 
 @dataclass(frozen=True, kw_only=True)
+class BreakdownOptions:
+    """The breakdowns beside `by`, which the monitor has too."""
+
+    heading: ClassVar[str] = "Columns"
+
+    by_each: Names = option("COL", "As --by, but for each of these columns on its own.", ())
+
+    def breakdowns(self, by: Names) -> tuple[tuple[str, ...], ...]:
+        """The columns of each breakdown into segments, that by all of `by` first."""
+        each = [(name,) for name in as_tuple(self.by_each)]
+        return tuple(filter(None, dict.fromkeys([as_tuple(by), *each])))
+
+
+@dataclass(frozen=True, kw_only=True)
 class TimelineOptions:
     heading: ClassVar[str] = "Timeline"
 
+    since: Instant | None = option(
+        "TIME", "Take rows from this time on: 2026-05-01, today, yesterday, or 7d before now."
+    )
+    until: Instant | None = option("TIME", "Take only the rows before this time.")
     every: int | str | timedelta | None = option(
-        "1h|ROWS", "Add a result for each period of this length. With --time alone: 1d."
+        "1h|1mo|ROWS", "Add a result for each period of this length. With --time alone: 1d."
     )
     window: int | str | timedelta | None = option(
         "1d|ROWS", "How far back each period's result looks. By default: one period."
@@ -94,7 +113,13 @@ class OutputOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(
-    ScaleOptions, AnswerOptions, ModelOptions, TimelineOptions, OutputOptions, ReadingOptions
+    ScaleOptions,
+    AnswerOptions,
+    ModelOptions,
+    TimelineOptions,
+    OutputOptions,
+    BreakdownOptions,
+    ReadingOptions,
 ):
     """The keywords of `evaluate`. Help lists the groups from the last base to the first."""
 

@@ -1,5 +1,6 @@
-"""Cut time, or row numbers, into periods, and find what the window of each period covers."""
+"""The periods of a timeline, in time or in rows, and what the window of each one covers."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -15,6 +16,8 @@ from streampr.common.units import MICROSECOND, format_span, parse_span
 Span = int | timedelta
 
 _HOUR = timedelta(hours=1)
+_MONTH = timedelta(days=31)
+_MONTHS = re.compile(r"\s*([1-9]\d{0,3})\s*mo\s*")
 _WEEK = timedelta(weeks=1)
 _FIRST_MONDAY = timedelta(days=4) // MICROSECOND
 _LARGEST_OFFSET = timedelta(hours=16)
@@ -30,7 +33,8 @@ class Periods:
     """Periods `[start, end)` of length `every`, each judged on `[end - window, end)`.
 
     A position is a time in microseconds, or the number of a row from 0. Periods longer than an
-    hour follow the zone's wall clock, so a day has 23 or 25 hours when the clocks change.
+    hour follow the zone's wall clock, so a day has 23 or 25 hours when the clocks change. With
+    `monthly`, each 31 days of a length stand for a calendar month.
 
     A window need not be a whole number of periods, so it may start inside one. That point cuts
     period p into the slots 2p and 2p + 1, and every window is then a stretch of whole slots.
@@ -39,26 +43,38 @@ class Periods:
     every: Span
     window: Span
     timezone: str = "UTC"
+    monthly: bool = False
 
     @classmethod
     def of(
         cls, every: Span | str | None, window: Span | str | None, timezone: str | None = None
     ) -> "Periods | None":
         """Periods from the options. Either length stands in for the other."""
-        given = {"every": every, "window": window}
-        spans = [parse_span(span, name=name) for name, span in given.items() if span is not None]
-        if not spans:
+        named = (("every", every), ("window", window))
+        given = {name: span for name, span in named if span is not None}
+        if not given:
             return None
+        months = [match for span in given.values() if (match := _MONTHS.fullmatch(str(span)))]
+        if months and len(months) < len(given):
+            raise InputError(
+                "every and window must both be months, such as 1mo and 3mo, or neither"
+            )
+        spans: list[Span] = [int(match[1]) * _MONTH for match in months]
+        spans = spans or [parse_span(span, name=name) for name, span in given.items()]
         if type(spans[0]) is not type(spans[-1]):
             raise InputError("every and window must both be numbers of rows, or both durations")
         timed = isinstance(spans[0], timedelta)
-        return cls(spans[0], spans[-1], (timed and timezone) or "UTC")
+        return cls(spans[0], spans[-1], (timed and timezone) or "UTC", bool(months))
 
     def __str__(self) -> str:
-        unit = "" if self.timed else " rows"
-        every, window = (format_span(span) + unit for span in (self.every, self.window))
+        every, window = (length + ("" if self.timed else " rows") for length in self.lengths())
         zone = f" ({self.timezone})" if self.timed else ""
         return f"every {every}" + ("" if window == every else f", over the last {window}") + zone
+
+    def lengths(self) -> list[str]:
+        """`every` and `window`, written as `of` reads them."""
+        spans = (self.every, self.window)
+        return [f"{self._length(span)}mo" if self.monthly else format_span(span) for span in spans]
 
     @property
     def timed(self) -> bool:
@@ -66,10 +82,14 @@ class Periods:
 
     def numbers(self, positions: Ints) -> Ints:
         """The period that each position falls in."""
-        numbers = (positions - self._origin()) // _length(self.every)
+        units = (
+            positions.view("M8[us]").astype("M8[M]").view(np.int64) if self.monthly else positions
+        )
+        numbers = (units - self._origin()) // self._length(self.every)
         if not self._follows_wall_clock():
             return numbers
-        reach = _LARGEST_OFFSET // MICROSECOND // _length(self.every) + 1
+        assert isinstance(self.every, timedelta)
+        reach = _LARGEST_OFFSET // self.every + 1
         guesses = pl.Series(numbers).unique().to_numpy()
         nearby = np.unique(guesses[:, None] + np.arange(-reach, reach + 1))
         return nearby[self.starts(nearby).searchsorted(positions, "right") - 1]
@@ -87,14 +107,27 @@ class Periods:
 
     def slots(self, positions: Ints) -> Ints:
         """The slot that each position falls in."""
-        numbers, rest = self.numbers(positions), _length(self.window) % _length(self.every)
+        numbers, rest = (
+            self.numbers(positions),
+            self._length(self.window) % self._length(self.every),
+        )
         if not rest:
             return 2 * numbers
         return 2 * numbers + (positions >= self._before(numbers + 1, rest))
 
+    def slot_starts(self, start: int, stop: int) -> Ints:
+        """The positions between two others at which a slot starts, in no order."""
+        first, last = self.numbers(np.array([start, stop]))
+        ends, rest = (
+            np.arange(first, last + 1) + 1,
+            self._length(self.window) % self._length(self.every),
+        )
+        starts = np.append(self._before(ends, 0), self._before(ends, rest))
+        return starts[(starts > start) & (starts < stop)]
+
     def windows(self, numbers: Ints) -> tuple[Ints, Ints]:
         """The first slot in the window of each period, and the first slot after it."""
-        whole, rest = divmod(_length(self.window), _length(self.every))
+        whole, rest = divmod(self._length(self.window), self._length(self.every))
         stops = 2 * (numbers + 1)
         return stops - 2 * whole - bool(rest), stops
 
@@ -103,7 +136,7 @@ class Periods:
 
     def _origin(self) -> int:
         """Weeks start on Monday, and hours on the local hour."""
-        if not isinstance(self.every, timedelta):
+        if self.monthly or not isinstance(self.every, timedelta):
             return 0
         if self.every <= _HOUR and self.timezone != "UTC":
             return -_offset(self.timezone, _RECENT)
@@ -111,16 +144,20 @@ class Periods:
 
     def _before(self, numbers: Ints, lead: int) -> Ints:
         """The positions that lie `lead` before the start of each period."""
-        positions = numbers * _length(self.every) + (self._origin() - lead)
+        positions = numbers * self._length(self.every) + (self._origin() - lead)
+        if self.monthly:
+            positions = positions.view("M8[M]").astype("M8[us]").view(np.int64)
         if not self._follows_wall_clock():
             return positions
         walls = np.sort(pl.Series(positions).unique().to_numpy())
         offsets = np.array([_offset(self.timezone, wall) for wall in walls.tolist()], np.int64)
         return positions - offsets[walls.searchsorted(positions)]
 
-
-def _length(span: Span) -> int:
-    return min(span, _MOST_ROWS) if isinstance(span, int) else span // MICROSECOND
+    def _length(self, span: Span) -> int:
+        """A length in rows, months or microseconds."""
+        if isinstance(span, int):
+            return min(span, _MOST_ROWS)
+        return span // (_MONTH if self.monthly else MICROSECOND)
 
 
 @lru_cache(maxsize=1 << 18)

@@ -1,25 +1,22 @@
 """Read a source to its end, and answer for it."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import chain
 
 from streampr.common.errors import InputError
+from streampr.common.polars_fork import require_polars
 from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.options import EvaluateOptions, takes_keywords
 from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
 from streampr.evaluation.periods import Periods
 from streampr.evaluation.questions import Questions
+from streampr.evaluation.reading import Progress as Progress
+from streampr.evaluation.reading import no_progress
+from streampr.evaluation.reading import read_scores as read_scores
 from streampr.evaluation.result import Evaluation
-from streampr.scores.budget import Budget
-from streampr.sources import Batch, Reader, Source
+from streampr.evaluation.time_range import in_words, time_range_of
+from streampr.sources import Reader, Source
 from streampr.values.checking import check_count
-
-# Is told what is being done, and the share of it that is done if that is known.
-Progress = Callable[[str, float | None], None]
-
-
-def no_progress(task: str, share: float | None) -> None:
-    """For a caller that shows none."""
 
 
 def run_evaluation(
@@ -36,15 +33,23 @@ def run_evaluation(
     DataFrame or LazyFrame; a pandas frame; or an iterable of frames. The keywords are the options
     of `streampr eval`, with underscores for hyphens, and `header=False` for `--no-header`.
     """
+    require_polars("evaluate")
     Questions.of(options, classes=options.classes, max_scores=options.max_scores)
     if options.max_scores is not None:
         check_count(options.max_scores, "max_scores", least=2)
     check_outputs(options)
     budget, periods = budget_of(options), _periods_of(options)
-    reader = Reader(source, options.columns(), options.read_options(classes=options.classes))
+    time_range = time_range_of(options.since, options.until, options.read_options().timezone)
+    if time_range and options.time is None:
+        raise InputError("since and until need the column of times: name it with time (--time)")
+    breakdowns = options.breakdowns(options.by)
+    by = tuple(dict.fromkeys(chain(*breakdowns)))
+    reader = Reader(
+        source, replace(options.columns(), by=by), options.read_options(classes=options.classes)
+    )
     protect_inputs(options, reader.files)
-    columns = reader.columns
-    plan = Plan(columns.scores, columns.by, periods, options.classes, options.max_scores)
+    models = reader.columns.scores
+    plan = Plan(models, by, periods, options.classes, options.max_scores, breakdowns, time_range)
     if options.compare:
         from streampr.evaluation.comparison.second_pass import (
             check_comparable,
@@ -60,6 +65,9 @@ def run_evaluation(
 
         remote = ClusterSource(reader, plan, options)
         grouped = remote.read(budget, progress)
+    if time_range and not grouped.predictions:
+        raise InputError(f"{reader.name}: no row has a time {in_words(time_range)}")
+    grouped.prevalence = options.prevalence
     progress("Ranking", None)
     result = Evaluation(grouped, options, source=reader.name)
     result.report_content()  # computes every table now, while any cluster is still there
@@ -74,30 +82,6 @@ def run_evaluation(
 
 
 evaluate = takes_keywords(EvaluateOptions, run_evaluation, name="evaluate")
-
-
-def read_scores(
-    reader: Reader, grouped: GroupedScores, budget: Budget, progress: Progress = no_progress
-) -> GroupedScores:
-    """Add every batch of a reader to grouped scores, within a budget."""
-
-    def store(batch: Batch) -> None:
-        grouped.add(batch)
-        budget.enforce(grouped.stores())
-
-    # One batch is stored while the next is read. Reading stays here, where Ctrl-C can end a wait.
-    with ThreadPoolExecutor(1) as thread:
-        stored = thread.submit(lambda: None)
-        for number, batch in enumerate(reader):
-            stored.result()
-            stored = thread.submit(store, batch)
-            if number == 0:
-                stored.result()  # most limits are broken at once, and are then refused at once
-            progress("Reading", reader.progress)
-        stored.result()
-    if not grouped.plan.classes:
-        grouped.name_labels(reader.labels)
-    return grouped
 
 
 def _periods_of(options: EvaluateOptions) -> Periods | None:

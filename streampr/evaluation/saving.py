@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from streampr.common.atomic import StrPath
-from streampr.common.units import format_span
 from streampr.evaluation.grouped_scores import Breakdown, GroupedScores, Plan
 from streampr.evaluation.periods import Periods
 from streampr.evaluation.segments import GroupIndex
@@ -20,6 +20,7 @@ from streampr.stream.archive import Archive, ArchivePiece, read_archive
 from streampr.stream.row_store import Contents
 from streampr.values.labels import Labels
 
+_UNLABELLED = "unlabelled"
 _CLASS_NAMES = {True: "positives", False: "negatives"}
 
 
@@ -27,15 +28,23 @@ def save_scores(grouped: GroupedScores, path: StrPath) -> None:
     plan, periods = grouped.plan, grouped.plan.periods
     header: dict[str, Any] = {
         "by": plan.by,
-        "periods": periods
-        and [format_span(periods.every), format_span(periods.window), periods.timezone],
+        "breakdowns": plan.breakdowns,
+        "periods": periods and [*periods.lengths(), periods.timezone],
         "classes": plan.classes,
-        "dropped": grouped.dropped,
+        "prevalence": grouped.prevalence,
+        "left_out": +grouped.left_out,
     }
     for name, breakdown in _breakdowns(grouped):
         header[name] = {"keys": breakdown.index.keys.rows(), "grids": _describe_grids(breakdown)}
-    totals = {model: held.contents() for model, held in grouped.totals.items()}
-    state.save(path, totals, _pieces(grouped), evaluation=header)
+    pieces = [_pieces(_breakdowns(grouped))]
+    if unlabelled := grouped.unlabelled:
+        contents = list(_contents(unlabelled).values())
+        header[_UNLABELLED] = list(map(state.describe, contents))
+        for name, breakdown in _breakdowns(unlabelled, _UNLABELLED):
+            header[name] = {"grids": _describe_grids(breakdown)}
+        pieces += [state.pieces_of(c, f"{_UNLABELLED}/{n}") for n, c in enumerate(contents)]
+        pieces.append(_pieces(_breakdowns(unlabelled, _UNLABELLED)))
+    state.save(path, _contents(grouped), chain(*pieces), evaluation=header)
 
 
 def read_plan(path: StrPath) -> tuple[Plan, bool]:
@@ -59,23 +68,40 @@ def load_scores(
         def make_room(*loading: Spillable) -> None:
             budget.enforce([*loading, *grouped.stores(), *(beside.stores() if beside else ())])
 
-        for number, model in enumerate(grouped.plan.models):
-            grouped.totals[model] = state.restore(
-                archive,
-                archive.header["models"][number],
-                state.model_series(number),
-                lambda held: make_room(held.store),
-            )
-        if header := archive.header.get("evaluation"):
-            grouped.dropped = int(header["dropped"])
-            for name, breakdown in _breakdowns(grouped):
-                _restore_keys(breakdown.index, header[name]["keys"])
+        def restore_totals(scores: GroupedScores, descriptions: list[Any], series: str) -> None:
+            for number, model in enumerate(scores.plan.models):
+                scores.totals[model] = state.restore(
+                    archive,
+                    descriptions[number],
+                    f"{series}/{number}",
+                    lambda total: make_room(total.store),
+                )
+
+        restore_totals(grouped, archive.header["models"], "models")
+        if not (header := archive.header.get("evaluation")):
+            return grouped
+        # Version 1 counted only the dropped rows.
+        left_out = header["left_out"] if "left_out" in header else {"dropped": header["dropped"]}
+        grouped.left_out.update({name: int(rows) for name, rows in left_out.items()})
+        grouped.prevalence = header.get("prevalence")
+        for name, breakdown in _breakdowns(grouped):
+            _restore_keys(breakdown.index, header[name]["keys"])
+            _restore_groups(archive, name, breakdown, make_room)
+        if _UNLABELLED in header:
+            restore_totals(grouped.unlabelled_scores(), header[_UNLABELLED], _UNLABELLED)
+            for name, breakdown in _breakdowns(grouped.unlabelled_scores(), _UNLABELLED):
                 _restore_groups(archive, name, breakdown, make_room)
     return grouped
 
 
-def _breakdowns(grouped: GroupedScores) -> list[tuple[str, Breakdown]]:
-    return [("segments", grouped.segments), ("timeline", grouped.timeline)]
+def _contents(grouped: GroupedScores) -> dict[str, Contents]:
+    return {model: total.contents() for model, total in grouped.totals.items()}
+
+
+def _breakdowns(grouped: GroupedScores, kind: str = "") -> list[tuple[str, Breakdown]]:
+    """Each breakdown, with the name of its series and of its entry in the header."""
+    prefix = kind and f"{kind}_"
+    return [(f"{prefix}segments", grouped.segments), (f"{prefix}timeline", grouped.timeline)]
 
 
 def _plan(archive: Archive) -> Plan:
@@ -87,6 +113,7 @@ def _plan(archive: Archive) -> Plan:
         periods=periods and Periods.of(*periods),
         classes=header.get("classes", False),
         max_scores=grid and grid["max_scores"],
+        breakdowns=tuple(map(tuple, header.get("breakdowns", ()))),
     )
 
 
@@ -102,8 +129,8 @@ def _describe_grids(breakdown: Breakdown) -> list[list[tuple[int, dict[str, Any]
     ]
 
 
-def _pieces(grouped: GroupedScores) -> Iterator[ArchivePiece]:
-    for name, breakdown in _breakdowns(grouped):
+def _pieces(breakdowns: list[tuple[str, Breakdown]]) -> Iterator[ArchivePiece]:
+    for name, breakdown in breakdowns:
         for number, store in enumerate(breakdown.stores.values()):
             if isinstance(store, GridGroups):
                 for code, contents in _grids(store):

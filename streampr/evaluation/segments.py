@@ -1,8 +1,8 @@
-"""Number groups of rows as they appear, and name segments."""
+"""The codes of segments and periods, and the names of segments."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -29,26 +29,29 @@ class GroupIndex:
     def __len__(self) -> int:
         return self.keys.height
 
-    def codes_of(self, rows: pl.DataFrame) -> Ints:
-        """The code of each row. Keys that are new get the next codes."""
+    def codes_of(self, rows: pl.DataFrame, places: Sequence[int] = ()) -> Ints:
+        """The code of each row. Keys that are new get the next codes.
+
+        With `places`, the rows have only the key columns at those places, and null in the others.
+        """
         cells = _cells(rows)
         if cells is None:
-            return self._looked_up(rows)
+            return self._looked_up(rows, places)
         table = np.full(cells.max() + 1, -1)
         table[cells] = np.arange(len(cells))
         [used] = (table >= 0).nonzero()
-        table[used] = self._looked_up(rows[table[used]])
+        table[used] = self._looked_up(rows[table[used]], places)
         return table.take(cells)
 
     def absorb(self, other: "GroupIndex") -> Ints:
         """Take in the keys of another index. Returns the code here of each of its codes."""
         return self._looked_up(other.keys) if len(other) else np.empty(0, np.int64)
 
-    def _looked_up(self, rows: pl.DataFrame) -> Ints:
-        columns = zip(self.keys.schema.items(), rows.get_columns(), strict=True)
-        rows = pl.DataFrame(
-            {name: column.alias(name).cast(dtype) for (name, dtype), column in columns}
-        )
+    def _looked_up(self, rows: pl.DataFrame, places: Sequence[int] = ()) -> Ints:
+        columns = self.keys.clear(rows.height).get_columns()
+        for place, column in zip(places or range(len(columns)), rows.get_columns(), strict=True):
+            columns[place] = column.alias(columns[place].name).cast(columns[place].dtype)
+        rows = pl.DataFrame(columns)
         codes = self._known_codes(rows)
         if codes.has_nulls():
             new_keys = rows.filter(codes.is_null()).unique(maintain_order=True)
@@ -58,7 +61,9 @@ class GroupIndex:
 
     def _known_codes(self, rows: pl.DataFrame) -> pl.Series:
         known = self.keys.with_columns(code=np.arange(len(self)))
-        return rows.join(known, rows.columns, "left", maintain_order="left")["code"]
+        return rows.join(known, rows.columns, "left", nulls_equal=True, maintain_order="left")[
+            "code"
+        ]
 
 
 def _cells(rows: pl.DataFrame) -> Ints | None:
@@ -87,8 +92,12 @@ def segment_name(segment: Segment) -> str:
 
 
 def display_order(keys: pl.DataFrame) -> Ints:
-    """The codes in the order of their values: numbers by size, then text, then missing values."""
-    criteria = [
+    """The codes in the order of their values: numbers by size, then text, then missing values.
+
+    The segments of one breakdown stand together.
+    """
+    criteria = [pl.col(name).is_null() for name in keys.columns]
+    criteria += [
         criterion
         for column in map(pl.col, keys.columns)
         for criterion in (column.cast(pl.Float64, strict=False), column == "", column)
