@@ -6,7 +6,10 @@ from typing import Any
 
 import polars as pl
 
-UNLABELLED = -1
+from streampr.common.units import from_micros
+
+# In the column `label`, beside 1 and 0: there is none, or it is one of `--ignore-label`.
+UNLABELLED, IGNORED = -1, -2
 BEFORE_ALL, NEVER = -(1 << 62), 1 << 62
 # A later time would expire every id and empty a time window.
 FURTHEST_AHEAD = 3600 * 1_000_000
@@ -23,6 +26,12 @@ class Shape:
     by: tuple[str, ...] = ()
     weighted: bool = False
     joined: bool = False
+    by_each: tuple[str, ...] = ()
+
+    @property
+    def segment_columns(self) -> tuple[str, ...]:
+        """The names behind `by_columns`."""
+        return tuple(dict.fromkeys(self.by + self.by_each))
 
     @property
     def score_columns(self) -> list[str]:
@@ -30,7 +39,7 @@ class Shape:
 
     @property
     def by_columns(self) -> list[str]:
-        return [f"by{index}" for index in range(len(self.by))]
+        return [f"by{index}" for index in range(len(self.segment_columns))]
 
     @property
     def schema(self) -> pl.Schema:
@@ -44,3 +53,8 @@ class Shape:
 def wall_clock() -> int:
     """Now, in microseconds since 1970."""
     return time.time_ns() // 1000
+
+
+def iso(micros: int) -> str:
+    """A time in ISO 8601, to the second."""
+    return from_micros(micros).isoformat(timespec="seconds").replace("+00:00", "Z")
