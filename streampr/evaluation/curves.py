@@ -1,7 +1,6 @@
 """Write whole curves to a file, a range of scores at a time."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from pathlib import Path
 from threading import Event
@@ -13,6 +12,7 @@ import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
 from streampr.common.atomic import StrPath, atomic_write
+from streampr.common.cpu import Workers
 from streampr.common.errors import InputError
 from streampr.common.text import csv_text
 
@@ -79,9 +79,9 @@ def _write_parquet(file: BinaryIO, first: pl.DataFrame, rest: Iterator[pl.DataFr
             yield piece.cast(first.schema)
 
     query = register_io_source(pieces, schema=first.schema)
-    with ThreadPoolExecutor(1) as writer:
+    with Workers(1) as writer:
         try:
-            writer.submit(query.sink_parquet, file, compression="lz4").result()
+            writer.submit(lambda: query.sink_parquet(file, compression="lz4")).result()
         except pl.exceptions.ComputeError as error:
             raise OSError(str(error).rpartition("IO error: ")[2]) from error
         finally:

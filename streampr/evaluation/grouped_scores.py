@@ -16,7 +16,7 @@ from streampr.figures.group_summary import Groups
 from streampr.scores.budget import Budget, Spillable
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.groups import GroupStore
-from streampr.stream.row_store import RowStore
+from streampr.stream.row_store import Contents, RowStore
 from streampr.values.batch import Batch
 from streampr.values.labels import Labels
 from streampr.values.rows import Rows
@@ -47,6 +47,13 @@ class Plan:
     def __post_init__(self) -> None:
         if self.by and not self.breakdowns:
             object.__setattr__(self, "breakdowns", (self.by,))
+
+    def within(self, batch: Batch) -> Batch:
+        """The rows of a batch that lie in the range of time."""
+        if self.time_range is None or batch.times is None:
+            return batch
+        inside = (batch.times >= self.time_range.start) & (batch.times < self.time_range.stop)
+        return batch if inside.all() else take(batch, inside.nonzero()[0])
 
 
 class Breakdown:
@@ -137,6 +144,10 @@ class GroupedScores:
     def labels(self) -> Labels:
         return self.totals[self.plan.models[0]].labels
 
+    def contents(self, model: str) -> Contents:
+        """One model's labelled rows, of all segments and periods."""
+        return self.totals[model].contents()
+
     def stores(self) -> list[Spillable]:
         """All that one budget covers."""
         totals = (total.store for total in self.totals.values())
@@ -167,10 +178,7 @@ class GroupedScores:
 
     def place(self, batch: Batch, first_row: int) -> PlacedRows:
         """Find where rows belong, given the sum of `rows_in` the batches placed before them."""
-        periods, wanted = self.plan.periods, self.plan.time_range
-        if wanted is not None and batch.times is not None:
-            inside = (batch.times >= wanted.start) & (batch.times < wanted.stop)
-            batch = batch if inside.all() else take(batch, inside.nonzero()[0])
+        periods, batch = self.plan.periods, self.plan.within(batch)
         if not len(batch):
             return PlacedRows(batch, [], [])
         positions = batch.times
@@ -210,15 +218,15 @@ class GroupedScores:
         segment_codes, timeline_codes = self.absorb_keys(other)
         for mine, theirs in pairs:
             for model, total in mine.totals.items():
-                total.merge(theirs.totals[model].contents())
+                total.merge(theirs.contents(model))
                 total.store.tidy()
             mine.segments.merge(theirs.segments, segment_codes, make_room)
             mine.timeline.merge(theirs.timeline, timeline_codes, make_room)
-        self.left_out.update(other.left_out)
-        self._next_row = max(self._next_row, other._next_row)
 
     def absorb_keys(self, other: "GroupedScores") -> tuple[Ints, Ints]:
-        """Take in another's segments and timeline keys. Returns our code for each of its codes."""
+        """Take in all of another but its scores. Returns our code for each of its codes."""
+        self.left_out.update(other.left_out)
+        self._next_row = max(self._next_row, other._next_row)
         segments = self.segments.index.absorb(other.segments.index)
         theirs, slots = (column.to_numpy() for column in other.timeline.index.keys.get_columns())
         timeline = self._timeline_codes(np.append(segments, ALL_ROWS)[theirs], slots)
@@ -229,7 +237,8 @@ class GroupedScores:
         batch = placed.batch
         for number, model in enumerate(self.plan.models if len(batch) else ()):
             positive = is_positive(batch, number) if labelled else np.zeros(len(batch), np.bool_)
-            rows = Rows(positive, batch.scores[model], batch.weights)
+            bits = batch.score_bits.get(model, 64)
+            rows = Rows(positive, batch.scores[model], batch.weights, None, batch.counts, bits)
             self.totals[model].add(rows)
             self.totals[model].store.tidy()
             self.segments.add(model, rows, placed.segments)

@@ -105,7 +105,7 @@ class ScaleOptions(MemoryOptions):
 class OutputOptions:
     heading: ClassVar[str] = "Output"
 
-    report: StrPath | None = option("FILE", "Write charts and tables to .html, .png or .svg.")
+    report: StrPath | None = option("FILE", "Write charts and tables to .html, .md, .png or .svg.")
     title: str = option("TEXT", "The title of the report.", "Model evaluation")
     curve: StrPath | None = option("FILE", "Write every threshold's counts to .csv or .parquet.")
     save: StrPath | None = option("STATE", "Save the evaluation, to merge or to use as a baseline.")

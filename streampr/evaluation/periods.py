@@ -100,10 +100,12 @@ class Periods:
 
     def edges(self, numbers: Ints) -> pl.Series:
         """The starts as a timeline shows them: zoned times, or row numbers."""
-        starts = pl.Series(self.starts(numbers))
-        if not self.timed:
-            return starts
-        return starts.cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(self.timezone)
+        return self._shown(self.starts(numbers))
+
+    def window_starts(self, numbers: Ints) -> pl.Series:
+        """Where the window of each period starts, as `edges` shows it."""
+        starts = self._before(numbers + 1, self._length(self.window))
+        return self._shown(starts if self.timed else starts.clip(0))
 
     def slots(self, positions: Ints) -> Ints:
         """The slot that each position falls in."""
@@ -130,6 +132,12 @@ class Periods:
         whole, rest = divmod(self._length(self.window), self._length(self.every))
         stops = 2 * (numbers + 1)
         return stops - 2 * whole - bool(rest), stops
+
+    def _shown(self, positions: Ints) -> pl.Series:
+        if not self.timed:
+            return pl.Series(positions)
+        times = pl.Series(positions).cast(pl.Datetime("us", "UTC"))
+        return times.dt.convert_time_zone(self.timezone)
 
     def _follows_wall_clock(self) -> bool:
         return isinstance(self.every, timedelta) and self.every > _HOUR and self.timezone != "UTC"

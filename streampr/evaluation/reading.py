@@ -1,8 +1,8 @@
 """The first pass over a source, which files every row's scores."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
+from streampr.common.cpu import Workers
 from streampr.evaluation.grouped_scores import GroupedScores
 from streampr.scores.budget import Budget
 from streampr.sources import Batch, Reader
@@ -25,7 +25,7 @@ def read_scores(
         budget.enforce(grouped.stores())
 
     # One batch is stored while the next is read. Reading stays here, where Ctrl-C can end a wait.
-    with ThreadPoolExecutor(1) as thread:
+    with Workers(1) as thread:
         stored = thread.submit(lambda: None)
         for number, batch in enumerate(reader):
             stored.result()

@@ -95,7 +95,7 @@ def load_scores(
 
 
 def _contents(grouped: GroupedScores) -> dict[str, Contents]:
-    return {model: total.contents() for model, total in grouped.totals.items()}
+    return {model: grouped.contents(model) for model in grouped.plan.models}
 
 
 def _breakdowns(grouped: GroupedScores, kind: str = "") -> list[tuple[str, Breakdown]]:
