@@ -1,7 +1,7 @@
 """Files, pipes and frames to checked batches."""
 
 from streampr.sources.lenient import BlockParser, Rejected
-from streampr.sources.options import Columns, ReadOptions
+from streampr.sources.options import Columns, ReadingOptions, ReadOptions
 from streampr.sources.parts import Source
 from streampr.sources.paths import list_files
 from streampr.sources.reader import Reader
@@ -13,6 +13,7 @@ __all__ = [
     "Columns",
     "ReadOptions",
     "Reader",
+    "ReadingOptions",
     "Rejected",
     "Source",
     "list_files",

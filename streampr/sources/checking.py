@@ -1,25 +1,38 @@
 """Turn unchecked rows into a batch: strictly for a file, leniently for a live log."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from streampr.common.arrays import Bools, Floats, Ints
+from streampr.common.arrays import Bools, Ints
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
-from streampr.sources.categories import SegmentCoder, as_text, class_columns, encode, label_name
-from streampr.sources.numbers import read_numbers
-from streampr.sources.options import Columns, ReadOptions
-from streampr.sources.rows import MISSING, Flaw, RawRows
-from streampr.sources.times import TimeStyle, read_times
+from streampr.sources.options import Columns, ReadingOptions
+from streampr.sources.rows import RawRows
 from streampr.values.batch import Batch
+from streampr.values.columns.categories import (
+    SegmentCoder,
+    as_text,
+    class_columns,
+    encode,
+    joined_ids,
+    label_name,
+    read_groups,
+    read_names,
+)
+from streampr.values.columns.flaws import MISSING, Flaw
+from streampr.values.columns.numbers import float_bits, read_counts, read_numbers, read_weights
+from streampr.values.columns.times import TimeStyle, read_times
 from streampr.values.labels import KNOWN_PAIRS, LabelError, Labels
 
+T = TypeVar("T")
 Flaws = list[tuple[str, Flaw]]
 _DROP_HINT = ". To skip such rows, pass --missing drop"
 _UNKNOWN_LABEL = "the label {value} is neither of the two classes (see --pos-label, --neg-label)"
+_TOO_MANY = "{value} positives are more than the row's count"
 _TOO_LATE = "the time {value} is more than an hour ahead of the clock"
 
 
@@ -38,7 +51,7 @@ class Checker:
     def __init__(
         self,
         columns: Columns,
-        options: ReadOptions,
+        options: ReadingOptions,
         labels: Labels,
         time_style: TimeStyle,
         *,
@@ -59,12 +72,43 @@ class Checker:
     ) -> tuple[Batch, list[Fault]]:
         """The usable rows and the faults of the others. Unless lenient, a fault is raised."""
         columns, size = self._columns, rows.frame.height
+        decimal = self._options.decimal or rows.decimal
         flaws: Flaws = []
-        scores = {name: self._numbers(rows, name, flaws) for name in columns.scores}
-        weights = None if columns.weight is None else self._weights(rows, columns.weight, flaws)
-        times = None if columns.time is None else self._times(rows, columns.time, latest, flaws)
-        ids = None if columns.id is None else _ids(rows, columns.id, flaws)
-        classes = None if columns.label is None else self._classes(rows, columns.label, flaws)
+
+        def read(reader: Callable[..., tuple[T, list[Flaw]]], name: str, *settings: Any) -> T:
+            values, found = reader(rows.column(name), *settings)
+            flaws.extend((name, flaw) for flaw in found)
+            return values
+
+        models = columns.scores if columns.scored else ()
+        scores = {name: read(read_numbers, name, decimal) for name in models}
+        found: dict[str, Any] = {"by": segments, "lines": rows.places() if self._lenient else None}
+        for field, reader, name, *settings in (
+            ("weights", read_weights, columns.weight, decimal),
+            ("times", read_times, columns.time, self._time_style),
+            ("groups", read_groups, columns.group),
+            ("counts", read_counts, columns.count, decimal),
+        ):
+            found[field] = None if name is None else read(reader, name, *settings)
+        if columns.time is not None and latest is not None:
+            flaws.append((columns.time, Flaw(found["times"] > latest, _TOO_LATE)))
+        if columns.ids:
+            found["ids"] = joined_ids([read(read_names, name) for name in columns.ids])
+        counts, positives, ignored = found["counts"], None, np.zeros(size, bool)
+        if columns.positives is not None:
+            positives = read(read_counts, columns.positives, decimal)
+            flaws.append(
+                (columns.positives, Flaw((positives > counts) & ~_union(flaws, size), _TOO_MANY))
+            )
+        if columns.label is not None:
+            classes, ignored = self._classes(rows, columns.label, flaws)
+            found["class_codes" if columns.classes else "positive"] = classes
+        elif positives is None:
+            found["labelled"] = np.zeros(size, bool)
+        if ignored.any() and columns.scored:  # nothing else in such a row matters
+            flaws = [(name, Flaw(flaw.rows & ~ignored, flaw.reason)) for name, flaw in flaws]
+        elif ignored.any():
+            found["labelled"], ignored = ~ignored, np.zeros(size, bool)
 
         dropping = self._options.missing == "drop"
         errors = [each for each in flaws if not (dropping and each[1].reason == MISSING)]
@@ -73,60 +117,59 @@ class Checker:
             raise _error(rows, min(faults, key=lambda fault: fault.place))
 
         unusable = _union(flaws, size)
-        kept = np.flatnonzero(~unusable) if unusable.any() else slice(None)
-        multiclass = self._options.classes
+        skipped = unusable | ignored if counts is None else unusable | ignored | (counts == 0)
+        kept = np.flatnonzero(~skipped) if skipped.any() else None
+        if positives is not None:  # each row becomes its positives and its negatives
+            halves = np.stack([positives, counts - positives], axis=1) * ~skipped[:, None]
+            kept, side = halves.nonzero()
+
+        def total(chosen: Bools) -> int:
+            return int(np.count_nonzero(chosen) if counts is None else counts[chosen].sum())
+
+        def taken(arrays: dict[str, Any]) -> dict[str, Any]:
+            return {
+                name: each if each is None or kept is None else each[kept]
+                for name, each in arrays.items()
+            }
+
+        fields: dict[str, Any] = {"positive": np.zeros(0, bool), **taken(found)}
+        bits = {name: float_bits(rows.column(name)) for name in models}
         batch = Batch(
-            rows=size - int(np.count_nonzero(unusable)),
-            positive=np.zeros(0, bool) if classes is None or multiclass else classes[kept],
-            class_codes=classes[kept] if classes is not None and multiclass else None,
-            scores={name: values[kept] for name, values in scores.items()},
-            weights=None if weights is None else weights[kept],
-            times=None if times is None else times[kept],
-            by=None if segments is None else segments[kept],
-            ids=None if ids is None else ids[kept],
-            lines=rows.places()[kept] if self._lenient else None,
-            dropped=int(np.count_nonzero(unusable & ~_union(errors, size))),
+            **fields,
+            rows=size if kept is None else len(kept),
+            scores=taken(scores),
+            kept=~skipped if skipped.any() else None,
+            score_bits={name: width for name, width in bits.items() if width < 64},
+            dropped=total(unusable & ~_union(errors, size)),
+            ignored=total(ignored),
         )
+        if positives is not None:
+            batch = replace(batch, positive=side == 0, counts=halves[kept, side])
         return batch, faults
 
-    def _numbers(self, rows: RawRows, name: str, flaws: Flaws) -> Floats:
-        values, found = read_numbers(rows.column(name), self._options.decimal or rows.decimal)
-        flaws += ((name, flaw) for flaw in found)
-        return values
-
-    def _weights(self, rows: RawRows, name: str, flaws: Flaws) -> Floats:
-        weights = self._numbers(rows, name, flaws)
-        wrong = (weights < 0) | (weights == np.inf)
-        flaws.append((name, Flaw(wrong, "a weight must be finite and 0 or more, not {value}")))
-        return weights
-
-    def _times(self, rows: RawRows, name: str, latest: int | None, flaws: Flaws) -> Ints:
-        times, found = read_times(rows.column(name), self._time_style)
-        flaws += ((name, flaw) for flaw in found)
-        if latest is not None:
-            flaws.append((name, Flaw(times > latest, _TOO_LATE)))
-        return times
-
-    def _classes(self, rows: RawRows, name: str, flaws: Flaws) -> np.ndarray:
-        """Whether each row is positive or, with classes, the index of its class."""
+    def _classes(self, rows: RawRows, name: str, flaws: Flaws) -> tuple[np.ndarray, Bools]:
+        """Whether each row is positive, or its class's index; and which rows are ignored."""
         values, codes = encode(rows.column(name))
         names = [label_name(value) for value in values]
-        if absent := [code for code, each in enumerate(names) if each is None]:
+        skipped = [code for code, each in enumerate(names) if self.labels.is_ignored(each)]
+        ignored = np.isin(codes, skipped) if skipped else np.zeros(len(codes), bool)
+        if absent := [code for code, each in enumerate(names) if not (each or code in skipped)]:
             flaws.append((name, Flaw(np.isin(codes, absent), MISSING)))
-        if self._options.classes:
+        names = [None if code in skipped else each for code, each in enumerate(names)]
+        if self._columns.classes:
             known = class_columns(self._columns.scores)
             indexes: Ints = np.array([known.get(each, -1) for each in names], np.int64)[codes]
-            unknown = (indexes < 0) & ~np.isin(codes, absent)
+            unknown = (indexes < 0) & ~np.isin(codes, absent) & ~ignored
             reason = "no score column is named after the class {value}: name one for each class"
             flaws.append((name, Flaw(unknown, reason + " with --score")))
-            return indexes
+            return indexes, ignored
 
         self._learn(name, names, codes, flaws)
         positive = np.zeros(len(codes), bool)
         for code, each in enumerate(names):
             if each in self.labels.seen and self.labels.is_positive(each):
                 positive |= codes == code
-        return positive
+        return positive, ignored
 
     def _learn(self, column: str, names: list[str | None], codes: np.ndarray, flaws: Flaws) -> None:
         """Admit new labels in order of appearance, and flag the rows of those that do not fit."""
@@ -134,7 +177,7 @@ class Checker:
         if new and self._lenient:  # a row that is bad in another way teaches nothing
             new = pl.Series(codes[~_union(flaws, len(codes))]).unique(maintain_order=True).to_list()
         refused = []
-        for code in new:
+        for code in (code for code in new if names[code]):
             try:
                 self.admit(names[code])
             except LabelError as error:
@@ -173,12 +216,6 @@ class Checker:
                 elif reason == MISSING:
                     reason += f" ({quoted(value)}){_DROP_HINT}" if value else _DROP_HINT
                 yield Fault(int(places[row]), reason, name)
-
-
-def _ids(rows: RawRows, name: str, flaws: Flaws) -> pl.Series:
-    ids = as_text(rows.column(name)).str.strip_chars()
-    flaws.append((name, Flaw((ids.fill_null("") == "").to_numpy(), MISSING)))
-    return ids
 
 
 def _union(flaws: Flaws, size: int) -> Bools:

@@ -20,9 +20,14 @@ from streampr.sources.blocks import (
 )
 from streampr.sources.header import find_header
 from streampr.sources.names import Request
-from streampr.sources.numbers import are_plain, decimal_mark, holds_huge, refuse_grouping_points
 from streampr.sources.quoting import whole_records
 from streampr.sources.rows import RawRows
+from streampr.values.columns.numbers import (
+    are_plain,
+    decimal_mark,
+    holds_huge,
+    refuse_grouping_points,
+)
 
 _CUT_NUMBER = re.compile(rb"[0-9][.,]\n")
 _CUT_OFF = "the last number looks cut off. If the file is complete, end it with a line break"

@@ -17,7 +17,7 @@ from streampr.common.errors import InputError, StreamprError
 from streampr.sources import blocks
 from streampr.sources.frames import scan_pieces, stream_pieces
 from streampr.sources.names import Request
-from streampr.sources.options import Columns, ReadOptions
+from streampr.sources.options import Columns, ReadingOptions
 from streampr.sources.paths import partitions_of
 from streampr.sources.rows import UnparsedChunk
 from streampr.sources.text import text_pieces
@@ -34,7 +34,8 @@ _FIRST_BYTES = {
     "stream": rb"\xff\xff\xff\xff",
     "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
 }
-_ARCHIVES = ("gz", "zst", "bz2", "xz")
+ARCHIVES = ("gz", "zst", "bz2", "xz")
+TABLES = ("parquet", "arrow", "stream", "workbook")
 _SCANNERS: dict[str, Callable[..., pl.LazyFrame]] = {
     "parquet": pl.scan_parquet,
     "arrow": pl.scan_ipc,
@@ -58,7 +59,7 @@ class FilePart:
         """None for a pipe, which can be read only once."""
         return self.path.stat().st_size if self.path and self.path.is_file() else None
 
-    def pieces(self, columns: Columns, options: ReadOptions) -> Iterator[UnparsedChunk]:
+    def pieces(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
         request = Request(self.name, columns, options, partitions_of(self.path or Path()))
         size = self.size
         with self._explained(options), ExitStack() as stack:
@@ -71,7 +72,7 @@ class FilePart:
     def split(self) -> list["FilePart"]:
         """Ranges of rows, for which Polars decodes only the row groups that they touch."""
         assert self.path is not None
-        with self._explained(ReadOptions()), self.path.open("rb") as file:
+        with self._explained(ReadingOptions()), self.path.open("rb") as file:
             if (kind := _kind(file)) not in _SCANNERS:
                 return [self]
             rows = self.rows or _scan(self.path, kind)[1]
@@ -80,7 +81,7 @@ class FilePart:
 
     def _read(self, raw: Any, request: Request, stack: ExitStack) -> Iterator[UnparsedChunk]:
         stream = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
-        if (kind := _kind(stream)) in _ARCHIVES:
+        if (kind := _kind(stream)) in ARCHIVES:
             from xopen import xopen
 
             unpacked = xopen(stream, "rb", threads=0, format=kind)
@@ -105,7 +106,7 @@ class FilePart:
         return scan_pieces(scan, self.rows or rows, request)
 
     @contextmanager
-    def _explained(self, options: ReadOptions) -> Iterator[None]:
+    def _explained(self, options: ReadingOptions) -> Iterator[None]:
         try:
             yield
         except (StreamprError, MemoryError):
@@ -119,9 +120,13 @@ class FilePart:
             raise InputError(f"{self.name}: the file is cut off or damaged ({detail})") from error
 
 
-def _kind(stream: Any) -> str:
-    start = stream.peek(8)[:8]
+def format_of(start: bytes) -> str:
+    """The format that a file's first 8 bytes tell: one of `ARCHIVES` or `TABLES`, or another."""
     return next((kind for kind, magic in _FIRST_BYTES.items() if re.match(magic, start)), "text")
+
+
+def _kind(stream: Any) -> str:
+    return format_of(stream.peek(8)[:8])
 
 
 def _chunks(stream: BinaryIO, *, can_seek: bool) -> Iterator[bytes]:

@@ -26,8 +26,8 @@ from streampr.sources.blocks import (
 )
 from streampr.sources.json_documents import is_document, whole_objects
 from streampr.sources.names import Request
-from streampr.sources.numbers import are_plain, holds_huge
 from streampr.sources.rows import RawRows
+from streampr.values.columns.numbers import are_plain, holds_huge
 
 KeyPath = tuple[str, ...]
 

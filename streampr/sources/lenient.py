@@ -17,14 +17,14 @@ from streampr.sources.blocks import (
     as_utf8,
     line_bounds,
 )
-from streampr.sources.categories import label_name
 from streampr.sources.checking import Checker
 from streampr.sources.names import Request
 from streampr.sources.options import Columns, ReadOptions
 from streampr.sources.rows import RawRows
 from streampr.sources.text import layout_of
-from streampr.sources.times import settle_times
 from streampr.values.batch import Batch
+from streampr.values.columns.categories import label_name
+from streampr.values.columns.times import settle_times
 from streampr.values.labels import KNOWN_PAIRS, LabelError, Labels
 
 _KEPT_BYTES = 2000
@@ -55,6 +55,7 @@ class BlockParser:
         name: str = "the log",
         labels: Labels | None = None,
     ) -> None:
+        options = options.reading()
         _refuse_unfit(columns, options)
         self._encoding = options.encoding
         request = Request(name, columns, options)
@@ -66,10 +67,14 @@ class BlockParser:
         self.header_bytes = len(head) - len(body)
 
         sample = self._rows(body, 1)
-        style = settle_times([sample.column(columns.time)] if columns.time else [], options)
-        labels = labels or Labels.named(options.pos_label, options.neg_label)
+        style = settle_times(
+            [sample.column(columns.time)] if columns.time else [],
+            options.time_format,
+            options.timezone,
+        )
+        labels = labels or options.class_labels()
         self._checker = Checker(columns, options, labels, style, lenient=True)
-        if columns.label is not None and not options.classes:
+        if columns.label is not None and not columns.classes:
             # Start from the commonest labels, so that an odd first line cannot take their place.
             unlabelled = Checker(replace(columns, label=None), options, labels, style, lenient=True)
             sound = unlabelled.check(sample)[0].lines
@@ -77,7 +82,8 @@ class BlockParser:
             values = sample.column(columns.label)[np.searchsorted(sample.places(), sound)]
             for label, _ in Counter(map(label_name, values)).most_common():
                 with suppress(LabelError):
-                    self._checker.admit(label)
+                    if not labels.is_ignored(label):
+                        self._checker.admit(label)
 
     @property
     def labels(self) -> Labels:
@@ -125,7 +131,7 @@ class BlockParser:
 def _refuse_unfit(columns: Columns, options: ReadOptions) -> None:
     if b"\n".decode(options.encoding, "replace") != "\n":
         raise InputError(f"a log in {options.encoding} cannot be followed line by line: use UTF-8")
-    if options.classes and columns.scored and not columns.scores:
+    if columns.classes and columns.scored and not columns.scores:
         raise InputError("a live log does not show all its classes: name each with --score")
     positive = Labels.named(options.pos_label).pos_label
     unpaired = positive is not None and not any(positive in pair for pair in KNOWN_PAIRS)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
-from streampr.sources.options import Columns, ReadOptions
+from streampr.sources.options import Columns, ReadingOptions
 
 # The second group of each counts only when the first is absent: beside a probability,
 # "prediction" is usually the predicted class.
@@ -43,7 +43,7 @@ class Request:
 
     where: str
     columns: Columns
-    options: ReadOptions
+    options: ReadingOptions
     partitions: Mapping[str, str | None] = field(default_factory=dict)
 
     def match(self, own_names: Sequence[str], *, open_ended: bool = False) -> Match:
@@ -67,26 +67,31 @@ class Request:
     def numbers(self, columns: Columns) -> list[str]:
         """The columns that a parser may read as floats, because nothing needs their spelling."""
         time = None if "%" in (self.options.time_format or "") else columns.time
-        spelled = (columns.label, columns.id, *columns.by)
-        return [
-            name for name in (*columns.scores, columns.weight, time) if name and name not in spelled
-        ]
+        spelled = (columns.label, columns.group, columns.predicted, *columns.ids, *columns.by)
+        scores = columns.scores if columns.scored else ()
+        numbers = (*scores, columns.weight, time, columns.count, columns.positives)
+        return [name for name in numbers if name and name not in spelled]
 
     def _filled(self, names: list[str], open_ended: bool) -> Columns:
         columns = self.columns
-        if columns.labelled and columns.label is None:
-            columns = replace(columns, label=self._usual("label", names, open_ended))
+        if "time" in columns.optional and self._position(columns.time or "", names) is None:
+            columns = replace(columns, time=None)
+        if columns.labelled and columns.label is None and columns.positives is None:
+            label = self._usual("label", names)
+            if label is None and "label" not in columns.optional:
+                label = self._awaited("label", names, open_ended)
+            columns = replace(columns, label=label, labelled=label is not None)
         if columns.scored and not columns.scores:
-            if self.options.classes:
+            if columns.classes:
                 # Any other column may name a class. The reader narrows them once it sees labels.
                 taken = {"", *map(name_key, columns.names)}
                 scores = [name.strip() for name in names if name_key(name) not in taken]
             else:
-                scores = [self._usual("score", names, open_ended)]
+                scores = [self._usual("score", names) or self._awaited("score", names, open_ended)]
             columns = replace(columns, scores=tuple(dict.fromkeys(scores)))
-        return columns
+        return replace(columns, optional=())
 
-    def _usual(self, role: str, names: list[str], open_ended: bool) -> str:
+    def _usual(self, role: str, names: list[str]) -> str | None:
         by = tuple(name for name in self.columns.by if name_key(name) != role)
         taken = set(map(name_key, replace(self.columns, by=by).names))
         free = [name.strip() for name in names if name_key(name) not in taken]
@@ -102,6 +107,9 @@ class Request:
                 )
             if found:
                 return found[0]
+        return None
+
+    def _awaited(self, role: str, names: list[str], open_ended: bool) -> str:
         if open_ended:
             return role
         raise InputError(f"{self.where}: {self._unknown(role, names)}")

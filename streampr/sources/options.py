@@ -1,14 +1,16 @@
 """What to read from a source, and how."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from streampr.common.errors import InputError
 from streampr.common.options import Names, as_tuple, flag, option
 from streampr.common.text import quoted
+from streampr.values.columns.times import EPOCH_FORMATS
+from streampr.values.labels import Labels
 
-EPOCH_FORMATS = {"epoch_s": 10**9, "epoch_ms": 10**6, "epoch_us": 10**3, "epoch_ns": 1}
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -21,9 +23,17 @@ class Columns:
     weight: str | None = None
     time: str | None = None
     by: tuple[str, ...] = ()
-    id: str | None = None
+    id: Names | None = None
     labelled: bool = True
     scored: bool = True
+    #: Each score column is named after a class.
+    classes: bool = False
+    count: str | None = None
+    positives: str | None = None
+    group: str | None = None
+    predicted: str | None = None
+    #: "label" and "time" are taken if the source has them, and are otherwise settled as None.
+    optional: Collection[str] = ()
 
     def __post_init__(self) -> None:
         for names in (self.scores, self.by):
@@ -32,59 +42,52 @@ class Columns:
                     raise InputError(f"the column {quoted(name)} is asked for twice")
         if self.label in self.scores:
             raise InputError(f"{quoted(self.label)} cannot be both the label and a score")
+        if self.predicted is not None and self.predicted == self.label:
+            raise InputError(
+                f"{quoted(self.label)} cannot be both the true and the predicted class"
+            )
+        if self.predicted is not None and (self.classes or len(self.scores) > 1):
+            raise InputError("--predicted belongs to one model of two classes: name one --score")
+        if self.positives is not None and self.count is None:
+            raise InputError("--positives needs --count, the column of how many rows there are")
+        if self.positives is not None and (self.label is not None or self.classes):
+            raise InputError("--positives takes the place of a label: drop --label and --classes")
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return as_tuple(self.id)
 
     @property
     def names(self) -> list[str]:
         """Every column that is named, once."""
-        names = (self.label, *self.scores, self.weight, self.time, *self.by, self.id)
-        return [name for name in dict.fromkeys(names) if name is not None]
+        scores = self.scores if self.scored else ()
+        names = (self.label, *scores, self.weight, self.time, *self.by, *self.ids)
+        others = (self.count, self.positives, self.group, self.predicted)
+        return [name for name in dict.fromkeys(names + others) if name is not None]
 
+    def for_predictions(self, *, id: Names | None) -> "Columns":
+        """What to read from predictions whose labels are in another source."""
+        return replace(self, label=None, labelled=False, id=id)
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """Settings for what a source cannot say about itself."""
-
-    encoding: str = "utf-8"
-    separator: str | None = None
-    header: bool = True
-    decimal: str | None = None
-    sheet: str | None = None
-    time_format: str | None = None
-    timezone: str = "UTC"
-    missing: Literal["error", "drop"] = "error"
-    pos_label: object = None
-    neg_label: object = None
-    classes: bool = False
-
-    def __post_init__(self) -> None:
-        if self.separator in _SEPARATOR_NAMES:
-            object.__setattr__(self, "separator", _SEPARATOR_NAMES[self.separator])
-        separator, time_format = self.separator, self.time_format
-        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
-            raise _refusal("separator", "one ASCII character, or 'tab'", separator)
-        if self.decimal not in (None, ".", ","):
-            raise _refusal("decimal", "'.' or ','", self.decimal)
-        if self.missing not in ("error", "drop"):
-            raise _refusal("missing", "'error' or 'drop'", self.missing)
-        if time_format not in (None, "excel", *EPOCH_FORMATS) and "%" not in str(time_format):
-            named = ", ".join(EPOCH_FORMATS)
-            wanted = f"a pattern such as '%d/%m/%Y %H:%M', {named} or excel"
-            raise _refusal("time-format", wanted, time_format)
-        if self.classes and self.pos_label is not None:
-            raise InputError("--classes takes each class in turn as positive: drop --pos-label")
-        try:
-            "".encode(self.encoding)
-        except (LookupError, ValueError):
-            raise _refusal("encoding", "a name such as gbk or cp1252", self.encoding) from None
-        try:
-            if self.timezone != "UTC":
-                ZoneInfo(self.timezone)
-        except (LookupError, ValueError, OSError):
-            raise _refusal("timezone", "a name such as Asia/Shanghai", self.timezone) from None
+    def for_labels(
+        self, *, id: Names | None, time: str | None = None, optional: Collection[str] = ()
+    ) -> "Columns":
+        """What to read from that other source. With classes, it needs the settled `scores`."""
+        return Columns(
+            self.label,
+            self.scores if self.classes else (),
+            time=time,
+            id=id,
+            scored=False,
+            classes=self.classes,
+            optional=optional,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class ColumnOptions:
+    """The options that say which column is what."""
+
     heading: ClassVar[str] = "Columns"
 
     label: str | None = option("COL", "The true class. By default: label, y, target or the like.")
@@ -93,22 +96,28 @@ class ColumnOptions:
     )
     pos_label: object = option("VALUE", "The positive class, unless it is 1, true, yes or such.")
     neg_label: object = option("VALUE", "The negative class, to refuse any other from the start.")
+    ignore_label: object = option("VALUE", "Skip and count rows with this label; repeatable.", ())
+    predicted: str | None = option("COL", "The predicted class, if the score is its confidence.")
     weight: str | None = option("COL", "Sampling weights.")
     by: Names = option("COL", "Give each value its own result; repeat for combinations.", ())
     time: str | None = option("COL", "The time of each row.")
 
-    def columns(self) -> Columns:
-        return Columns(
-            label=self.label,
-            scores=as_tuple(self.score),
-            weight=self.weight,
-            time=self.time,
-            by=as_tuple(self.by),
-        )
+    def columns(self, **changes: Any) -> Columns:
+        """The columns that these options ask for, with changes to any field of `Columns`."""
+        one = ("label", "weight", "time", "predicted", "count", "positives", "group")
+        named: dict[str, Any] = {each: _one_name(each, getattr(self, each, None)) for each in one}
+        named |= {"scores": column_names("score", self.score), "by": column_names("by", self.by)}
+        return Columns(**named | changes)
+
+    def class_labels(self) -> Labels:
+        """The classes that these options name."""
+        return Labels.named(self.pos_label, self.neg_label, self.ignore_label)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadingOptions(ColumnOptions):
+    """The options for what a source cannot say about itself."""
+
     heading: ClassVar[str] = "Reading"
 
     missing: Literal["error", "drop"] = option(
@@ -122,20 +131,70 @@ class ReadingOptions(ColumnOptions):
     time_format: str | None = option("FORMAT", "How times are written, such as '%d/%m/%Y %H:%M'.")
     timezone: str = option("ZONE", "The zone of days, and of times that name none.", "UTC")
 
-    def read_options(self, *, classes: bool = False) -> ReadOptions:
-        return ReadOptions(
-            missing=self.missing,
-            encoding=self.encoding,
-            separator=self.separator,
-            decimal=self.decimal,
-            header=self.header,
-            sheet=self.sheet,
-            time_format=self.time_format,
-            timezone=self.timezone,
-            pos_label=self.pos_label,
-            neg_label=self.neg_label,
-            classes=classes,
-        )
+    def reading(self) -> "ReadingOptions":
+        """These options alone, checked, and without those of any class that inherits them."""
+        own = {each.name: getattr(self, each.name) for each in fields(ReadingOptions)}
+        for name in ("encoding", "separator", "sheet", "time_format", "timezone"):
+            if not isinstance(own[name], str | None):
+                raise _refusal(name.replace("_", "-"), "text", own[name])
+        separator = own["separator"] = _SEPARATOR_NAMES.get(own["separator"], own["separator"])
+        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+            raise _refusal("separator", "one ASCII character, or 'tab'", separator)
+        if self.decimal not in (None, ".", ","):
+            raise _refusal("decimal", "'.' or ','", self.decimal)
+        if self.missing not in ("error", "drop"):
+            raise _refusal("missing", "'error' or 'drop'", self.missing)
+        time_format = self.time_format
+        if time_format not in (None, "excel", *EPOCH_FORMATS) and "%" not in str(time_format):
+            named = ", ".join(EPOCH_FORMATS)
+            wanted = f"a pattern such as '%d/%m/%Y %H:%M', {named} or excel"
+            raise _refusal("time-format", wanted, time_format)
+        try:
+            "".encode(self.encoding)
+        except (LookupError, ValueError, TypeError):
+            raise _refusal("encoding", "a name such as gbk or cp1252", self.encoding) from None
+        try:
+            if self.timezone != "UTC":
+                ZoneInfo(self.timezone)
+        except (LookupError, ValueError, OSError, TypeError):
+            raise _refusal("timezone", "a name such as Asia/Shanghai", self.timezone) from None
+        return ReadingOptions(**own)
+
+    def read_options(self, *, classes: bool = False) -> "ReadingOptions":
+        """Going away: use `reading`, and `columns(classes=...)`."""
+        options = self.reading()
+        object.__setattr__(options, "_classes", classes)
+        return options
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountOptions(ReadingOptions):
+    """The reading options that only a whole evaluation takes."""
+
+    heading: ClassVar[str] = "Columns"
+
+    count: str | None = option("COL", "How many identical rows each row stands for.")
+    positives: str | None = option("COL", "How many of --count are positive, in place of a label.")
+    group: str | None = option(
+        "COL", "A user, patient or the like, whose rows are not independent."
+    )
+
+
+ReadOptions = ReadingOptions  # going away
+
+
+def column_names(option: str, given: object) -> tuple[str, ...]:
+    """The one or several names that an option holds, each once."""
+    several = isinstance(given, Collection) and not isinstance(given, str | bytes)
+    names = list(given) if several else [] if given is None else [given]  # type: ignore[call-overload]
+    return as_tuple([_one_name(option, name, "a name, or a list of names") or "" for name in names])
+
+
+def _one_name(option: str, given: object, wanted: str = "one column's name") -> str | None:
+    if given is not None and not isinstance(given, str):
+        hint = f": write {str(given)!r} for a column of that name or number" * (type(given) is int)
+        raise InputError(f"{option} must be {wanted}, not {given!r:.60}{hint}")
+    return given
 
 
 def _refusal(option: str, wanted: str, given: object) -> InputError:

@@ -14,7 +14,7 @@ from streampr.common.errors import InputError
 from streampr.sources.files import FilePart
 from streampr.sources.frames import frame_pieces, query_pieces
 from streampr.sources.names import Request
-from streampr.sources.options import Columns, ReadOptions
+from streampr.sources.options import Columns, ReadingOptions
 from streampr.sources.paths import list_files, natural_key, refuse_copies
 from streampr.sources.rows import UnparsedChunk
 
@@ -37,7 +37,7 @@ class FramePart:
     def size(self) -> int:
         return 0 if isinstance(self.frame, pl.LazyFrame) else len(self.frame)
 
-    def pieces(self, columns: Columns, options: ReadOptions) -> Iterator[UnparsedChunk]:
+    def pieces(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
         read = query_pieces if isinstance(self.frame, pl.LazyFrame) else frame_pieces
         return read(self.frame, Request(self.name, columns, options))
 

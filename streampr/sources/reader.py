@@ -10,14 +10,13 @@ import polars as pl
 from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
-from streampr.sources.categories import class_columns, encode, label_name
 from streampr.sources.checking import Checker
-from streampr.sources.options import Columns, ReadOptions
+from streampr.sources.options import Columns, ReadingOptions
 from streampr.sources.parts import Source, SourcePart, parts_of
 from streampr.sources.rows import RawRows, UnparsedChunk
-from streampr.sources.times import TimeStyle, settle_times
 from streampr.values.batch import Batch
-from streampr.values.labels import Labels
+from streampr.values.columns.categories import class_columns, encode, label_name
+from streampr.values.columns.times import TimeStyle, settle_times
 
 # How far a source that can be read only once is searched for classes, late keys and date order.
 LOOK_AHEAD_ROWS = 1_000_000
@@ -32,10 +31,15 @@ class Reader:
     """
 
     def __init__(
-        self, source: Source, columns: Columns | None = None, options: ReadOptions | None = None
+        self, source: Source, columns: Columns | None = None, options: ReadingOptions | None = None
     ) -> None:
-        self.options = options = options or ReadOptions()
-        self.labels = Labels.named(options.pos_label, options.neg_label)
+        columns = columns or (options or ReadingOptions()).columns()
+        if getattr(options, "_classes", False):
+            columns = replace(columns, classes=True)
+        self.options = options = (options or ReadingOptions()).reading()
+        if columns.classes and options.pos_label is not None:
+            raise InputError("--classes takes each class in turn as positive: drop --pos-label")
+        self.labels = options.class_labels()
         self.progress: float | None = None
         self.name, self._parts = parts_of(source)
         listed = self._parts if isinstance(self._parts, list) else None
@@ -43,7 +47,7 @@ class Reader:
         self.files = [file for part in listed or () for file in part.files]
         self._is_whole = True
 
-        pieces = self._pieces(columns or Columns())
+        pieces = self._pieces(columns)
         first = next(pieces, None)
         if first is None:
             raise InputError("there is nothing to read: the source has no files or frames")
@@ -57,10 +61,10 @@ class Reader:
             is_optional = options.missing == "drop" or name in self.columns.by
             if is_optional and all(chunk.is_null().all() for chunk in self._look_ahead(name)):
                 raise InputError(f"{first.match.where}: {problem}")
-        if options.classes and not (columns and columns.scores):
+        if columns.classes and not columns.scores:
             self.columns = replace(self.columns, scores=self._class_scores())
         times = () if self.columns.time is None else self._look_ahead(self.columns.time)
-        self._time_style: TimeStyle = settle_times(times, options)
+        self._time_style: TimeStyle = settle_times(times, options.time_format, options.timezone)
 
     def __iter__(self) -> Iterator[Batch]:
         checker = Checker(self.columns, self.options, self.labels, self._time_style)
@@ -69,16 +73,19 @@ class Reader:
             rows = piece.load()
             return rows, checker.segments(rows), piece.progress
 
-        rows_read = 0
+        rows_read = used = dropped = ignored = 0
         for rows, segments, progress in threaded_map(load, self._from_the_start()):
             if rows.frame.is_empty() and not rows.broken:
                 continue
             batch, _ = checker.check(rows, segments)
             self.labels, self.progress = checker.labels, progress
-            rows_read += rows.frame.height
+            rows_read, used = rows_read + rows.frame.height, used + len(batch)
+            dropped, ignored = dropped + batch.dropped, ignored + batch.ignored
             yield batch
         if self._is_whole and not rows_read:
             raise InputError(f"{self.name}: the input is empty: it has no rows")
+        if self._is_whole and not used:
+            raise nothing_left(self.name, dropped, ignored)
 
     def split(self) -> list["Reader"]:
         """Readers of consecutive parts, which can be pickled and read in other processes."""
@@ -132,15 +139,24 @@ class Reader:
 
     def _class_scores(self) -> tuple[str, ...]:
         """The columns that are named after a class which some row has."""
-        assert self.columns.label is not None
+        if self.columns.label is None:
+            raise InputError("without labels beside the scores, name each class with --score")
         candidates = self.columns.scores
         known = class_columns(candidates)
         seen: set[str | None] = set()
         for labels in self._look_ahead(self.columns.label):
-            seen |= {label_name(value) for value in encode(labels)[0]} - {None}
+            seen |= {label_name(value) for value in encode(labels)[0]}
+            seen -= {None, *self.labels.ignored}
             if not seen <= known.keys():
                 raise InputError(
                     f"{self.name}: no score column is named after the class "
                     f"{quoted(min(map(str, seen - known.keys())))} of {quoted(self.columns.label)}"
                 )
         return tuple(candidates[index] for index in sorted({known[name] for name in seen}))
+
+
+def nothing_left(name: str, dropped: int, ignored: int) -> InputError:
+    """The error for a source whose every row was skipped."""
+    causes = [f"--missing drop skipped {dropped:,} with a missing value"] * bool(dropped)
+    causes += [f"--ignore-label skipped {ignored:,}"] * bool(ignored)
+    return InputError(f"{name}: no row is left: {' and '.join(causes) or 'every count is 0'}")

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from streampr.common.arrays import Bools, Ints
+from streampr.common.arrays import Ints
 from streampr.sources.names import Match
-
-MISSING = "the value is missing"
 
 
 @dataclass(frozen=True)
@@ -51,11 +49,3 @@ class UnparsedChunk:
         """The piece without rows that starts each part, and tells its columns at little cost."""
         empty = pl.DataFrame(schema=dict.fromkeys(match.columns.names, pl.String))
         return cls(match, lambda: RawRows(match, empty, 1))
-
-
-@dataclass(frozen=True)
-class Flaw:
-    """The rows of one column that cannot be used for one reason, which may cite `{value}`."""
-
-    rows: Bools
-    reason: str

@@ -1,10 +1,25 @@
 """A batch of checked rows: what every way in hands to the rest of the package."""
 
-from dataclasses import dataclass, field
-
-import polars as pl
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from streampr.common.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_COLUMNS = (
+    "positive",
+    "labelled",
+    "class_codes",
+    "weights",
+    "counts",
+    "times",
+    "by",
+    "ids",
+    "groups",
+    "lines",
+)
 
 
 @dataclass(frozen=True)
@@ -15,22 +30,26 @@ class Batch:
     #: Empty with classes, and where the source has no label. False for a row without one.
     positive: Bools
     scores: dict[str, Floats]
-    #: Which rows have a label. None if all do.
+    #: Which rows have a label. None if all do. A source of labels alone keeps its ignored rows,
+    #: as False here, so that their predictions can be skipped too.
     labelled: Bools | None = None
     #: With classes, the index of each row's class among the score columns.
     class_codes: Ints | None = None
     weights: Floats | None = None
-    #: How many identical rows each one stands for.
+    #: How many identical rows each one stands for, 1 or more.
     counts: Ints | None = None
     #: Microseconds since 1970.
     times: Ints | None = None
     #: A Categorical column for each name, "" where a value is missing.
-    by: pl.DataFrame | None = None
-    ids: pl.Series | None = None
-    #: The user, patient or other group of each row.
-    groups: pl.Series | None = None
+    by: "pl.DataFrame | None" = None
+    #: One key of text, made of all the id's columns.
+    ids: "pl.Series | None" = None
+    #: The user, patient or other group of each row: Int64 from a column of integers, else text.
+    groups: "pl.Series | None" = None
     #: Where each row stood in a live log.
     lines: Ints | None = None
+    #: Which of the rows that were read are in this batch. None if all are.
+    kept: Bools | None = None
     #: The width in bits of the floats that a model's scores came as, if that is under 64.
     score_bits: dict[str, int] = field(default_factory=dict)
     #: The rows left out for a missing value, and those skipped for an ignored label.
@@ -38,4 +57,20 @@ class Batch:
     ignored: int = 0
 
     def __len__(self) -> int:
+        """The number of entries, whatever their counts."""
         return self.rows
+
+    def __getitem__(self, indexes: Ints) -> "Batch":
+        """The entries at these indexes, in that order. What was skipped stays counted."""
+        columns: dict[str, Any] = {
+            name: column[indexes]
+            for name in _COLUMNS
+            if (column := getattr(self, name)) is not None and len(column)
+        }
+        scores = {model: column[indexes] for model, column in self.scores.items()}
+        return replace(self, rows=len(indexes), scores=scores, kept=None, **columns)
+
+    @property
+    def total(self) -> int:
+        """The number of rows that the entries stand for."""
+        return self.rows if self.counts is None else int(self.counts.sum())

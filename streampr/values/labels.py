@@ -2,11 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Context, Decimal
+from enum import Enum
 from functools import lru_cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
 
 from streampr.common.errors import InputError
+from streampr.values.arrays import single
+from streampr.values.spelling import is_missing, plain_text
 
 # Each pair is (positive, negative). True and false are read as 1 and 0.
 KNOWN_PAIRS = (
@@ -36,7 +43,21 @@ class LabelError(InputError):
 
 def class_name(label: object) -> str | None:
     """One spelling for each class, so that 1, 1.0, " 1" and True agree. None if it is missing."""
-    return _class_name(label.decode(errors="replace") if isinstance(label, bytes) else str(label))
+    if type(label) in (int, str, bool, float):
+        return _class_name(str(label))
+    label = single_label(label)
+    if isinstance(label, bytes):
+        return _class_name(label.decode(errors="replace"))
+    if isinstance(label, str | Real | Decimal | Enum | np.bool_):
+        return _class_name(plain_text(label) or "")
+    if is_missing(label):
+        return None
+    raise LabelError(f"a label must be a number, text or a boolean, not a {type(label).__name__}")
+
+
+def single_label(label: object) -> Any:
+    """A label that can be a dict's key: the one element of a tensor or an array."""
+    return single(label, "the label")
 
 
 @lru_cache(maxsize=256)
@@ -59,28 +80,39 @@ class Labels:
 
     pos_label: str | None = None
     seen: frozenset[str] = frozenset()
+    #: The labels whose rows are skipped. "" stands for every way to write a missing one.
+    ignored: frozenset[str] = frozenset()
 
     @classmethod
-    def named(cls, pos_label: object = None, neg_label: object = None) -> "Labels":
+    def named(
+        cls, pos_label: object = None, neg_label: object = None, ignore_label: object = None
+    ) -> "Labels":
         """Start from the user's settings. With both named, no class is learned from the data."""
-        if pos_label is None and neg_label is None:
+        if pos_label is None and neg_label is None and ignore_label is None:
             return _UNNAMED
+        ignored = frozenset(class_name(each) or "" for each in _one_or_several(ignore_label))
         positive, negative = class_name(pos_label), class_name(neg_label)
         for given, name in ((pos_label, positive), (neg_label, negative)):
             if given is not None and name is None:
                 raise InputError(f"{given!r} means a missing label, so it cannot name a class")
+            if name in ignored:
+                raise InputError(f"the label {given!r} cannot be both a class and ignored")
         if negative is None:
-            return cls(positive)
+            return cls(positive, ignored=ignored)
         if positive == negative:
             raise InputError(f"the positive and the negative label are both {pos_label!r}")
-        return cls(positive).admit(neg_label)
+        return cls(positive, ignored=ignored).admit(neg_label)
+
+    def is_ignored(self, label: object) -> bool:
+        """Whether rows with this label are skipped."""
+        return bool(self.ignored) and (class_name(label) or "") in self.ignored
 
     def admit(self, label: object) -> "Labels":
         """These labels after `label` has been seen. Raises LabelError if it fits neither class."""
         name = class_name(label)
         if name is None:
             raise LabelError(f"the label is missing ({label!r})")
-        return self if name in self.seen else _with_class(self.pos_label, self.seen, name)
+        return self if name in self.seen else _with_class(self, name)
 
     def is_positive(self, label: object) -> bool:
         """Whether a label that was admitted is the positive class."""
@@ -92,7 +124,7 @@ class Labels:
         mine, theirs = self._positive(), other._positive()
         if mine and theirs and mine != theirs:
             raise InputError(f"cannot merge: the positive labels differ ({mine!r} and {theirs!r})")
-        labels = Labels(self.pos_label or other.pos_label)
+        labels = Labels(self.pos_label or other.pos_label, ignored=self.ignored)
         try:
             for side in (self, other):
                 for name in sorted(side.seen):
@@ -111,10 +143,13 @@ _UNNAMED = Labels()
 
 
 @lru_cache(maxsize=256)
-def _with_class(pos_label: str | None, known: frozenset[str], name: str) -> Labels:
-    seen = known | {name}
+def _with_class(labels: Labels, name: str) -> Labels:
+    pos_label, seen = labels.pos_label, labels.seen | {name}
     if len(seen) > 2:
-        raise LabelError(f"the label {name!r} is a third class, after {_listed(known)}")
+        raise LabelError(
+            f"the label {name!r} is a third class, after {_listed(labels.seen)}. "
+            "To skip the rows of a label, name it with ignore_label (--ignore-label)"
+        )
     if pos_label is not None:
         if len(seen - {pos_label}) > 1:
             raise LabelError(
@@ -127,7 +162,13 @@ def _with_class(pos_label: str | None, known: frozenset[str], name: str) -> Labe
             f"cannot tell which class is positive from {_listed(seen)}: "
             "name it with pos_label (--pos-label)"
         )
-    return Labels(pos_label, seen)
+    return replace(labels, seen=seen)
+
+
+def _one_or_several(labels: Any) -> Iterable[object]:
+    if isinstance(labels, list | tuple | set | frozenset | range) or np.ndim(labels) > 0:
+        return list(labels)
+    return () if labels is None else (labels,)
 
 
 def _listed(names: Iterable[str]) -> str:

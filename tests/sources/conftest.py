@@ -7,28 +7,33 @@ from unittest.mock import patch
 import pytest
 
 from streampr.common.errors import InputError
-from streampr.sources import Columns, Reader, ReadOptions, blocks, frames
+from streampr.sources import Columns, Reader, ReadingOptions, blocks, frames
 
 
-def _read(source, *, label=None, scores=(), weight=None, time=None, by=(), id=None, **options):
-    reader = Reader(source, Columns(label, scores, weight, time, by, id), ReadOptions(**options))
+def _read(source, **settings):
+    columns = {key: settings.pop(key) for key in vars(Columns()) if key in settings}
+    reader = Reader(source, Columns(**columns), ReadingOptions(**settings))
     batches = list(reader)
 
     def joined(column):
         parts = [column(batch) for batch in batches]
         return [value for part in parts if part is not None for value in part]
 
-    models = {name: joined(lambda b, name=name: b.scores[name]) for name in reader.columns.scores}
+    models = {name: joined(lambda b, name=name: b.scores[name]) for name in batches[0].scores}
     return SimpleNamespace(
         reader=reader,
         positive=joined(lambda batch: batch.positive),
         classes=joined(lambda batch: batch.class_codes),
         models=models,
-        scores=next(iter(models.values())),
+        scores=next(iter(models.values()), None),
         weights=joined(lambda batch: batch.weights),
         times=joined(lambda batch: batch.times),
         ids=joined(lambda batch: batch.ids),
-        by=joined(lambda batch: batch.by.rows() if by else None),
+        by=joined(lambda batch: batch.by.rows() if reader.columns.by else None),
+        groups=joined(lambda batch: batch.groups),
+        counts=joined(lambda batch: batch.counts),
+        batches=batches,
+        ignored=sum(batch.ignored for batch in batches),
         dropped=sum(batch.dropped for batch in batches),
     )
 

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from streampr.common.errors import InputError
-from streampr.sources import Columns, Reader, ReadOptions, files
+from streampr.sources import Columns, Reader, ReadingOptions, files
 
 
 def put(folder, contents):
@@ -178,7 +178,7 @@ def test_a_class_needs_a_score_column_but_not_rows(read, refusal, file):
     )
     assert "the class 'c'" in refusal(file("label,a,b\na,1,1\nc,1,1\n"), classes=True)
     with pytest.raises(InputError, match="--pos-label"):
-        ReadOptions(classes=True, pos_label="a")
+        Reader("-", Columns(classes=True), ReadingOptions(pos_label="a"))
 
 
 def test_reading_a_plain_file_loads_no_optional_library(file):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streampr.sources.times import TimeStyle, read_times
+from streampr.values.columns.times import TimeStyle, read_times
 
 
 def column_file(file, name, values):

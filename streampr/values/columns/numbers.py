@@ -1,4 +1,4 @@
-"""Read scores and weights from a column of any type, however its numbers are spelled."""
+"""Read scores, weights and counts from a column of any type, however its numbers are spelled."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -7,12 +7,11 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
-from streampr.common.arrays import Bools, Floats
+from streampr.common.arrays import Bools, Floats, Ints
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
-from streampr.sources.rows import MISSING, Flaw
-from streampr.values.checking import EXACT_INTEGERS
-from streampr.values.labels import MISSING_WORDS
+from streampr.values.checking import EXACT_INTEGERS, NOT_A_COUNT, are_counts
+from streampr.values.columns.flaws import MISSING, Flaw, missing_words
 
 _INEXACT = "the integer {value} is too large for a 64-bit float to hold exactly"
 _AMBIGUOUS = "{value} could have a decimal mark or a thousands separator: pass --decimal , or ."
@@ -55,9 +54,24 @@ def refuse_grouping_points(samples: Mapping[str, list[str]], where: str) -> None
             raise InputError(f"{where}, column {quoted(name)}: {reason}")
 
 
-def missing_words(text: pl.Series) -> Bools:
-    plain = text.str.strip_chars().str.to_lowercase()
-    return plain.is_in(list(MISSING_WORDS)).fill_null(True).to_numpy()
+def read_weights(column: pl.Series, decimal: str | None) -> tuple[Floats, list[Flaw]]:
+    """The column as weights, and its flaws."""
+    weights, flaws = read_numbers(column, decimal)
+    wrong = (weights < 0) | (weights == np.inf)
+    return weights, [*flaws, Flaw(wrong, "a weight must be finite and 0 or more, not {value}")]
+
+
+def read_counts(column: pl.Series, decimal: str | None) -> tuple[Ints, list[Flaw]]:
+    """The column as numbers of rows, and its flaws. A value that cannot be used is 1."""
+    numbers, flaws = read_numbers(column, decimal)
+    fit = are_counts(numbers)
+    wrong = Flaw(~fit & ~np.isnan(numbers), NOT_A_COUNT)
+    return np.where(fit, numbers, 1).astype(np.int64), [*flaws, wrong]
+
+
+def float_bits(column: pl.Series) -> int:
+    """The width of a column's floats. Integers and text count as 64 bits."""
+    return 32 if column.dtype == pl.Float32 else 16 if column.dtype == pl.Float16 else 64
 
 
 def read_numbers(column: pl.Series, decimal: str | None) -> tuple[Floats, list[Flaw]]:
@@ -66,7 +80,7 @@ def read_numbers(column: pl.Series, decimal: str | None) -> tuple[Floats, list[F
     if dtype.is_float() or dtype.is_integer() or dtype in (pl.Boolean, pl.Null):
         numbers = column.cast(pl.Float64)
         if dtype.is_integer() and _any_huge(numbers):
-            inexact = numbers.cast(pl.Int128, strict=False).ne_missing(column.cast(pl.Int128))
+            inexact = numbers.cast(dtype, strict=False).ne_missing(column)
             flaws.append(Flaw(inexact.to_numpy(), _INEXACT))
     elif dtype.is_decimal():  # a direct cast is not always rounded to the nearest float
         return read_numbers(column.cast(pl.String), ".")

@@ -9,11 +9,15 @@ import polars as pl
 
 from streampr.common.arrays import Ints
 from streampr.common.errors import InputError
-from streampr.sources.numbers import missing_words
-from streampr.sources.options import EPOCH_FORMATS, ReadOptions
-from streampr.sources.rows import MISSING, Flaw
-from streampr.sources.time_patterns import ORDERED_DATE, fixed_width, pattern_of, possible_orders
+from streampr.values.columns.flaws import MISSING, Flaw, missing_words
+from streampr.values.columns.time_patterns import (
+    ORDERED_DATE,
+    fixed_width,
+    pattern_of,
+    possible_orders,
+)
 
+EPOCH_FORMATS = {"epoch_s": 10**9, "epoch_ms": 10**6, "epoch_us": 10**3, "epoch_ns": 1}
 _EARLIEST, _LATEST = -30_610_224_000 * 10**6, 253_370_764_800 * 10**6  # the years 1000 and 9999
 _COMPACT = (  # 20240131, then perhaps the hour, minute, second and millisecond
     r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
@@ -41,18 +45,16 @@ class TimeStyle:
     digits: str = "epoch"  # what bare numbers are: "epoch", "compact" (20240131) or "unknown"
 
 
-def settle_times(columns: Iterable[pl.Series], options: ReadOptions) -> TimeStyle:
+def settle_times(columns: Iterable[pl.Series], time_format: str | None, timezone: str) -> TimeStyle:
     """Look at as many chunks of the time column as it takes to know the day and month order."""
-    if options.time_format is not None:
+    if time_format is not None:
         try:
-            if "%" in options.time_format:
-                pl.Series([""]).str.to_datetime(options.time_format, strict=False)
+            if "%" in time_format:
+                pl.Series([""]).str.to_datetime(time_format, strict=False)
         except pl.exceptions.PolarsError as error:
             detail = str(error).partition("\n")[0]
-            raise InputError(
-                f"cannot use --time-format {options.time_format!r}: {detail}"
-            ) from None
-        return TimeStyle(options.timezone, options.time_format)
+            raise InputError(f"cannot use --time-format {time_format!r}: {detail}") from None
+        return TimeStyle(timezone, time_format)
     sample = pl.Series(dtype=pl.String)
     orders: set[str] | None = None
     for column in columns:
@@ -69,7 +71,7 @@ def settle_times(columns: Iterable[pl.Series], options: ReadOptions) -> TimeStyl
     kinds = (("compact", _COMPACT), ("unknown", _AMBIGUOUS))
     digits = (kind for kind, shape in kinds if len(sample) and sample.str.contains(shape).all())
     order = orders.pop() if orders and len(orders) == 1 else None
-    return TimeStyle(options.timezone, None, order, next(digits, "epoch"))
+    return TimeStyle(timezone, None, order, next(digits, "epoch"))
 
 
 def read_times(column: pl.Series, style: TimeStyle) -> tuple[Ints, list[Flaw]]:

@@ -1,0 +1,1 @@
+"""The checks and spellings of Polars columns. No other part of `values` imports Polars."""
