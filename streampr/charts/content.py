@@ -29,8 +29,9 @@ class AlertStatus:
     """Where one alert rule stands, or once stood, for one model and segment.
 
     `state` is "firing", "ok" or "resolved". Any other words ("too few positives") are shown as
-    they are, as an undecided state. `since` is when the monitor found that state. `began` and
-    `evidence_through` are in event time: when the trouble started, and the newest data judged.
+    they are, as an undecided state. `since` is when the monitor found that state. `began`,
+    `ended` and `evidence_through` (the newest data judged) are event times or row numbers.
+    `figure` names the figure that the rule watches, if it watches one.
     """
 
     rule: str
@@ -39,8 +40,10 @@ class AlertStatus:
     segment: str = ""
     detail: str = ""
     since: datetime | None = None
-    began: datetime | None = None
-    evidence_through: datetime | None = None
+    began: datetime | int | None = None
+    ended: datetime | int | None = None
+    evidence_through: datetime | int | None = None
+    figure: str | None = None
 
 
 @dataclass(frozen=True)
