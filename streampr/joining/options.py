@@ -5,8 +5,9 @@ from datetime import timedelta
 from typing import Any, ClassVar, Literal
 
 from streampr.common.errors import InputError
-from streampr.common.options import Names, as_tuple, option
+from streampr.common.options import Names, option
 from streampr.common.units import MICROSECOND, parse_duration
+from streampr.sources.options import Columns, column_names
 
 DEFAULT_WAIT = timedelta(days=1)
 
@@ -52,7 +53,7 @@ class JoinOptions(WaitOptions):
 
     def id_columns(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The checked columns of the key among the predictions, and among the labels."""
-        ids, label_ids = as_tuple(self.id), as_tuple(self.label_id)
+        ids, label_ids = column_names("id", self.id), column_names("label_id", self.label_id)
         if self.labels is None:
             needing = {
                 "--id": ids,
@@ -68,3 +69,10 @@ class JoinOptions(WaitOptions):
                 "the predictions': give one of each for every part of the key"
             )
         return ids, label_ids or ids
+
+    def label_columns(self, columns: Columns) -> Columns:
+        """What to read from the labels, where one source would have given these columns."""
+        optional = {"time"} if self.label_time is None and columns.time is not None else set()
+        optional |= {"label"} if self.unlabelled == "negative" else set()
+        time = self.label_time or columns.time
+        return columns.for_labels(id=self.id_columns()[1], time=time, optional=optional)

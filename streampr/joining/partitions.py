@@ -1,0 +1,152 @@
+"""Rows of any number, filed by the hash of their id, so that a join can take a few ids at a time.
+
+Rows come in chunks. Each chunk is sorted by partition and kept, column by column, with the order
+that undoes the sort. A range of partitions is then one slice of every chunk.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streampr.common.arrays import Ints
+from streampr.common.atomic import StrPath
+from streampr.scores.spill import SpillFile
+
+# A row's partition and its index in its chunk share 32 bits, which NumPy sorts fastest.
+_PARTITION_BITS, _INDEX_BITS = 12, 20
+PARTITIONS = 1 << _PARTITION_BITS
+MOST_CHUNK_ROWS = 1 << _INDEX_BITS
+#: The column of id hashes.
+ID = "id"
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class SpilledArray:
+    """An array on disk, of which slices can be read."""
+
+    file: SpillFile
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __getitem__(self, rows: slice) -> Array:
+        start, stop, _ = rows.indices(self.shape[0])
+        width = prod(self.shape[1:])
+        at = self.offset + start * width * self.dtype.itemsize
+        values = self.file.read(at, (stop - start) * width, self.dtype.type)
+        return values.reshape(-1, *self.shape[1:])
+
+
+KeptArray = Array | SpilledArray
+
+
+class ArrayKeeper:
+    """A place for arrays: in memory up to a number of bytes, and then in a temporary file."""
+
+    def __init__(self, limit: int, folder: StrPath | None) -> None:
+        self._room, self._folder = limit, folder
+        self._file: SpillFile | None = None
+
+    def keep(self, array: Array) -> KeptArray:
+        if array.nbytes <= self._room:
+            self._room -= array.nbytes
+            return array
+        self._file = self._file or SpillFile(self._folder)
+        return SpilledArray(self._file, self._file.append(array), array.shape, array.dtype)
+
+
+@dataclass(frozen=True)
+class SortedChunk:
+    """Some rows in order of partition. Those of one id keep the order of their source."""
+
+    columns: Mapping[str, KeptArray]
+    #: Where each row stood before the sort.
+    order: KeptArray
+    #: Where each partition starts, and where the last one ends.
+    bounds: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Array]) -> "SortedChunk":
+        keys = (columns[ID][:, 1] >> np.uint64(64 - _PARTITION_BITS)).astype(np.uint32)
+        keys <<= _INDEX_BITS
+        keys |= np.arange(len(keys), dtype=np.uint32)
+        keys.sort()
+        starts = keys.searchsorted(np.arange(PARTITIONS, dtype=np.uint32) << _INDEX_BITS)
+        keys &= MOST_CHUNK_ROWS - 1
+        order = keys.astype(np.intp)
+        ordered = {name: column.take(order, axis=0) for name, column in columns.items()}
+        return cls(ordered, keys, np.append(starts, len(keys)).astype(np.int32))
+
+
+class PartitionedRows:
+    """The chunks of one source."""
+
+    def __init__(self, keeper: ArrayKeeper) -> None:
+        self._keeper = keeper
+        self._chunks: list[SortedChunk] = []
+        #: The number of rows in each partition.
+        self.sizes: Ints = np.zeros(PARTITIONS, np.int64)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._chunks[0].columns)
+
+    def add(self, chunk: SortedChunk) -> None:
+        columns = {name: self._keeper.keep(column[:]) for name, column in chunk.columns.items()}
+        self._chunks.append(SortedChunk(columns, self._keeper.keep(chunk.order[:]), chunk.bounds))
+        self.sizes += np.diff(chunk.bounds)
+
+    def column(self, name: str, partitions: range) -> Array:
+        """One column of the rows in some partitions."""
+        return np.concatenate(
+            [
+                chunk.columns[name][chunk.bounds[partitions.start] : chunk.bounds[partitions.stop]]
+                for chunk in self._chunks
+            ]
+        )
+
+    def with_column(self, name: str, pieces: Sequence[tuple[range, KeptArray]]) -> "InSourceOrder":
+        """These rows without their ids, and with one more column, given for all partitions."""
+        edges = [*(partitions.start for partitions, _ in pieces), PARTITIONS]
+        sizes = np.diff([chunk.bounds[edges] for chunk in self._chunks])
+        starts = np.vstack([np.zeros(len(pieces), np.int64), sizes.cumsum(axis=0)])
+        return InSourceOrder(self._chunks, name, [piece for _, piece in pieces], starts)
+
+
+@dataclass(frozen=True)
+class InSourceOrder:
+    """Each chunk's columns as they came, and one that was computed by ranges of partitions."""
+
+    chunks: Sequence[SortedChunk]
+    name: str
+    pieces: Sequence[KeptArray]
+    #: Where each chunk's rows start in each piece.
+    starts: Ints
+
+    def __len__(self) -> int:
+        return len(self.chunks)
+
+    def __getitem__(self, number: int) -> dict[str, Array]:
+        chunk, (starts, stops) = self.chunks[number], self.starts[number : number + 2]
+        columns = {name: column[:] for name, column in chunk.columns.items() if name != ID}
+        columns[self.name] = np.concatenate(
+            [piece[a:b] for piece, a, b in zip(self.pieces, starts, stops, strict=True)]
+        )
+        order = chunk.order[:].astype(np.intp)
+        restored = {name: np.empty_like(column) for name, column in columns.items()}
+        for name, column in columns.items():
+            restored[name][order] = column
+        return restored
+
+
+def ranges_of(sizes: Ints, rows: int) -> Iterator[range]:
+    """All the partitions, in consecutive ranges of about so many rows."""
+    cuts = np.flatnonzero(np.diff((sizes.cumsum() - sizes) // rows)) + 1
+    return (range(*edges) for edges in pairwise([0, *cuts.tolist(), PARTITIONS]))

@@ -1,0 +1,213 @@
+"""Predictions joined with the labels of a second source, as batches, in bounded memory."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from streampr.common.arrays import Ints
+from streampr.common.cpu import threaded_map
+from streampr.common.errors import InputError
+from streampr.common.text import quoted
+from streampr.common.units import MICROSECOND, format_span
+from streampr.joining.ids import hash_ids, number_ids
+from streampr.joining.matching import UNMATCHED, Events, ignored_value, match
+from streampr.joining.options import JoinOptions
+from streampr.joining.partitions import Array, ArrayKeeper, InSourceOrder, ranges_of
+from streampr.joining.sides import LABEL, LabelSide, PredictionSide
+from streampr.joining.tuning import JOIN_TUNING
+from streampr.scores.budget import Budget
+from streampr.sources import Batch, Columns, Reader, Source
+from streampr.sources.options import ReadingOptions
+from streampr.values.labels import Labels
+
+# What becomes of a prediction, in place of the value of its label.
+_UNLABELLED, _LEFT_OUT = -1, -2
+# The rest of the memory is for the scores that the batches bring.
+_SHARE_OF_MEMORY = 8
+
+
+class JoinedReader:
+    """The predictions of a source, in their order, each with its label from a second source.
+
+    It stands in for a `Reader`. The first iteration reads both sources and joins them, and later
+    ones read only what that left in memory or in a temporary file. `left_out` then counts what is
+    in no batch. `progress` is told the task and its share until the first batch is ready.
+    """
+
+    rereadable = True
+
+    def __init__(
+        self,
+        source: Source,
+        columns: Columns,
+        reading: ReadingOptions,
+        options: JoinOptions,
+        budget: Budget,
+        progress: Callable[[str, float | None], None] = lambda task, share: None,
+    ) -> None:
+        ids, label_ids = options.id_columns()
+        self._options, self._wait, self._report = options, options.wait(), progress
+        _refuse_unfit(source, columns, options)
+        predictions = Reader(source, columns.for_predictions(id=ids), reading)
+        columns = replace(columns, scores=predictions.columns.scores)
+        labels = Reader(options.labels, options.label_columns(columns), reading)
+        _refuse_shared_files(predictions, labels)
+        self._keeper = ArrayKeeper(budget.limit // _SHARE_OF_MEMORY, budget.folder)
+        self._predictions = PredictionSide(predictions, self._keeper)
+        self._labels = LabelSide(labels, self._keeper)
+        self._joined: InSourceOrder | None = None
+        self._by_position = not label_ids
+        self.name, self.options = predictions.name, predictions.options
+        self.columns = replace(predictions.columns, label=labels.columns.label, labelled=True)
+        self.progress: float | None = None
+        self.left_out = Counter[str]()
+
+    @property
+    def labels(self) -> Labels:
+        return self._labels.reader.labels
+
+    @property
+    def files(self) -> list[Path | int]:
+        return [*self._predictions.reader.files, *self._labels.reader.files]
+
+    def __iter__(self) -> Iterator[Batch]:
+        joined = self._joined = self._joined or self._join()
+        chunks = threaded_map(joined.__getitem__, range(len(joined)))
+        for number, (batch, values) in enumerate(self._predictions.batches(chunks), 1):
+            if (values == _LEFT_OUT).any():
+                [kept] = (values != _LEFT_OUT).nonzero()
+                batch, values = batch[kept], values[kept]
+            labelled = values != _UNLABELLED
+            batch = replace(batch, labelled=None if labelled.all() else labelled)
+            self.progress = number / len(joined)
+            if self.columns.classes:
+                yield replace(batch, class_codes=values.astype(np.int64))
+            else:
+                yield replace(batch, positive=values == 1)
+
+    def _join(self) -> InSourceOrder:
+        predictions, labels = self._predictions, self._labels
+        predictions.read(partial(self._report, "Reading predictions"))
+        labels.read(partial(self._report, "Reading labels"))
+        if self._by_position and predictions.length != labels.length:
+            raise InputError(
+                f"{self.name} has {predictions.length:,} rows and {labels.reader.name} has "
+                f"{labels.length:,}, so they cannot pair by position: name their key with --id"
+            )
+        newest = max(predictions.newest, labels.newest)
+        through = self._options.waited_through(newest, time.time_ns() // 1000)
+        sizes = predictions.rows.sizes + labels.rows.sizes
+        ranges = list(ranges_of(sizes, JOIN_TUNING.matched_rows))
+        pieces, counts = [], Counter(dropped=predictions.dropped + labels.dropped)
+        for values, more in threaded_map(partial(self._match, through=through), ranges):
+            pieces.append(self._keeper.keep(values))
+            counts.update(more)
+            self._report("Joining", len(pieces) / len(ranges))
+        self._refuse_nothing_left(counts)
+        self.left_out = counts
+        return predictions.rows.with_column(LABEL, list(zip(ranges, pieces, strict=True)))
+
+    def _match(self, partitions: range, through: int) -> tuple[Array, dict[str, int]]:
+        """What becomes of each prediction in some partitions, and the counts."""
+        predictions, labels = self._predictions.events(partitions), self._labels.events(partitions)
+        given = self._labels.rows.column(LABEL, partitions)
+        contents = partial(self._predictions.contents, partitions)
+        found = match(predictions, labels, given, self._wait // MICROSECOND, contents)
+        if predictions.times is None and found.duplicate.any():
+            self._refuse_other_scores(predictions, found.duplicate.nonzero()[0], contents)
+
+        is_negative = self._options.unlabelled == "negative"
+        silence = np.array([0 if is_negative else _UNLABELLED], given.dtype)
+        values = np.concatenate([given, silence]).take(found.label)
+        ignored = values == ignored_value(self.columns)
+        young = np.zeros(len(values), np.bool_)
+        if is_negative and predictions.times is not None:
+            young = (predictions.times > through) & ~found.duplicate & ~ignored
+        values[found.duplicate | ignored | young] = _LEFT_OUT
+
+        rows = {"duplicate_predictions": found.duplicate, "ignored": ignored}
+        rows |= {"too_young_predictions": young} if is_negative else {}
+        if self.columns.count is not None:
+            sizes = self._predictions.rows.column("count", partitions)
+            rows = {name: chosen * sizes for name, chosen in rows.items()}
+        rows |= {
+            "unmatched_labels": found.prediction == UNMATCHED,
+            "repeated_labels": found.repeated,
+            "corrected_labels": found.corrected,
+        }
+        counts = {name: int(each.sum()) for name, each in rows.items()}
+        return values, counts | {"usable": int(np.count_nonzero(values >= 0))}
+
+    def _refuse_other_scores(
+        self, predictions: Events, duplicates: Ints, contents: Callable[[Ints], pl.DataFrame]
+    ) -> None:
+        """Without times, nothing says which of an id's scores its label is for."""
+        numbers = number_ids(predictions.ids)
+        [shared] = np.isin(numbers, numbers[duplicates], kind="table").nonzero()
+        scores = contents(shared)[:, : len(self.columns.scores)].to_numpy()
+        [differing] = (scores != scores[shared.searchsorted(numbers[shared])]).any(1).nonzero()
+        if len(differing):
+            raise InputError(
+                f"{self.name}: {self._name_of(predictions.ids[shared[differing[0]]])} has several "
+                "predictions with different scores: name their time with --time, or repeat --id "
+                "for a key of several columns"
+            )
+
+    def _name_of(self, wanted: Array) -> str:
+        """Only the hash of an id is kept, so its text is looked for in the source."""
+        reader = self._predictions.reader
+        for batch in reader if reader.rereadable else ():
+            assert batch.ids is not None
+            for index in (hash_ids(batch.ids) == wanted).all(axis=1).nonzero()[0].tolist():
+                return f"the id {_shown(batch.ids[index])}"
+        return "one id"
+
+    def _refuse_nothing_left(self, counts: Counter[str]) -> None:
+        predictions, labels = self._predictions, self._labels
+        if counts["unmatched_labels"] == labels.rows.sizes.sum() and not self._by_position:
+            raise InputError(
+                f"no label of {labels.reader.name} has the id of a prediction in {self.name}: the "
+                f"first ids are {_shown(labels.first_id)} and {_shown(predictions.first_id)}. "
+                "Check --id and --label-id"
+            )
+        if counts.pop("usable"):
+            return
+        if young := counts["too_young_predictions"]:
+            raise InputError(
+                f"{self.name}: all {young:,} predictions are younger than --label-wait "
+                f"{format_span(self._wait)}, so one without a label is no negative yet: "
+                "name a shorter wait if the labels are complete"
+            )
+        raise InputError(
+            f"{self.name}: no prediction with a label is left: --ignore-label skipped "
+            f"{counts['ignored']:,} and --missing drop {counts['dropped']:,}"
+        )
+
+
+def _refuse_unfit(source: Source, columns: Columns, options: JoinOptions) -> None:
+    if isinstance(source, str) and isinstance(options.labels, str) and source == options.labels:
+        raise InputError("--labels must be another source than the predictions")
+    if columns.positives is not None:
+        raise InputError("--positives takes the place of labels: drop it, or --labels")
+    if options.unlabelled == "negative" and columns.classes:
+        raise InputError("--unlabelled negative needs two classes: drop it, or --classes")
+    if options.unlabelled == "negative" and not options.id:
+        raise InputError("--unlabelled negative needs --id, the column that joins the two sources")
+
+
+def _refuse_shared_files(predictions: Reader, labels: Reader) -> None:
+    for file in set(predictions.files) & set(labels.files):
+        raise InputError(
+            f"{file or 'standard input'} is among both the predictions and the labels: "
+            "name each source with a pattern that leaves out the other"
+        )
+
+
+def _shown(key: str) -> str:
+    return quoted(key.replace("\x1f", ", "))

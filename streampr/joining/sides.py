@@ -1,0 +1,191 @@
+"""The two sources of `eval --labels`, read to their end into partitions."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from streampr.common.arrays import Ints
+from streampr.common.cpu import threaded_map
+from streampr.common.errors import InputError
+from streampr.joining.ids import IdHashes, hash_ids
+from streampr.joining.matching import NO_TIME, Events, label_values
+from streampr.joining.partitions import (
+    ID,
+    Array,
+    ArrayKeeper,
+    KeptArray,
+    PartitionedRows,
+    SortedChunk,
+)
+from streampr.joining.tuning import JOIN_TUNING
+from streampr.sources import Batch, Reader
+from streampr.values.rows import widest
+
+TIME, LABEL = "time", "label"
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)  # multiples of the golden ratio fill partitions evenly
+
+
+class Side:
+    """One source's rows in partitions, and what was seen on the way."""
+
+    def __init__(self, reader: Reader, keeper: ArrayKeeper) -> None:
+        self.reader, self._keeper = reader, keeper
+        self.rows = PartitionedRows(keeper)
+        #: The rows of the source, those that were skipped included.
+        self.length = 0
+        self.dropped = 0
+        self.newest = NO_TIME
+        self.first_id = ""
+
+    def read(self, progress: Callable[[float | None], None]) -> None:
+        for chunk in threaded_map(self._sorted, _regrouped(self._with_ids())):
+            self.rows.add(chunk)
+            if self.rows.sizes.max() > JOIN_TUNING.most_rows_of_one_id:
+                raise InputError(
+                    f"{self.reader.name}: about {JOIN_TUNING.most_rows_of_one_id:,} rows or more "
+                    "have one id, which is the limit: does --id name the right column?"
+                )
+            progress(self.reader.progress)
+
+    def events(self, partitions: range) -> Events:
+        times = self.rows.column(TIME, partitions) if self.reader.columns.time else None
+        return Events(self.rows.column(ID, partitions), times)
+
+    def _columns(self, batch: Batch) -> dict[str, Array]:
+        """What the join and the evaluation need of a batch, beside its ids and times."""
+        raise NotImplementedError
+
+    def _with_ids(self) -> Iterator[tuple[pl.Series, dict[str, Array]]]:
+        """Rows that pair by position get their position as an id."""
+        for batch in self.reader:
+            positions = range(
+                self.length, self.length + len(batch if batch.kept is None else batch.kept)
+            )
+            self.length, self.dropped = positions.stop, self.dropped + batch.dropped
+            if not len(batch):
+                continue
+            if (ids := batch.ids) is None:
+                ids = pl.int_range(positions.start, positions.stop, dtype=pl.UInt64, eager=True)
+                ids = ids if batch.kept is None else ids.filter(batch.kept)
+            self.first_id = self.first_id or str(ids[0])
+            columns = self._columns(batch)
+            if batch.times is not None:
+                columns[TIME] = batch.times
+                self.newest = max(self.newest, int(batch.times.max()))
+            yield ids, columns
+
+    @staticmethod
+    def _sorted(rows: tuple[pl.Series, dict[str, Array]]) -> SortedChunk:
+        return SortedChunk.of({ID: _hashes(rows[0]), **rows[1]})
+
+
+class LabelSide(Side):
+    """The source of labels."""
+
+    def _columns(self, batch: Batch) -> dict[str, Array]:
+        return {LABEL: label_values(batch, self.reader.columns)}
+
+
+class PredictionSide(Side):
+    """The source of predictions, whose batches can be put together again."""
+
+    def __init__(self, reader: Reader, keeper: ArrayKeeper) -> None:
+        super().__init__(reader, keeper)
+        self._score_bits = dict.fromkeys(reader.columns.scores, 0)
+        # Polars forgets the codes of segments once no series uses them.
+        self._segments = pl.DataFrame()
+        # Groups may be text, so they stay in the order of the source, as Arrow.
+        self._groups: list[KeptArray] = []
+
+    def contents(self, partitions: range, rows: Ints) -> pl.DataFrame:
+        """The scores, weights, segments and counts of some of the rows in some partitions."""
+        names = [name for name in self.rows.names if name not in (ID, TIME)]
+        columns = {name: self.rows.column(name, partitions)[rows] for name in names}
+        segments = self._segment_values(columns).cast(pl.String)
+        return pl.DataFrame(columns | {f"by{n}": each for n, each in enumerate(segments)})
+
+    def batches(self, chunks: Iterable[dict[str, Array]]) -> Iterator[tuple[Batch, Array]]:
+        """The batches that chunks in source order stand for, each with its column of labels."""
+        unread = (pl.read_ipc(kept[:].tobytes()).to_series() for kept in self._groups)
+        groups: pl.Series | None = None
+        for columns in chunks:
+            size, models = len(columns[LABEL]), self.reader.columns.scores
+            batch = Batch(
+                rows=size,
+                positive=np.zeros(0, np.bool_),
+                scores={model: columns[f"score{n}"] for n, model in enumerate(models)},
+                weights=columns.get("weight"),
+                counts=columns.get("count"),
+                times=columns.get(TIME),
+                by=self._segment_values(columns) if self._segments.width else None,
+                score_bits={model: bits for model, bits in self._score_bits.items() if bits < 64},
+            )
+            while self._groups and (groups is None or len(groups) < size):
+                groups = _followed_by(groups, next(unread))
+            if groups is not None:
+                batch, groups = replace(batch, groups=groups[:size]), groups[size:]
+            yield batch, columns[LABEL]
+
+    def _columns(self, batch: Batch) -> dict[str, Array]:
+        for model, bits in self._score_bits.items():
+            self._score_bits[model] = widest(bits, batch.score_bits.get(model, 64))
+        columns: dict[str, Array | None] = {
+            f"score{n}": scores for n, scores in enumerate(batch.scores.values())
+        }
+        columns["weight"] = batch.weights
+        if batch.by is not None:
+            self._segments = batch.by.clear()
+            columns |= {f"by{n}": each.to_physical().to_numpy() for n, each in enumerate(batch.by)}
+        columns["count"] = batch.counts
+        if batch.groups is not None:
+            batch.groups.to_frame().write_ipc(arrow := io.BytesIO(), compression="lz4")
+            self._groups.append(self._keeper.keep(np.frombuffer(arrow.getvalue(), np.uint8)))
+        return {name: column for name, column in columns.items() if column is not None}
+
+    def _segment_values(self, columns: dict[str, Array]) -> pl.DataFrame:
+        return pl.DataFrame(
+            {
+                each.name: pl.Series(columns[f"by{n}"]).cat.to(each.dtype)
+                for n, each in enumerate(self._segments)
+            }
+        )
+
+
+def _hashes(ids: pl.Series) -> IdHashes:
+    if ids.dtype == pl.String:
+        return hash_ids(ids)
+    return np.stack([ids.to_numpy(), ids.to_numpy() * _SPREAD], axis=1)
+
+
+def _followed_by(groups: pl.Series | None, more: pl.Series) -> pl.Series:
+    if groups is None or groups.is_empty():
+        return more
+    return pl.concat([groups.to_frame(), more.to_frame()], how="vertical_relaxed").to_series()
+
+
+def _regrouped(
+    pieces: Iterable[tuple[pl.Series, dict[str, Array]]],
+) -> Iterator[tuple[pl.Series, dict[str, Array]]]:
+    """Chunks of one size, since each costs a read for every range of partitions."""
+    size = JOIN_TUNING.chunk_rows
+    ids: list[pl.Series] = []
+    columns: list[dict[str, Array]] = []
+    room = size
+
+    def chunk() -> tuple[pl.Series, dict[str, Array]]:
+        joined = {name: np.concatenate([each[name] for each in columns]) for name in columns[0]}
+        return pl.concat(ids), joined
+
+    for more_ids, more in pieces:
+        while len(more_ids):
+            ids.append(more_ids[:room])
+            columns.append({name: column[:room] for name, column in more.items()})
+            more_ids, more = more_ids[room:], {name: each[room:] for name, each in more.items()}
+            if not (room := room - len(ids[-1])):
+                yield chunk()
+                ids, columns, room = [], [], size
+    if ids:
+        yield chunk()

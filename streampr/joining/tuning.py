@@ -1,0 +1,15 @@
+"""The sizes at which a join of files is cut up. Tests shrink them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class JoinTuning:
+    """Numbers of rows."""
+
+    chunk_rows: int = 1 << 19  # sorted by partition at a time; 2**20 at most
+    matched_rows: int = 1 << 18  # predictions and labels that are matched at a time
+    most_rows_of_one_id: int = 5_000_000  # all of which must be in memory together
+
+
+JOIN_TUNING = JoinTuning()
