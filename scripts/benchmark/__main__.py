@@ -18,6 +18,7 @@ TARGETS = {
     "J": "scale.billion",
     "K": "files.start_up",
     "L": "monitor.catching_up",
+    "O": "joining.two_files",
 }
 MORE = {
     "array-shapes": "arrays.shapes",

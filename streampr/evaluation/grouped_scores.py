@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -53,7 +53,7 @@ class Plan:
         if self.time_range is None or batch.times is None:
             return batch
         inside = (batch.times >= self.time_range.start) & (batch.times < self.time_range.stop)
-        return batch if inside.all() else take(batch, inside.nonzero()[0])
+        return batch if inside.all() else batch[inside.nonzero()[0]]
 
 
 class Breakdown:
@@ -97,7 +97,7 @@ class PlacedRows(NamedTuple):
 
     def where(self, chosen: Bools) -> "PlacedRows":
         segments, timeline = ([c.compress(chosen) for c in codings] for codings in self[1:])
-        return PlacedRows(take(self.batch, chosen.nonzero()[0]), segments, timeline)
+        return PlacedRows(self.batch[chosen.nonzero()[0]], segments, timeline)
 
 
 class GroupedScores:
@@ -169,7 +169,7 @@ class GroupedScores:
     def add(self, batch: Batch) -> None:
         self.left_out.update(dropped=batch.dropped, ignored=batch.ignored)
         placed = self.place(batch, self._next_row)
-        self._next_row += rows_in(placed.batch)
+        self._next_row += placed.batch.total
         labelled = placed.batch.labelled
         if labelled is not None and not labelled.all():
             self.unlabelled_scores()._store(placed.where(~labelled), labelled=False)
@@ -177,13 +177,13 @@ class GroupedScores:
         self._store(placed, labelled=True)
 
     def place(self, batch: Batch, first_row: int) -> PlacedRows:
-        """Find where rows belong, given the sum of `rows_in` the batches placed before them."""
+        """Find where rows belong, given how many rows were placed before them."""
         periods, batch = self.plan.periods, self.plan.within(batch)
         if not len(batch):
             return PlacedRows(batch, [], [])
         positions = batch.times
         if periods and not periods.timed:
-            self._check_periods(periods.numbers(first_row + np.array([0, rows_in(batch) - 1])))
+            self._check_periods(periods.numbers(first_row + np.array([0, batch.total - 1])))
             batch, positions = _numbered(batch, first_row, periods)
         segments, timeline = self._segment_codes(batch), []
         if periods:
@@ -291,21 +291,6 @@ def is_positive(batch: Batch, model_number: int) -> Bools:
     return batch.positive if batch.class_codes is None else batch.class_codes == model_number
 
 
-def rows_in(batch: Batch) -> int:
-    return len(batch) if batch.counts is None else int(batch.counts.sum())
-
-
-def take(batch: Batch, rows: Ints) -> Batch:
-    values = {each.name: getattr(batch, each.name) for each in fields(batch)}
-    columns: dict[str, Any] = {
-        name: column[rows]
-        for name, column in values.items()
-        if isinstance(column, np.ndarray | pl.Series | pl.DataFrame) and len(column)
-    }
-    scores = {model: column[rows] for model, column in batch.scores.items()}
-    return replace(batch, rows=len(rows), scores=scores, **columns)
-
-
 def _numbered(batch: Batch, first_row: int, periods: Periods) -> tuple[Batch, Ints]:
     """The rows and the number of each. A counted row is split where a slot ends inside it."""
     if batch.counts is None:
@@ -313,5 +298,5 @@ def _numbered(batch: Batch, first_row: int, periods: Periods) -> tuple[Batch, In
     ends = first_row + batch.counts.cumsum()
     starts = np.union1d(ends - batch.counts, periods.slot_starts(first_row, int(ends[-1])))
     starts = starts[starts < ends[-1]]
-    split = take(batch, ends.searchsorted(starts, "right"))
+    split = batch[ends.searchsorted(starts, "right")]
     return replace(split, counts=np.diff(starts, append=ends[-1])), starts

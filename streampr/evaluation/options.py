@@ -11,11 +11,12 @@ from functools import update_wrapper
 from typing import ClassVar, Concatenate, ParamSpec, TypeVar
 
 from streampr.common.atomic import StrPath
-from streampr.common.options import Names, as_tuple, flag, option
+from streampr.common.options import Names, flag, option
 from streampr.evaluation.time_range import Instant
 from streampr.figures.options import AnswerOptions
+from streampr.joining.options import JoinOptions
 from streampr.scores.budget import DEFAULT_MEMORY
-from streampr.sources.options import ReadingOptions
+from streampr.sources.options import CountOptions, column_names
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -59,8 +60,8 @@ class BreakdownOptions:
 
     def breakdowns(self, by: Names) -> tuple[tuple[str, ...], ...]:
         """The columns of each breakdown into segments, that by all of `by` first."""
-        each = [(name,) for name in as_tuple(self.by_each)]
-        return tuple(filter(None, dict.fromkeys([as_tuple(by), *each])))
+        each = [(name,) for name in column_names("by_each", self.by_each)]
+        return tuple(filter(None, dict.fromkeys([column_names("by", by), *each])))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,9 +118,10 @@ class EvaluateOptions(
     AnswerOptions,
     ModelOptions,
     TimelineOptions,
+    JoinOptions,
     OutputOptions,
     BreakdownOptions,
-    ReadingOptions,
+    CountOptions,
 ):
     """The keywords of `evaluate`. Help lists the groups from the last base to the first."""
 

@@ -1,7 +1,7 @@
 """Read a source to its end, and answer for it."""
 
-from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 from streampr.common.errors import InputError
 from streampr.common.polars_fork import require_polars
@@ -15,7 +15,8 @@ from streampr.evaluation.reading import no_progress
 from streampr.evaluation.reading import read_scores as read_scores
 from streampr.evaluation.result import Evaluation
 from streampr.evaluation.time_range import in_words, time_range_of
-from streampr.sources import Reader, Source
+from streampr.scores.budget import Budget
+from streampr.sources import Columns, Reader, Source
 from streampr.values.checking import check_count
 
 
@@ -39,13 +40,11 @@ def run_evaluation(
         check_count(options.max_scores, "max_scores", least=2)
     check_outputs(options)
     budget, periods = budget_of(options), _periods_of(options)
-    time_range = time_range_of(options.since, options.until, options.read_options().timezone)
-    if time_range and options.time is None:
-        raise InputError("since and until need the column of times: name it with time (--time)")
+    time_range = _time_range_of(options)
     breakdowns = options.breakdowns(options.by)
     by = tuple(dict.fromkeys(chain(*breakdowns)))
-    reader = Reader(
-        source, replace(options.columns(), by=by), options.read_options(classes=options.classes)
+    reader = _open(
+        source, options.columns(by=by, classes=options.classes), options, budget, progress
     )
     protect_inputs(options, reader.files)
     models = reader.columns.scores
@@ -65,6 +64,8 @@ def run_evaluation(
 
         remote = ClusterSource(reader, plan, options)
         grouped = remote.read(budget, progress)
+    if options.labels is not None:
+        grouped.left_out.update(reader.left_out)
     if time_range and not grouped.predictions:
         raise InputError(f"{reader.name}: no row has a time {in_words(time_range)}")
     grouped.prevalence = options.prevalence
@@ -82,6 +83,27 @@ def run_evaluation(
 
 
 evaluate = takes_keywords(EvaluateOptions, run_evaluation, name="evaluate")
+
+
+def _open(
+    source: Source, columns: Columns, options: EvaluateOptions, budget: Budget, progress: Progress
+) -> Any:
+    """The source's reader, or that of its join with the labels."""
+    options.id_columns()  # which refuses the options of a join without one
+    if options.labels is None:
+        return Reader(source, columns, options)
+    if options.dask is not None:
+        raise InputError("dask (--dask) reads one source, so it cannot be combined with --labels")
+    from streampr.joining.reader import JoinedReader
+
+    return JoinedReader(source, columns, options, options, budget, progress)
+
+
+def _time_range_of(options: EvaluateOptions) -> range | None:
+    time_range = time_range_of(options.since, options.until, options.reading().timezone)
+    if time_range and options.time is None:
+        raise InputError("since and until need the column of times: name it with time (--time)")
+    return time_range
 
 
 def _periods_of(options: EvaluateOptions) -> Periods | None:

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, cycle
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from streampr.common.arrays import Ints
 from streampr.common.atomic import StrPath
 from streampr.evaluation.grouped_scores import Breakdown, GroupedScores, Plan
 from streampr.evaluation.periods import Periods
-from streampr.evaluation.segments import GroupIndex
 from streampr.scores.budget import Budget, Spillable
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.run import Run
@@ -19,6 +19,7 @@ from streampr.stream import state
 from streampr.stream.archive import Archive, ArchivePiece, read_archive
 from streampr.stream.row_store import Contents
 from streampr.values.labels import Labels
+from streampr.values.spelling import spell_segment
 
 _UNLABELLED = "unlabelled"
 _CLASS_NAMES = {True: "positives", False: "negatives"}
@@ -84,13 +85,13 @@ def load_scores(
         left_out = header["left_out"] if "left_out" in header else {"dropped": header["dropped"]}
         grouped.left_out.update({name: int(rows) for name, rows in left_out.items()})
         grouped.prevalence = header.get("prevalence")
-        for name, breakdown in _breakdowns(grouped):
-            _restore_keys(breakdown.index, header[name]["keys"])
-            _restore_groups(archive, name, breakdown, make_room)
+        codes = _restore_keys(grouped, header["segments"]["keys"], header["timeline"]["keys"])
+        breakdowns = _breakdowns(grouped)
         if _UNLABELLED in header:
             restore_totals(grouped.unlabelled_scores(), header[_UNLABELLED], _UNLABELLED)
-            for name, breakdown in _breakdowns(grouped.unlabelled_scores(), _UNLABELLED):
-                _restore_groups(archive, name, breakdown, make_room)
+            breakdowns += _breakdowns(grouped.unlabelled_scores(), _UNLABELLED)
+        for (name, breakdown), own_codes in zip(breakdowns, cycle(codes)):
+            _restore_groups(archive, name, breakdown, own_codes, make_room)
     return grouped
 
 
@@ -143,15 +144,26 @@ def _pieces(breakdowns: list[tuple[str, Breakdown]]) -> Iterator[ArchivePiece]:
                 yield f"{name}/{number}/{_CLASS_NAMES[positive]}", columns
 
 
-def _restore_keys(index: GroupIndex, keys: list[list[Any]]) -> None:
-    try:
-        index.keys = pl.DataFrame(keys, index.keys.schema, orient="row") if keys else index.keys
-    except pl.exceptions.PolarsError as error:
-        raise ValueError("its keys are not valid") from error
+def _restore_keys(
+    grouped: GroupedScores, segments: list[list[Any]], slots: list[list[int]]
+) -> tuple[Ints, Ints]:
+    """The code of each saved segment and slot. Version 1 kept some spellings apart."""
+    saved = GroupedScores(grouped.plan)
+    spelt = [[None if value is None else spell_segment(value) for value in key] for key in segments]
+    for index, keys in ((saved.segments.index, spelt), (saved.timeline.index, slots)):
+        try:
+            index.keys = pl.DataFrame(keys, index.keys.schema, orient="row") if keys else index.keys
+        except pl.exceptions.PolarsError as error:
+            raise ValueError("its keys are not valid") from error
+    return grouped.absorb_keys(saved)
 
 
 def _restore_groups(
-    archive: Archive, name: str, breakdown: Breakdown, make_room: Callable[[], None]
+    archive: Archive,
+    name: str,
+    breakdown: Breakdown,
+    own_codes: Ints,
+    make_room: Callable[[], None],
 ) -> None:
     for number, store in enumerate(breakdown.stores.values()):
         if isinstance(store, GridGroups):
@@ -159,11 +171,11 @@ def _restore_groups(
                 held = state.restore(
                     archive, description, f"{name}/{number}/{code}", lambda _: None
                 )
-                store.grids[code].merge(held.store.freeze())
+                store.grids[int(own_codes[code])].merge(held.store.freeze())
         for positive, class_name in _CLASS_NAMES.items():
             for columns in archive.pieces(f"{name}/{number}/{class_name}"):
                 codes = columns.pop("groups").repeat(columns.pop("sizes"))
-                if len(codes) != len(columns["scores"]) or codes.max() >= len(breakdown.index):
+                if len(codes) != len(columns["scores"]) or codes.min() < 0:
                     raise ValueError("its groups are not valid")
-                store.add(positive, Run(**state.checked(columns)), codes)
+                store.add(positive, Run(**state.checked(columns)), own_codes[codes])
                 make_room()

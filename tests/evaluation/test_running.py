@@ -181,14 +181,9 @@ def test_without_periods_the_timeline_is_empty():
     assert timeline.select("model", "plan", "start", "roc_auc").is_empty()
 
 
-def test_when_every_row_is_dropped_every_output_is_still_made(tmp_path):
-    outputs = {"report": tmp_path / "r.html", "curve": tmp_path / "c.csv", "save": tmp_path / "s"}
-    frame = FRAME.with_columns(a=None)
-    result = evaluate(frame, **EVERYTHING, **outputs, missing="drop", threshold=0, maximize="f1")
-    printed = result.to_dict()
-    assert (printed["dropped"], printed["timeline"]) == (len(FRAME), [])
-    assert [(row["rows"], row["roc_auc"]) for row in printed["results"]] == [(0, None)] * 2
-    assert pl.read_csv(outputs["curve"]).is_empty()
+def test_a_source_whose_every_row_is_dropped_is_refused():
+    with pytest.raises(InputError, match="no row is left"):
+        evaluate(FRAME.with_columns(a=None), **EVERYTHING, missing="drop")
 
 
 def test_the_keywords_are_in_the_signature_and_a_wrong_one_is_named():
