@@ -22,6 +22,11 @@ TINY = Tuning(
     window_chunk_rows=4,
     pending_rows=9,
     patch_ratio=1,
+    indexed_later_rows=5,
+    tree_order=4,
+    tracked_rows=3,
+    reads_before_tree=1,
+    least_tree_bytes=1_000,
 )
 
 

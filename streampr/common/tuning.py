@@ -32,6 +32,12 @@ class Tuning:
     window_chunk_rows: int = 1 << 16  # the longest array in a window
     pending_rows: int = 1 << 15  # single rows that wait to join the store as one batch
     patch_ratio: int = 16  # patching beats a new fold while under one row in so many has changed
+    indexed_later_rows: int = 1 << 10  # the new rows that the smallest window's index takes
+
+    tree_order: int = 32  # a node splits at this many entries
+    tracked_rows: int = 1 << 7  # with up to this many rows between reads, a tree beats a batch
+    reads_before_tree: int = 4  # such reads, before a small tree is built
+    least_tree_bytes: int = 1 << 24  # a tree may take this much, however small the budget
 
 
 TUNING = Tuning()

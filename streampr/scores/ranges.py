@@ -93,6 +93,13 @@ class Ranked(Protocol):
         """The function's result for each range, highest first. There is one range at least."""
 
 
+class ExactScores(Ranked, Protocol):
+    """Ranked scores that can also be listed: in this process, or on a cluster."""
+
+    def pieces(self, *, positive: bool) -> Iterator[Run]:
+        """The entries of one class, in sorted pieces of bounded size."""
+
+
 class SortedRuns:
     """The ranges of runs in memory and on disk."""
 

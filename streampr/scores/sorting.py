@@ -10,6 +10,7 @@ import numpy as np
 
 from streampr.common.arrays import Floats, Ints
 from streampr.common.cpu import THREADS, numpy_sorts_slowly, threaded_map
+from streampr.common.polars_fork import polars_would_hang
 from streampr.common.tuning import TUNING
 
 _WORTH_POLARS = 1 << 12
@@ -87,7 +88,7 @@ def _partition(scores: Floats) -> int:
 
 def _sort(scores: Floats) -> None:
     worth_polars = "polars" in sys.modules or scores.size >= _WORTH_IMPORTING_POLARS
-    if not (worth_polars and numpy_sorts_slowly()):
+    if not (worth_polars and numpy_sorts_slowly()) or polars_would_hang():
         scores.sort()
         return
     if scores.size > TUNING.largest_sort_copy and (middle := _partition(scores)) > scores.size // 8:

@@ -1,6 +1,5 @@
 """The accumulator: predictions go in as they arrive, and exact metrics come out at any moment."""
 
-import threading
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
@@ -9,46 +8,52 @@ import numpy as np
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError, StorageError
-from streampr.common.tuning import TUNING
 from streampr.common.units import format_span, from_micros, parse_size, parse_span
 from streampr.figures import display
 from streampr.figures.snapshot import Snapshot
 from streampr.scores.budget import DEFAULT_MEMORY, Budget
+from streampr.stream.cached_rows import CachedRows
 from streampr.stream.row_store import Contents, NotHeldError, RowStore
-from streampr.stream.steps import FIELDS
-from streampr.stream.tiers import Tiers
 from streampr.stream.window import BEFORE_ALL, size_of
-from streampr.values.checking import Time, check_rows, check_score, check_time, check_weight
-from streampr.values.labels import Labels
-from streampr.values.rows import Rows
+from streampr.values.checking import (
+    Time,
+    check_rows,
+    check_score,
+    check_time,
+    check_weight,
+    score_bits,
+)
+from streampr.values.labels import Labels, single_label
+from streampr.values.rows import Rows, widest
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-_ONE = 1.0
 _KNOWN_SPELLINGS = 64
-_LARGEST_ROW_BYTES = 24
+_FLOAT_TYPES = (float, np.float64, np.float32, np.float16)
 
 
 class Accumulator:
-    """Holds labelled scores in order, so that exact curves and areas are always current.
+    """A store of labelled scores whose exact curves and areas are always current.
 
-    >>> acc = Accumulator(window=1000)
-    >>> acc.update_many([1, 0, 1], [0.9, 0.6, 0.4])
-    >>> acc.update(0, 0.1)
-    >>> acc.roc_auc()
-    0.75
-
-    Any number of threads may use it at once. A call that raises changes nothing, and one that
-    Ctrl-C stops is carried out whole or not at all.
+    Any number of threads may use it at once, and after a fork each process has its own. A call
+    that raises changes nothing, and one that Ctrl-C stops is carried out whole or not at all.
 
     Args:
         window: Keep only the last N rows, or those of a length of time such as "1h".
         pos_label: The positive class, unless the labels are a usual pair such as 0 and 1.
+        ignore_label: A label, or a list of them, whose rows are skipped, such as -100.
         memory: Scores beyond this size move to disk. A window always stays in memory.
         spill_dir: Where they go. The default is the system's temporary folder.
         max_scores: Fixed memory for an endless stream: past this many distinct scores, close ones
             are pooled, and results are approximate within certain bounds.
+
+    Example:
+        >>> acc = Accumulator(window=1000)
+        >>> acc.update_many([1, 0, 1], [0.9, 0.6, 0.4])
+        >>> acc.update(0, 0.1)
+        >>> acc.roc_auc()
+        0.75
     """
 
     def __init__(
@@ -56,41 +61,40 @@ class Accumulator:
         *,
         window: int | str | timedelta | None = None,
         pos_label: object = None,
+        ignore_label: object = None,
         memory: int | str = DEFAULT_MEMORY,
         spill_dir: StrPath | None = None,
         max_scores: int | None = None,
     ) -> None:
         size = None if window is None else parse_span(window, name="window")
-        self._budget = Budget(parse_size(memory, name="memory"), spill_dir)
-        self._tiers = Tiers(RowStore(Labels.named(pos_label), size, max_scores))
+        held = RowStore(Labels.named(pos_label, None, ignore_label), size, max_scores)
+        self._rows = CachedRows(held, Budget(parse_size(memory, name="memory"), spill_dir))
+        self._pending, self._lock = self._rows.pending, self._rows.lock
         self._timed = isinstance(size, timedelta)
-        self._lock = threading.Lock()
-        self._pending = self._tiers.pending
-        self._pending_limit = TUNING.pending_rows * FIELDS
-        self._is_positive: dict[object, bool] = {}  # labels as they were spelt
 
     def update(
-        self,
-        y_true: object,
-        y_score: float,
-        *,
-        sample_weight: float = _ONE,
-        time: Time | None = None,
+        self, y_true: object, y_score: Any, *, sample_weight: float = 1.0, time: Time | None = None
     ) -> None:
-        """Add one prediction. O(1) until a metric is read. Only a time window uses `time`."""
-        if type(y_score) is not float or y_score != y_score:
-            y_score = check_score(y_score)
-        rest: object = check_time(time) if self._timed else None
-        if sample_weight is not _ONE and (weight := check_weight(sample_weight)) != 1:
-            rest = (rest, weight)
-        pending = self._pending
-        if len(pending) >= self._pending_limit:
-            self._make_room()
-        try:
-            positive = self._is_positive[y_true]
-        except (KeyError, TypeError):
-            positive = self._learn(y_true)
-        pending += (positive, y_score, rest)  # one atomic step, so no lock
+        """Add one prediction, in O(1).
+
+        Args:
+            y_true: Its label.
+            y_score: Its score, higher for a positive: a number, an array or tensor of one
+                element, or a dict of each class's probability, as river's models give.
+            sample_weight: Its weight, finite and not negative.
+            time: When it was made: a datetime, ISO 8601 text or epoch seconds. A time window needs
+                it, and nothing else uses it.
+
+        Example:
+            >>> acc = Accumulator()
+            >>> acc.update(True, {False: 0.2, True: 0.8})
+            >>> acc.update(False, 0.3, sample_weight=2)
+            >>> len(acc), acc.roc_auc()
+            (2, 1.0)
+        """
+        micros = check_time(time) if self._timed else 0
+        if not self._pending.add(y_true, y_score, sample_weight, micros):
+            self._check_and_add(y_true, y_score, sample_weight, micros)
 
     def update_many(
         self,
@@ -99,36 +103,69 @@ class Accumulator:
         *,
         sample_weight: "ArrayLike | None" = None,
         time: Any = None,
+        counts: "ArrayLike | None" = None,
     ) -> None:
-        """Add predictions from lists, or from NumPy, Polars or pandas columns."""
+        """Add predictions from lists, tensors, or NumPy, Polars or pandas columns.
+
+        Args:
+            y_true: The labels.
+            y_score: The scores. With three dimensions or more, each cell is a row.
+            sample_weight: A weight for each row, or one for all.
+            time: For a time window, a time for each row, or one for all.
+            counts: How many identical rows each one stands for. Unlike a weight, a count adds to
+                the number of rows, narrows the intervals and fills a count window.
+
+        Example:
+            >>> acc = Accumulator()
+            >>> acc.update_many([1, 0, 1, 0], [0.9, 0.9, 0.1, 0.1], counts=[90, 10, 10, 90])
+            >>> len(acc), round(acc.roc_auc(), 6)
+            (200, 0.9)
+        """
         if self._timed and time is None:
             check_time(time)
-        if not self._pending_limit:
-            self._make_room()
+        cached = self._rows
+        before = cached.held.labels
+        time = time if self._timed else None
+        labels, rows = check_rows(before, y_true, y_score, sample_weight, time, counts=counts)
         with self._lock:
-            labels, rows = self._check(y_true, y_score, sample_weight, time)
-            draft = self._tiers.draft()
+            if cached.must_spill:
+                cached.make_room()
+            draft = cached.draft()
+            if draft.labels is not before:  # another thread has been here
+                labels = draft.labels.merged(labels)
             draft.labels = labels
-            self._tiers.commit(draft, draft.add(rows))
+            cached.commit(draft, draft.add(rows))
             self._spill_if_possible()
 
     def remove(
-        self,
-        y_true: object,
-        y_score: float,
-        *,
-        sample_weight: float = 1.0,
-        time: Time | None = None,
+        self, y_true: object, y_score: Any, *, sample_weight: float = 1.0, time: Time | None = None
     ) -> None:
-        """Take out the oldest row with this label, score, weight and, if it is given, time."""
-        score, weight = check_score(y_score), check_weight(sample_weight)
-        times = np.array([check_time(time)]) if self._timed and time is not None else None
+        """Take out the oldest row with this label, score, weight and, if it is given, time.
+
+        It costs O(log n), amortised, unless rows are on disk. The arguments are those of `update`.
+
+        Raises:
+            InputError: If no such row is held.
+
+        Example:
+            >>> acc = Accumulator()
+            >>> acc.update_many([1, 0, 0], [0.6, 0.9, 0.1])
+            >>> acc.remove(0, 0.9)
+            >>> acc.roc_auc()
+            1.0
+        """
+        label, labels = single_label(y_true), self._rows.held.labels
+        if labels.is_ignored(label):
+            return
+        labels, weight = labels.admit(label), check_weight(sample_weight)
+        row = Rows(
+            np.array([labels.is_positive(label)]),
+            np.array([check_score(y_score, labels)]),
+            None if weight == 1 else np.array([weight]),
+            np.array([check_time(time)]) if self._timed and time is not None else None,
+        )
         with self._lock:
-            positive = self._tiers.held.labels.admit(y_true).is_positive(y_true)
-            weights = None if weight == 1 else np.array([weight])
-            row = Rows(np.array([positive]), np.array([score]), weights, times)
-            draft = self._tiers.draft()
-            self._tiers.commit(draft, draft.remove(row))
+            self._rows.remove_one(row)
 
     def remove_many(
         self,
@@ -138,112 +175,189 @@ class Accumulator:
         sample_weight: "ArrayLike | None" = None,
         time: Any = None,
     ) -> None:
-        """Take out a row for each one given, as `remove` does, or none if any is not held."""
+        """Take out a row for each one given, as `remove` does, or none if any is not held.
+
+        The arguments are those of `update_many`.
+
+        Example:
+            >>> acc = Accumulator()
+            >>> acc.update_many([1, 0, 0], [0.6, 0.9, 0.1])
+            >>> acc.remove_many([0, 0], [0.1, 0.9])
+            >>> len(acc)
+            1
+        """
+        labels, time = self._rows.held.labels, time if self._timed else None
+        _, rows = check_rows(labels, y_true, y_score, sample_weight, time)
         with self._lock:
-            _, rows = self._check(y_true, y_score, sample_weight, time)
             try:
                 if len(rows):
-                    draft = self._tiers.draft()
-                    self._tiers.commit(draft, draft.remove(rows))
+                    draft = self._rows.draft()
+                    self._rows.commit(draft, draft.remove(rows))
             except NotHeldError as error:
-                raise NotHeldError(f"y_score[{error.index}]: {error}", error.index) from None
+                # Ignored rows are gone by now, so an index would name the wrong one.
+                place = "" if labels.ignored else f"y_score[{error.index}]: "
+                raise NotHeldError(f"{place}{error}", error.index) from None
+
+    def clear(self) -> None:
+        """Forget every row, and keep the settings: for the next epoch, say. Snapshots stay whole.
+
+        Example:
+            >>> acc = Accumulator(ignore_label=-100)
+            >>> acc.update_many([1, 0, -100], [0.9, 0.1, 0.5])
+            >>> len(acc)
+            2
+            >>> acc.clear()
+            >>> len(acc)
+            0
+        """
+        with self._lock:
+            self._rows.clear()
 
     def advance(self, time: Time) -> None:
-        """Let a time window move on to `time` though no row has come. It never moves back."""
+        """Let a time window move on though no row has come. It never moves back.
+
+        Args:
+            time: The new end of the window.
+
+        Example:
+            >>> acc = Accumulator(window="1h")
+            >>> acc.update(1, 0.9, time="2026-05-01T12:00Z")
+            >>> acc.advance("2026-05-01T13:00Z")
+            >>> len(acc)
+            0
+        """
         micros = check_time(time)
         with self._lock:
-            draft = self._tiers.draft()
-            self._tiers.commit(draft, draft.advance(micros))
+            draft = self._rows.draft()
+            self._rows.commit(draft, draft.advance(micros))
 
     def merge(self, other: "Accumulator") -> None:
-        """Add the rows of another accumulator, which is left as it is."""
+        """Add the rows of another accumulator. The result is exact, in any order of merging.
+
+        Args:
+            other: One with the same positive class, and the same time window or none. It is left
+                as it is.
+
+        Example:
+            >>> acc, other = Accumulator(), Accumulator()
+            >>> acc.update(1, 0.9)
+            >>> other.update(0, 0.1)
+            >>> acc.merge(other)
+            >>> acc.roc_auc()
+            1.0
+        """
         if not isinstance(other, Accumulator):
             raise InputError(f"can merge only another Accumulator, not {type(other).__name__}")
         contents = other.contents()
         with self._lock:
-            draft = self._tiers.draft()
+            draft = self._rows.draft()
             draft.merge(contents)
-            self._tiers.commit(draft, None)
+            self._rows.commit(draft, None)
             self._spill_if_possible()
 
     def roc_auc(self) -> float:
         """The area under the ROC curve, or NaN without both classes.
 
-        After a single unweighted row it costs O(log n).
+        Read after every event, it costs O(log n).
+
+        Example:
+            >>> acc = Accumulator()
+            >>> acc.update_many([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1])
+            >>> acc.roc_auc()
+            0.75
         """
-        try:
-            for auc in self._tiers.unlocked_aucs:
-                return auc
-        except ValueError:
-            pass  # another thread is counting
-        with self._lock:
-            auc = self._tiers.roc_auc()
-            self._note_size()
+        auc = self._pending.roc_auc()
+        if auc is not None:
             return auc
+        with self._lock:
+            return self._rows.roc_auc()
 
     def average_precision(self) -> float:
         """The step sum of precision over recall, or NaN without a positive.
 
-        After a few unweighted rows it costs one division for each distinct positive score.
+        Read after every event, it costs one division for each distinct positive score.
+
+        Example:
+            >>> acc = Accumulator()
+            >>> acc.update_many([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1])
+            >>> round(acc.average_precision(), 4)
+            0.8333
         """
+        precision = self._pending.average_precision()
+        if precision is not None:
+            return precision
         with self._lock:
-            ap = self._tiers.average_precision()
-            self._note_size()
-            return ap
+            return self._rows.average_precision()
 
     def snapshot(self) -> Snapshot:
-        """The rows held now, for curves, thresholds and intervals. Later updates leave it alone."""
+        """The rows held now, for curves, thresholds and intervals. Later updates leave it alone.
+
+        Example:
+            >>> acc = Accumulator()
+            >>> acc.update_many([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1])
+            >>> acc.snapshot().at(0.5).precision
+            0.5
+        """
         with self._lock:
-            snapshot = self._tiers.snapshot()
-            self._note_size()
-            return snapshot
+            return self._rows.snapshot()
 
     def __len__(self) -> int:
         """The number of rows held, whatever their weights."""
         with self._lock:
-            return self._tiers.rows()
+            return self._rows.count()
 
     @property
     def window(self) -> int | timedelta | None:
         """The size of the window, in rows or in time."""
-        return size_of(self._tiers.held.window)
+        return size_of(self._rows.held.window)
 
     @property
     def late(self) -> int:
         """How many rows were already too old for the time window when they came."""
         with self._lock:
-            window = self._tiers.held.window and self._tiers.settled().window
+            window = self._rows.settled().window if self._timed else None
             return window.late if window else 0
 
     @property
     def latest(self) -> datetime | None:
         """The end of a time window, in UTC, once a row or `advance` has set it."""
         with self._lock:
-            window = self._tiers.settled().window if self._timed else None
+            window = self._rows.settled().window if self._timed else None
             return from_micros(window.latest) if window and window.latest != BEFORE_ALL else None
 
     def save(self, path: StrPath) -> None:
-        """Write everything to one file, atomically. `streampr.load` resumes from it."""
+        """Write the rows and settings to one file, atomically. See `streampr.load` for an example.
+
+        Args:
+            path: The file. It holds no pickle, and opens in every later release.
+        """
         from streampr.stream.state import save
 
-        save(path, {"score": self.contents()}, memory=self._budget.limit)
+        save(path, {"score": self.contents()}, memory=self._rows.budget.limit)
 
     def contents(self) -> Contents:
-        """Everything held now, in the form that saving and merging use."""
+        """Everything held now, in the internal form that saving and merging use."""
         with self._lock:
-            return self._tiers.settled().contents()
+            return self._rows.settled().contents()
 
     @classmethod
     def holding(cls, held: RowStore, budget: Budget) -> "Accumulator":
-        """An accumulator that takes over rows which were read from a file."""
+        """An accumulator that takes over an internal store of rows."""
         accumulator = cls(window=size_of(held.window))
-        accumulator._budget = budget
-        accumulator._tiers.commit(held, None)
+        accumulator._rows.budget = budget
+        accumulator._rows.commit(held, None)
         return accumulator
 
     def copy(self) -> "Accumulator":
-        """An independent accumulator with the same rows. Large runs are shared, not copied."""
-        return _rebuilt(self.contents(), self._budget.limit, self._budget.folder)
+        """An independent accumulator with the same rows. Large runs are shared, not copied.
+
+        Example:
+            >>> acc = Accumulator()
+            >>> acc.copy().update(1, 0.9)
+            >>> len(acc)
+            0
+        """
+        return _rebuilt(*self.__reduce__()[1])
 
     def __copy__(self) -> "Accumulator":
         return self.copy()
@@ -252,7 +366,8 @@ class Accumulator:
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (self.contents(), self._budget.limit, self._budget.folder)
+        budget = self._rows.budget
+        return _rebuilt, (self.contents(), budget.limit, budget.folder)
 
     def __repr__(self) -> str:
         return f"<{self._title()}: {display.as_text(self.snapshot())}>"
@@ -264,48 +379,31 @@ class Accumulator:
         window = self.window
         return "Accumulator" if window is None else f"Accumulator(window={format_span(window)})"
 
-    def _check(self, y_true: Any, y_score: Any, weight: Any, time: Any) -> tuple[Labels, Rows]:
-        labels = self._tiers.held.labels
-        return check_rows(labels, y_true, y_score, weight, time if self._timed else None)
-
-    def _learn(self, label: object) -> bool:
+    def _check_and_add(self, y_true: object, y_score: Any, weight: float, micros: int) -> None:
+        """The way in for a row that the pending buffer declines. It prepares the way for more."""
+        label, cached, pending = single_label(y_true), self._rows, self._pending
+        if cached.held.labels.is_ignored(label):
+            return
+        score = check_score(y_score, cached.held.labels.admit(label))
+        weight, bits = check_weight(weight), score_bits(y_score)
         with self._lock:
-            held = self._tiers.held
-            if np.ndim(label):  # type: ignore[arg-type]
-                raise InputError("update takes one label: use update_many for several")
-            held.labels = held.labels.admit(label)
+            if pending.end >= pending.room:
+                cached.make_room()
+            held = cached.held
+            held.labels, held.score_bits = held.labels.admit(label), widest(held.score_bits, bits)
             positive = held.labels.is_positive(label)
-            if isinstance(label, str | int | float | np.generic):
-                if len(self._is_positive) >= _KNOWN_SPELLINGS:
-                    self._is_positive = {}
-                self._is_positive[label] = positive
-            return positive
-
-    def _make_room(self) -> None:
-        """Runs before an update is accepted, so that a full disk refuses it and loses nothing."""
-        with self._lock:
-            self._tiers.settled()
-            self._spill()
-            self._pending_limit = TUNING.pending_rows * FIELDS
-
-    def _spill(self) -> None:
-        if self._note_size():
-            # The caches would keep the spilled runs in memory.
-            self._tiers.commit(self._tiers.held, None)
-            self._budget.enforce([self._tiers.held.store])
+            pending.append(positive, score, weight, micros)
+            if len(pending.is_positive) >= _KNOWN_SPELLINGS:
+                pending.is_positive = {}
+            pending.is_positive[label] = positive
+            if type(y_score) in _FLOAT_TYPES:
+                pending.score_type = type(y_score)
 
     def _spill_if_possible(self) -> None:
         """The rows are in by now. If the disk is full, it is the next update that is refused."""
-        with suppress(StorageError):
-            self._spill()
-
-    def _note_size(self) -> bool:
-        """If memory is over budget, have the next update make room. Reads never write to disk."""
-        held, limit = self._tiers.held, self._budget.limit
-        if held.window is None and held.rows * _LARGEST_ROW_BYTES > limit < held.store.nbytes:
-            self._pending_limit = 0
-            return True
-        return False
+        if self._rows.is_over_budget():
+            with suppress(StorageError):
+                self._rows.make_room()
 
 
 def load(
@@ -318,13 +416,35 @@ def load(
     """Resume from a file that `Accumulator.save` or `streampr eval --save` wrote.
 
     Args:
+        path: The file.
         model: Which model to take, if the file holds several.
         memory: The budget from now on. The default is the one that was saved.
+        spill_dir: Where scores beyond it go. The default is the system's temporary folder.
+
+    Returns:
+        An accumulator with the saved rows, window and labels.
+
+    Raises:
+        StateError: If the file is damaged, or from a newer release.
+
+    Example:
+        >>> import tempfile
+        >>> acc = Accumulator()
+        >>> acc.update_many([1, 0], [0.9, 0.1])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     acc.save(f"{folder}/model.streampr")
+        ...     load(f"{folder}/model.streampr").roc_auc()
+        1.0
     """
     from streampr.stream import state
     from streampr.stream.archive import read_archive
 
     with read_archive(path, state.KIND) as archive:
+        if archive.header.get("evaluation", {}).get("group"):
+            raise InputError(
+                f"{path} was evaluated with group (--group), which an accumulator cannot allow "
+                "for: use it as a baseline"
+            )
         limit = archive.header.get("memory", DEFAULT_MEMORY) if memory is None else memory
         budget = Budget(parse_size(limit, name="memory"), spill_dir)
         index = state.model_index(archive, model)

@@ -18,12 +18,18 @@ def rolling_roc_auc(
 ) -> Floats:
     """The exact ROC AUC after each row. It is NaN while the window lacks a class.
 
-    >>> rolling_roc_auc([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1], window=3)
-    array([nan, 1. , 0.5, 0.5])
-
     Args:
+        y_true: The labels, in the order in which the rows came.
+        y_score: The scores, higher for a positive.
         window: How many rows each value covers, its own included. None means all rows so far.
         pos_label: The positive class, unless the labels are a usual pair such as 0 and 1.
+
+    Returns:
+        An array with a value for each row.
+
+    Example:
+        >>> rolling_roc_auc([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1], window=3)
+        array([nan, 1. , 0.5, 0.5])
     """
     size = None if window is None else parse_span(window, name="window")
     if not isinstance(size, int | None):

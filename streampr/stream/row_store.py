@@ -1,6 +1,6 @@
 """The rows that an accumulator holds, changed a batch at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import numpy as np
@@ -10,11 +10,11 @@ from streampr.common.errors import InputError
 from streampr.common.units import format_span
 from streampr.scores.grid import Grid, GridStore
 from streampr.scores.matching import claim
-from streampr.scores.ranges import SortedRuns
+from streampr.scores.ranges import ExactScores, SortedRuns
 from streampr.scores.run import Run, sort_entries
 from streampr.scores.store import ScoreStore
 from streampr.stream.window import Window, size_of
-from streampr.values.checking import check_count
+from streampr.values.checking import EXACT_INTEGERS, check_count
 from streampr.values.labels import Labels
 from streampr.values.rows import NO_SCORES, Rows, widest
 
@@ -29,7 +29,7 @@ class Contents:
     """All that was held at one moment: what is saved, copied and merged."""
 
     labels: Labels
-    scores: SortedRuns | Grid
+    scores: ExactScores | Grid
     window: Window | None = None
     score_bits: int = NO_SCORES
 
@@ -68,6 +68,11 @@ class RowStore:
         """Nothing yet, with the settings under which `contents` was held."""
         return cls(contents.labels, size_of(contents.window), _max_scores(contents.scores))
 
+    def emptied(self) -> "RowStore":
+        """A store with the same settings, which has seen nothing."""
+        labels = replace(self.labels, seen=frozenset())
+        return RowStore(labels, size_of(self.window), _max_scores(self.store))
+
     @property
     def plain_store(self) -> ScoreStore | None:
         """The store, if all its rows are exact, unweighted and in memory."""
@@ -82,7 +87,11 @@ class RowStore:
         return draft
 
     def add(self, rows: Rows) -> Changes:
-        rows = rows.occupied()
+        if rows.counts is not None:
+            rows = rows.occupied()
+            counted = self.window.latest if self.window and not self.window.timed else self.rows
+            if counted + rows.total >= EXACT_INTEGERS:
+                raise InputError("the counts of all batches must add up to less than 2**53")
         if rows.score_bits != self.score_bits and len(rows):
             self.score_bits = widest(self.score_bits, rows.score_bits)
         if self.window is None:
@@ -99,11 +108,11 @@ class RowStore:
         if self.window is not None:
             found = self.window.remove(rows)
             if not found.all():
-                raise _not_held(rows, found)
+                raise not_held(rows, int(found.argmin()))
             return self._exchange(None, [rows])
         absent = self._exact_store().remove(*map(sort_entries, rows.by_class()))
         if any(map(len, absent)):
-            raise _not_held(rows, ~_last_among(rows, *absent))
+            raise not_held(rows, int(_last_among(rows, *absent).argmax()))
         self.rows -= len(rows)
         return [(rows, -1)]
 
@@ -128,6 +137,7 @@ class RowStore:
         self.score_bits = widest(self.score_bits, other.score_bits)
         if self.window is None or other.window is None:
             if isinstance(self.store, GridStore):
+                assert isinstance(other.scores, SortedRuns | Grid)
                 self.store.merge(other.scores)
             else:
                 assert isinstance(other.scores, SortedRuns)
@@ -188,8 +198,7 @@ def _last_among(rows: Rows, positives: Run, negatives: Run) -> Bools:
     return marked
 
 
-def _not_held(rows: Rows, found: Bools) -> NotHeldError:
-    index = int(found.argmin())
+def not_held(rows: Rows, index: int = 0) -> NotHeldError:
     kind = "positive" if rows.positive[index] else "negative"
     details = f"score {rows.scores[index]}"
     if rows.weights is not None:

@@ -66,6 +66,7 @@ def describe(contents: Contents) -> dict[str, Any]:
     return {
         "pos_label": labels.pos_label,
         "labels": sorted(labels.seen),
+        "ignored": sorted(labels.ignored),
         "rows": contents.scores.positives.rows + contents.scores.negatives.rows,
         "score_bits": contents.score_bits,
         "window": window and _describe_window(window),
@@ -94,7 +95,8 @@ def restore(
     make_room: Callable[[RowStore], None],
 ) -> RowStore:
     """Read what `describe` and `pieces_of` wrote. `make_room` is called after each piece."""
-    labels = Labels(description["pos_label"], frozenset(description["labels"]))
+    seen, ignored = frozenset(description["labels"]), frozenset(description.get("ignored", ()))
+    labels = Labels(description["pos_label"], seen, ignored)
     window, grid = description["window"], description["grid"]
     held = RowStore(labels, window and _window_size(window), grid and grid["max_scores"])
     if isinstance(held.store, GridStore):

@@ -103,19 +103,45 @@ class Window:
             replace(rows[end:], counts=np.append(inside, rows.counts[end + 1 :])),
         )
 
-    def oldest(self, count: int) -> tuple[Rows | None, int]:
-        """Up to `count` of the next rows to expire, and the time of the first that is left out."""
+    def next_to_expire(self, count: int) -> tuple[Rows | None, int]:
+        """Up to `count` of the oldest entries, and a time before which there is no other row."""
         if not self.chunks:
             return None, AFTER_ALL
         beyond = (times_of(chunk)[count] for chunk in self.chunks if len(chunk) > count)
         horizon = int(min(beyond, default=AFTER_ALL))
-        rows = _in_time_order([c[: times_of(c).searchsorted(horizon)] for c in self.chunks])
+        oldest = [chunk for chunk in self.chunks if times_of(chunk)[0] <= horizon]
+        rows = _in_time_order([c[: times_of(c).searchsorted(horizon)] for c in oldest])
         if len(rows) > count:
             horizon = int(times_of(rows)[count])
-        return rows[: times_of(rows).searchsorted(horizon)], horizon
+            rows = rows[: times_of(rows).searchsorted(horizon)]
+        if not self.timed and horizon != AFTER_ALL:
+            horizon = int(times_of(rows)[-1]) + 1  # a counted entry starts before its number
+        return rows, horizon
+
+    def find(self, row: Rows, time: int) -> tuple[int, int] | None:
+        """The chunk, and the place in it, of an entry of that time like a single row."""
+        for number, chunk in enumerate(self.chunks):
+            times = times_of(chunk)
+            if times.item(0) <= time <= times.item(-1):
+                start = int(times.searchsorted(time))
+                held = chunk[start : times.searchsorted(time, "right")]
+                alike = (held.scores == row.scores) & (held.positive == row.positive)
+                if held.weights is not None or row.weights is not None:
+                    alike &= held.weights_or_ones() == row.weights_or_ones()
+                if np.count_nonzero(alike):
+                    return number, start + int(alike.argmax())
+        return None
 
     def remove(self, wanted: Rows) -> Bools:
-        """Take out the oldest match of each row, or nothing unless all are found. O(window)."""
+        """Take out the oldest match of each row, or nothing unless all are found.
+
+        A single row with its time costs a search and the copy of one chunk. Others cost O(n).
+        """
+        if len(wanted) == 1 and wanted.times is not None:
+            if place := self.find(wanted, wanted.times.item()):
+                left = _less_one(self.chunks[place[0]], place[1])
+                self.chunks[place[0] : place[0] + 1] = [left] if len(left) else []
+            return np.array([place is not None])
         if not self.chunks:
             return np.zeros(len(wanted), np.bool_)
         places = [np.isin(chunk.scores, wanted.scores).nonzero()[0] for chunk in self.chunks]
@@ -132,8 +158,7 @@ class Window:
         )
         if not lacking.any():
             per_chunk = np.split(taken, np.cumsum([len(place) for place in places[:-1]], dtype=int))
-            left = map(_less, self.chunks, places, per_chunk)
-            self.chunks = [chunk for chunk in left if len(chunk)]
+            self.chunks = list(filter(len, map(_less, self.chunks, places, per_chunk)))
         found: Bools = lacking == 0
         return found
 
@@ -151,6 +176,12 @@ def _in_time_order(parts: list[Rows]) -> Rows:
     rows = Rows.concatenate(parts)
     times = times_of(rows)
     return rows if (times[1:] >= times[:-1]).all() else rows[times.argsort(kind="stable")]
+
+
+def _less_one(chunk: Rows, place: int) -> Rows:
+    if chunk.counts is not None:
+        return _less(chunk, np.array([place]), np.array([1]))
+    return Rows.concatenate([chunk[:place], chunk[place + 1 :]])
 
 
 def _less(chunk: Rows, places: Ints, taken: Ints) -> Rows:

@@ -236,8 +236,9 @@ def test_reprs_give_the_figures_and_say_what_is_undefined():
     assert "<th>average precision</th><td>1.0000</td>" in accumulator.snapshot()._repr_html_()
 
 
-def test_the_docstring_example_holds():
-    assert doctest.testmod(module)[:2] == (0, 4)
+def test_the_docstring_examples_hold():
+    failed, tried = doctest.testmod(module)
+    assert (failed, tried > 40) == (0, True)
 
 
 def test_the_per_event_path_loads_neither_polars_nor_altair():

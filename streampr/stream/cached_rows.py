@@ -1,0 +1,268 @@
+"""An accumulator's rows, with the caches that answer each read in the cheapest way.
+
+Single rows wait in a pending buffer and then join the store as a batch. Three caches sit on top:
+a snapshot, for reads after large changes; a patched corner table, for reads after small batches;
+and a tracker with its tree, for reads after every few events.
+
+Ctrl-C can come at any moment. So a change is made on a draft, which replaces the held rows in one
+step, and a cache is set aside until it has been brought up to date.
+"""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streampr.common.fork import hold_across_fork
+from streampr.common.tuning import TUNING
+from streampr.figures.snapshot import Snapshot
+from streampr.metrics import areas
+from streampr.metrics.corners import Corners, corners_of
+from streampr.metrics.patching import Change, CornerTable
+from streampr.scores.budget import Budget
+from streampr.scores.store import ScoreStore
+from streampr.stream import tracking
+from streampr.stream.row_store import Changes, RowStore, not_held
+from streampr.stream.window_index import WindowIndex
+from streampr.values.rows import Rows
+
+if TYPE_CHECKING:
+    from streampr.stream.engine.events import Tracker
+
+_FEWEST_ROWS = 64  # in the pending buffer, and in the tracker's copy of the next rows to expire
+_LARGEST_ROW_BYTES = 24
+
+
+class CachedRows:
+    """A RowStore, the rows pending for it, and their caches. Every method needs `lock` held."""
+
+    def __init__(self, held: RowStore, budget: Budget) -> None:
+        self.held, self.budget = held, budget
+        self.pending = tracking.events.PendingRows()
+        self.lock = self.pending.lock
+        self.must_spill = False
+        self._snapshot: Snapshot | None = None
+        self._table: CornerTable | None = None
+        self._unpatched: tuple[list[Change], list[Change]] = ([], [])
+        self._index: WindowIndex | None = None
+        self._changed = 0  # rows since an area was last read without the tracker
+        self._quick_reads = 0  # successive reads with only a few rows between them
+        self._last_tracked = 0  # the rows that the tracker followed before its last pause
+        hold_across_fork(self)
+
+    def settled(self) -> RowStore:
+        """The held rows with the pending ones among them. Make any change through `draft`."""
+        pending = self.pending
+        if pending.end:
+            tracker = pending.tracker
+            if tracker is not None and not tracker.paused:
+                self._last_tracked = tracker.entered - pending.start
+                self._take(tracker.entered, tracked=True)
+            self._take(pending.end, tracked=False)
+        return self.held
+
+    def draft(self) -> RowStore:
+        """A copy of the settled rows, to change and then `commit`."""
+        return self.settled().draft()
+
+    def commit(
+        self, draft: RowStore, changes: Changes | None, taken: int = 0, tracked: bool = False
+    ) -> None:
+        """Hold the draft. `changes` is None if they are unknown, which costs every cache.
+
+        The draft has the pending rows before `taken`, which the tracker may have `tracked`.
+        """
+        pending = self.pending
+        tracker, table, index = pending.tracker, self._table, self._index
+        # There is no call in these lines, so Ctrl-C cannot come between them.
+        self.held, self._snapshot = draft, None
+        pending.tracker = self._table = self._index = None
+        pending.start, pending.end = (0, 0) if taken == pending.end else (taken, pending.end)
+        if changes is not None:
+            size = 0
+            for rows, _ in changes:
+                size += len(rows.scores)
+            self._changed += size
+            if tracker is not None and (tracked or size <= 2 * tracker.most_behind):
+                self._keep_tracker(tracker, [] if tracked else changes)
+            if table is not None:
+                self._keep_table(table, changes)
+            if index is not None and all(index.add(rows) for rows, sign in changes if sign > 0):
+                self._index = index
+        if table is not None and self._table is None:
+            self._unpatched = ([], [])
+        draft.store.tidy()
+
+    def remove_one(self, row: Rows) -> None:
+        """Take out the oldest row like this one, or raise NotHeldError. O(log n), amortised."""
+        draft = self.draft()
+        window = draft.window
+        if window is not None and window.chunks and row.times is None:
+            index, self._index = self._index or WindowIndex(window), None
+            for time in index.times(row, window.latest - window.span):
+                if window.find(row, time) is not None:
+                    row = replace(row, times=np.array([time]))
+                    break
+            self._index = index
+            if row.times is None:
+                raise not_held(row)
+        self.commit(draft, draft.remove(row))
+
+    def clear(self) -> None:
+        pending, empty = self.pending, self.held.emptied()
+        pending.is_positive, pending.score_type = {}, None
+        self.commit(empty, None, pending.end)
+
+    def make_room(self) -> None:
+        """Empty the pending buffer and keep the budget. A full disk raises, and loses nothing."""
+        pending = self.pending
+        size = len(pending.columns.scores)
+        is_full = pending.end == size
+        self.settled()
+        if self.is_over_budget():
+            self.commit(self.held, None)  # the caches would keep spilled runs in memory
+            self.budget.enforce([self.held.store])
+        if is_full and size < TUNING.pending_rows:
+            size = min(max(_FEWEST_ROWS, 8 * size), TUNING.pending_rows)
+            pending.columns = tracking.empty_columns(size)
+        pending.room, self.must_spill = size, False
+
+    def is_over_budget(self) -> bool:
+        """If so, the next update will make room first: reads never write to disk."""
+        held, limit = self.held, self.budget.limit
+        if held.window is None and held.rows * _LARGEST_ROW_BYTES > limit < held.store.nbytes:
+            self.pending.room, self.must_spill = 0, True
+            return True
+        return False
+
+    def count(self) -> int:
+        if self.held.window is None:
+            return self.held.rows + self.pending.end - self.pending.start
+        tracker = self.pending.current_tracker()
+        return self.settled().rows if tracker is None else tracker.rows
+
+    def snapshot(self) -> Snapshot:
+        held = self.settled()
+        if self._snapshot is None:
+            self._snapshot = Snapshot(held.store.freeze())
+            self.is_over_budget()
+        return self._snapshot
+
+    def roc_auc(self) -> float:
+        tracker = self._tracker()
+        if tracker is not None and (auc := tracker.roc_auc()) is not None:
+            return auc
+        corners = self._corners()
+        if corners is None:
+            return self.snapshot().roc_auc()
+        return float(areas.mean_over_positives(areas.roc_auc_sum(corners), corners.positives))
+
+    def average_precision(self) -> float:
+        tracker = self._tracker()
+        if tracker is not None and (precision := tracker.average_precision()) is not None:
+            return precision
+        corners = self._corners()
+        if corners is None:
+            return self.snapshot().average_precision()
+        total = areas.average_precision_sum(corners)
+        return float(areas.mean_over_positives(total, corners.positives))
+
+    def _take(self, end: int, *, tracked: bool) -> None:
+        """Move the pending rows before `end` to the store."""
+        start = self.pending.start
+        if start < end:
+            draft = self.held.draft()
+            window = draft.window
+            part = slice(start + (window.pass_over(end - start) if window else 0), end)
+            timed = window is not None and window.timed
+            rows = tracking.rows_of(self.pending.columns, part, timed=timed)
+            self.commit(draft, draft.add(rows), end, tracked)
+
+    def _tracker(self) -> "Tracker | None":
+        """A tracker of all rows, if reads have been coming after every few of them."""
+        pending = self.pending
+        tracker = pending.tracker
+        if tracker is None:
+            changed = self._changed + pending.end - pending.start
+            if changed:
+                is_quick = changed * 2 <= self.held.rows + TUNING.tracked_rows
+                is_quick = is_quick and changed <= self._most_behind()
+                self._quick_reads = self._quick_reads + 1 if is_quick else 0
+            # A tree is built once the reads without one have cost about as much.
+            if self._quick_reads >= TUNING.reads_before_tree + min(self.held.rows >> 12, 32):
+                self._start_tracking()
+            return pending.tracker
+        if tracker.paused and pending.end:
+            self._resume(tracker)
+        if pending.current_tracker() is None:
+            self.settled()
+        if not tracker.tree.is_precise():
+            pending.tracker = None
+        return pending.tracker
+
+    def _start_tracking(self) -> None:
+        self._quick_reads = 0
+        held = self.settled()
+        if isinstance(held.store, ScoreStore):
+            tracker = tracking.new_tracker(held.store.freeze(), held.window, self._tree_room() / 2)
+            if tracker is not None:
+                tracker.most_behind = self._most_behind()
+                self.pending.tracker = tracker
+
+    def _resume(self, tracker: "Tracker") -> None:
+        window = self.held.window
+        due, horizon = None, 0
+        if window is not None:
+            wanted = min(max(_FEWEST_ROWS, 2 * self._last_tracked), TUNING.pending_rows)
+            due, horizon = window.next_to_expire(wanted)
+        columns = tracking.empty_columns(0) if due is None else tracking.columns_of(due)
+        tracker.resume(columns, horizon, window.latest if window else 0, self.pending.start)
+
+    def _keep_tracker(self, tracker: "Tracker", changes: Changes) -> None:
+        for rows, sign in changes:
+            if sign < 0 and tracker.pairs_outside is not None:
+                return
+            tracker.change(tracking.columns_of(rows), sign)
+        tracker.paused, tracker.most_behind = True, self._most_behind()
+        if not tracker.tree.is_worn(self.held.rows) and tracker.tree.nbytes() <= self._tree_room():
+            self.pending.tracker = tracker
+
+    def _most_behind(self) -> int:
+        return tracking.most_behind(self.held.rows, plain=self.held.plain_store is not None)
+
+    def _tree_room(self) -> float:
+        """The bytes that a tree may take. A window stays in memory whatever the budget."""
+        if self.held.window is not None:
+            return math.inf
+        return max(self.budget.limit - self.held.store.nbytes, TUNING.least_tree_bytes)
+
+    def _corners(self) -> Corners | None:
+        """The patched table of all rows, if changes between reads are small enough for that."""
+        self.settled()
+        store = self._store_to_patch() if self._table or self._snapshot is None else None
+        if store is None:
+            self._changed = 0
+            return None
+        table, self._table = self._table, None
+        if table is None:
+            table = CornerTable(store.freeze().map(corners_of))
+        elif any(self._unpatched):
+            table.change_many(*self._unpatched, store.negatives.rows_from)
+        self._table, self._unpatched, self._changed = table, ([], []), 0
+        self.is_over_budget()
+        return table.corners(*store.class_rows())
+
+    def _keep_table(self, table: CornerTable, changes: Changes) -> None:
+        if self._store_to_patch() is None or any(rows.counts is not None for rows, _ in changes):
+            return
+        for rows, sign in changes:
+            for unpatched, run in zip(self._unpatched, rows.by_class(), strict=True):
+                if len(run):
+                    run.scores.sort()
+                    unpatched.append((run.scores, sign))
+        self._table = table
+
+    def _store_to_patch(self) -> ScoreStore | None:
+        is_small = self._changed * TUNING.patch_ratio < self.held.rows
+        return self.held.plain_store if is_small else None
