@@ -1,35 +1,55 @@
-"""An evaluation: the answers for every model, segment and period, and the ways to hand them on."""
+"""An evaluation: the figures of every model, segment and period, and the ways to hand them on."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
-import polars.selectors as cs
 
-from streampr.charts.content import CheckResult, ReportContent
+from streampr.charts.content import ReportContent
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
-from streampr.evaluation import tables
-from streampr.evaluation.checks import run_checks
 from streampr.evaluation.curves import write_curves
-from streampr.evaluation.grouped_scores import ALL_ROWS, GroupedScores
+from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.options import OutputOptions
-from streampr.evaluation.questions import Questions
 from streampr.evaluation.records import records, strict_number
-from streampr.evaluation.segments import Segment, display_order, segment_name
+from streampr.evaluation.segments import Segment, segment_name
+from streampr.evaluation.tables import References, Tables
+from streampr.figures.conditions import CheckResult
+from streampr.figures.figure import SECTIONS
 from streampr.figures.options import AnswerOptions
+from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot
+from streampr.values.spelling import spell_segment
 
-_COUNTS = cs.matches("^(best_)?[tf][pn]$")
+if TYPE_CHECKING:
+    from streampr.evaluation.baseline import Baseline
+    from streampr.evaluation.layout import Table
+
+
+# What an evaluation shows of itself at a prompt and in a notebook.
+_PROMPT_WIDTH, _PROMPT_ROWS = 100, 20
+
+
+def request_of(options: AnswerOptions, plan: Plan) -> Request:
+    """The figures that options ask of rows that are kept by a plan."""
+    given = ["classes"] if plan.classes else []
+    return Request.of(options, given=given, max_scores=plan.max_scores)
 
 
 class Evaluation:
-    """The result of `evaluate`. Each table is computed once, when it is first asked for.
+    """The result of `evaluate` or `merge_states`. Printing it shows the command's tables.
 
-    In tables, `segment` is a name such as "country=US", or "" for all rows, and an undefined
-    value is NaN. Intervals are at 95%.
+    Each table is a Polars frame, computed once, when it is first asked for. In it `segment` is a
+    name such as "country=US", or "" for all rows, and an undefined value is NaN. Intervals are at
+    95%, and take rows as independent, or with `group` the groups.
+
+    >>> import polars as pl, streampr
+    >>> rows = pl.DataFrame({"y": [1, 0, 1, 0], "score": [0.9, 0.6, 0.4, 0.1]})
+    >>> result = streampr.evaluate(rows, threshold=0.5)
+    >>> result.summary().select("roc_auc", "precision").row(0)
+    (0.75, 0.5)
     """
 
     def __init__(
@@ -38,28 +58,20 @@ class Evaluation:
         options: AnswerOptions | None = None,
         *,
         source: str = "",
+        baseline: "Baseline | None" = None,
+        request: Request | None = None,
     ) -> None:
-        self.grouped, self.source = grouped, source
+        self.grouped, self.source, self.baseline = grouped, source, baseline
         #: What `comparisons` shows, once a second pass has found it.
         self.paired_tests: pl.DataFrame | None = None
         self.options = options or AnswerOptions()
-        plan = grouped.plan
-        self._questions = Questions.of(
-            self.options, classes=plan.classes, max_scores=plan.max_scores
-        )
-        self._totals = {
-            model: Snapshot(held.store.freeze()) for model, held in grouped.totals.items()
+        request = request or request_of(self.options, grouped.plan)
+        present = {
+            "baseline": baseline is not None,
+            "unlabelled": grouped.unlabelled is not None or "unmatched_labels" in grouped.left_out,
         }
-        #: The values of the `by` columns for each segment's name, all rows first.
-        self.segments: dict[str, Segment] = {"": {}}
-        self._codes = {"": ALL_ROWS}
-        if plan.by:
-            keys = grouped.segments.index.keys
-            order = display_order(keys)
-            for code, values in zip(order.tolist(), keys[order].iter_rows(), strict=True):
-                segment = dict(zip(plan.by, values, strict=True))
-                name = segment_name(segment)
-                self.segments[name], self._codes[name] = segment, code
+        self.request = replace(request, given=request.given | {x for x in present if present[x]})
+        self._tables = Tables(grouped)
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -67,14 +79,25 @@ class Evaluation:
         return self.grouped.plan.models
 
     @property
+    def segments(self) -> dict[str, Segment]:
+        """The values of the `by` columns for each segment's name, all rows first."""
+        return self._tables.segments
+
+    @property
     def dropped(self) -> int:
         """The rows that `missing="drop"` left out."""
         return self.grouped.dropped
 
     @property
+    def left_out(self) -> dict[str, int]:
+        """What was read and is in no figure: rows `dropped` or `ignored`, and a join's leavings."""
+        return {"dropped": 0, "ignored": 0} | dict(self.grouped.left_out)
+
+    @property
     def approximate(self) -> bool:
-        """Whether `max_scores` has put different scores together."""
-        return any(snapshot.approximate for snapshot in self._totals.values())
+        """Whether `max_scores` has put different scores together, here or in the baseline."""
+        own = any(snapshot.approximate for snapshot in self._tables.totals.values())
+        return own or (self.baseline is not None and self.baseline.approximate)
 
     @property
     def passed(self) -> bool:
@@ -84,62 +107,127 @@ class Evaluation:
     def snapshot(
         self, model: str | None = None, segment: Mapping[str, object] | str = ""
     ) -> Snapshot:
-        """The rows of one model: all, or those of a segment such as {"country": "US"}."""
+        """The rows of one model, for curves, thresholds and any figure that the tables lack.
+
+        Args:
+            model: A score column. It may be left out if there is only one.
+            segment: The values of one, such as {"country": "US"}, or its name. By default all rows.
+
+        >>> import polars as pl, streampr
+        >>> rows = pl.DataFrame({"y": [1, 0, 0], "score": [9, 6, 4], "new": [True, True, False]})
+        >>> streampr.evaluate(rows, by="new").snapshot(segment={"new": True}).at(5).precision
+        0.5
+        """
         if model is None and len(self.models) == 1:
             [model] = self.models
-        if model not in self._totals:
+        if model not in self.models:
             raise InputError(f"choose one of the models {list(self.models)}, not {model!r}")
         by, name = self.grouped.plan.by, segment
         if not isinstance(name, str):
-            values = {column: "" if value is None else str(value) for column, value in name.items()}
-            name = segment_name({c: values[c] for c in by} if set(values) == set(by) else values)
-        if not name:
-            return self._totals[model]
-        if name not in self._codes:
+            columns = dict.fromkeys([*(column for column in by if column in name), *name])
+            name = segment_name({column: spell_segment(name[column]) for column in columns})
+        if name not in self.segments:
             raise InputError(f"there is no segment {name!r} of the columns {list(by)}")
-        return Snapshot(self.grouped.segments.stores[model].freeze([self._codes[name]]))
+        return self._tables.snapshot(model, name)
 
     def summary(self) -> pl.DataFrame:
-        """A row for each segment and model, all rows first. Each `by` column is there too."""
+        """A row for each segment and model, all rows first.
+
+        Returns:
+            `model`, `segment`, each `by` column, and a column for each figure: the sizes, the
+            areas with `_low`, `_high` and `_standard_error`, and whatever the options asked for.
+
+        >>> import polars as pl, streampr
+        >>> rows = pl.DataFrame({"y": [1, 0, 1, 0], "score": [4, 3, 1, 2], "shop": list("aabb")})
+        >>> streampr.evaluate(rows, by="shop").summary().select("shop", "roc_auc").rows()
+        [(None, 0.5), ('a', 1.0), ('b', 0.0)]
+        """
         return self._with_by_columns(self._summary)
 
     def timeline(self) -> pl.DataFrame:
         """A row for each model, segment and period, if `every` or `time` asked for periods.
 
-        A period without rows has NaN figures.
+        Returns:
+            The columns of `summary`, with each period's `start` and `end`, and `window_start` if
+            the window is of another length. A period without rows has NaN figures.
+
+        >>> import polars as pl, streampr
+        >>> rows = pl.DataFrame({"y": [1, 0, 1, 0], "score": [4, 3, 1, 2]})
+        >>> streampr.evaluate(rows, every=2).timeline().select("start", "roc_auc").rows()
+        [(0, 1.0), (2, 0.0)]
         """
         if self._timeline is None:
             return self.summary().clear().with_columns(start=None, end=None)
         return self._with_by_columns(self._timeline)
 
     def comparisons(self) -> pl.DataFrame:
-        """A row for each pair of models and segment, with the ROC AUC of a minus that of b."""
+        """A row for each pair of models and segment. It needs `compare=True`.
+
+        Returns:
+            `model_a`, `model_b`, `segment`, and the `difference` of a's ROC AUC less b's with its
+            `low`, `high`, `standard_error` and `p_value`, and whether the `curves_cross`.
+
+        >>> import polars as pl, streampr
+        >>> rows = pl.DataFrame({"y": [1, 0, 1, 0], "a": [4, 1, 3, 2], "b": [4, 3, 2, 1]})
+        >>> streampr.evaluate(rows, score=["a", "b"], compare=True).comparisons()["difference"][0]
+        0.25
+        """
         if self.paired_tests is None:
             raise InputError("the models were not compared: ask for that with compare=True")
         return self._with_by_columns(self.paired_tests)
 
     def class_averages(self) -> pl.DataFrame:
-        """The macro, weighted and micro averages over classes, for each segment."""
+        """The macro, weighted and micro averages of both areas. It needs `classes=True`.
+
+        Returns:
+            `average`, `segment`, `roc_auc` and `average_precision`.
+
+        >>> import polars as pl, streampr
+        >>> rows = pl.DataFrame({"y": ["a", "b"], "a": [0.6, 0.3], "b": [0.4, 0.7]})
+        >>> result = streampr.evaluate(rows, score=["a", "b"], classes=True)
+        >>> result.class_averages().select("average", "roc_auc").row(0)
+        ('macro', 1.0)
+        """
         if self._class_averages is None:
             raise InputError("there are no classes to average: ask for them with classes=True")
         return self._with_by_columns(self._class_averages)
 
     def checks(self) -> list[CheckResult]:
-        """The outcome of each `check` for each model."""
-        conditions, segments = self._questions.conditions, self.options.check_segments
-        return list(run_checks(conditions, self._summary, self._class_averages, segments=segments))
+        """The outcome of each `check` for each model, and with `check_segments` for each segment.
+
+        >>> import polars as pl, streampr
+        >>> rows = pl.DataFrame({"y": [1, 0, 1, 0], "score": [0.9, 0.6, 0.4, 0.1]})
+        >>> result = streampr.evaluate(rows, check=["auc>0.7", "ks>0.7"])
+        >>> [check.passed for check in result.checks()]
+        [True, False]
+        """
+        return list(self._checks)
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything, as `--json` prints it."""
+        """Everything, as `--json` prints it, with None for what is undefined.
+
+        Returns:
+            The lists `results`, `timeline`, `comparisons`, `class_averages` and `checks`, in which
+            `segment` is a dict; the counts of `left_out`; and `approximate`, `prevalence`,
+            `independent` ("rows" or "groups") and the `caveats` of the figures.
+
+        >>> import polars as pl, streampr
+        >>> rows = pl.DataFrame({"y": [1, 0, 1, 0], "score": [0.9, 0.6, 0.4, 0.1]})
+        >>> streampr.evaluate(rows).to_dict()["results"][0]["roc_auc"]
+        0.75
+        """
 
         def listed(frame: pl.DataFrame | None) -> list[dict[str, Any]]:
             return [] if frame is None else records(frame, self.segments)
 
+        caveats = {SECTIONS[figure.section].caveat for figure in self.request.figures}
         return {
             "results": listed(self._summary),
-            "dropped": self.dropped,
+            **self.left_out,
             "approximate": self.approximate,
-            "prevalence": self.options.prevalence,
+            "prevalence": self.request.prevalence,
+            "independent": "rows",
+            "caveats": sorted(caveats - {""}),
             "class_averages": listed(self._class_averages),
             "comparisons": [
                 {"models": [pair.pop("model_a"), pair.pop("model_b")], **pair}
@@ -152,41 +240,60 @@ class Evaluation:
                     "segment": dict(self.segments[check.segment]),
                     "value": strict_number(check.value),
                 }
-                for check in self.checks()
+                for check in self._checks
             ],
         }
 
     def report_content(self, title: str = OutputOptions.title) -> ReportContent:
-        """What a report, or the command's tables, are made from."""
-        periods = self.grouped.plan.periods
+        """What reports, charts and printed tables are made from. It computes every table."""
+        periods, baseline = self.grouped.plan.periods, self.baseline
+        baselines = {model: baseline.snapshot(model) for model in self.models} if baseline else {}
         return ReportContent(
             title=title,
             source=self.source,
-            models=self._totals,
+            models=self._tables.totals,
             summary=self._summary,
             segment_columns=self.grouped.plan.by,
+            segment_snapshot=self.snapshot,
+            baselines={model: rows for model, rows in baselines.items() if rows is not None},
             timeline=self._timeline,
             comparisons=self.paired_tests,
             class_averages=self._class_averages,
-            checks=self.checks(),
-            threshold=self.options.threshold,
-            prevalence=self.options.prevalence,
+            checks=self._checks,  # type: ignore[arg-type]
+            threshold=self.request.threshold,
+            goal=str(self.request.goal or ""),
+            prevalence=self.request.prevalence,
             dropped=self.dropped,
+            unmatched_labels=self.left_out.get("unmatched_labels"),
+            timezone=periods.timezone if periods else "UTC",
             notes=[f"The timeline has a point {periods}."] if periods else [],
         )
 
     def write_report(self, path: StrPath, *, title: str = OutputOptions.title) -> None:
-        """Write charts and tables to one offline .html page, or to a .png or .svg picture."""
+        """Write charts and tables to a file, as `result.write_report("report.html")`.
+
+        Args:
+            path: An .html page that works offline, .md for Markdown, or a .png or .svg picture.
+            title: The report's heading.
+        """
         from streampr.charts.report import write_report
 
         write_report(self.report_content(title), path)
 
     def write_curve(self, path: StrPath) -> None:
-        """Write the counts at every threshold of each model and segment, to .csv or .parquet."""
+        """Write every threshold's counts and rates, as `result.write_curve("curve.parquet")`.
+
+        Args:
+            path: A .csv or .parquet file. It gets `Snapshot.curve` of each model and segment.
+        """
         write_curves(path, self._curves())
 
     def save(self, path: StrPath) -> None:
-        """Write all rows to one file, for `merge_states`, `load` or a monitor's baseline."""
+        """Write all scores to one file, as `result.save("monday.state")`.
+
+        Args:
+            path: The state, which `merge_states`, `load` and the option `baseline` read.
+        """
         from streampr.evaluation.saving import save_scores
 
         save_scores(self.grouped, path)
@@ -200,44 +307,76 @@ class Evaluation:
         if outputs.report is not None:
             self.write_report(outputs.report, title=outputs.title)
 
+    def to_text(self, width: int | None = None, *, most_rows: int | None = None) -> str:
+        """The tables that `streampr eval` prints.
+
+        Args:
+            width: Columns that do not fit in this many letters go on below. By default all fit.
+            most_rows: Leave out the middle of a longer table.
+
+        >>> import polars as pl, streampr
+        >>> rows = pl.DataFrame({"y": [1, 0, 1, 0], "score": [0.9, 0.6, 0.4, 0.1]})
+        >>> streampr.evaluate(rows).to_text().split()[:5]
+        ['Model', 'Rows', 'Positives', 'ROC', 'AUC']
+        """
+        from streampr.evaluation.layout import as_text
+
+        return as_text(*self._printed(most_rows), width)
+
     def __repr__(self) -> str:
-        return f"{self._heading()}\n{self._overview()}"
+        return self.to_text(_PROMPT_WIDTH, most_rows=_PROMPT_ROWS)
 
     def _repr_html_(self) -> str:
-        return f"<p>{self._heading()}</p>{self._overview()._repr_html_()}"
+        from streampr.evaluation.layout import as_html
+
+        return as_html(*self._printed(_PROMPT_ROWS))
+
+    def _printed(self, most_rows: int | None) -> tuple[list["Table"], list[str]]:
+        from streampr.evaluation.printing import Printout
+
+        printout = Printout(
+            self.report_content(), self.grouped.plan.periods, self.request, most_rows
+        )
+        notes = printout.notes(self.left_out, self.baseline.prevalence if self.baseline else None)
+        return list(printout.tables()), list(notes)
+
+    @cached_property
+    def _references(self) -> References | None:
+        return self.baseline.references(self.segments) if self.baseline else None
 
     @cached_property
     def _summary(self) -> pl.DataFrame:
-        rate = self.options.prevalence
-        frame = tables.summary_table(self.grouped, self._totals, self._codes, rate)
-        if not self._questions:
-            return frame
-        keys = frame.select("model", "segment").iter_rows()
-        rows = [self._questions.answers(self.snapshot(*key)) for key in keys]
-        answers = pl.DataFrame(rows, dict.fromkeys(rows[0], pl.Float64))
-        if rate is None and not any(snapshot.weighted for snapshot in self._totals.values()):
-            answers = answers.with_columns(_COUNTS.fill_nan(None).cast(pl.Int64))
-        return frame.hstack(answers)
+        return self._compared(self._tables.summary(self.request, self._references))
 
     @cached_property
     def _timeline(self) -> pl.DataFrame | None:
-        if not self.grouped.period_numbers():
-            return None
-        return tables.timeline_table(self.grouped, self._codes, self.options.prevalence)
+        frame = self._tables.timeline(self.request, self._references)
+        return None if frame is None else self._compared(frame)
 
     @cached_property
     def _class_averages(self) -> pl.DataFrame | None:
-        if not self.grouped.plan.classes:
-            return None
-        pools = (
-            tables.pooled([self.snapshot(c, name) for c in self.models]) for name in self._codes
-        )
-        micro = [pool.summary(prevalence=self.options.prevalence) for pool in pools]
-        return tables.class_average_table(self._summary, micro)
+        classes = self.grouped.plan.classes
+        return self._tables.class_averages(self._summary, self.request) if classes else None
+
+    @cached_property
+    def _checks(self) -> list[CheckResult]:
+        results: list[CheckResult] = []
+        for condition in self.request.conditions:
+            table = self._summary
+            if self._class_averages is not None and condition.figure.section == "classes":
+                average, area = condition.column.split("_", 1)
+                table = self._class_averages.filter(average=average).rename({"average": "model"})
+                table = table.rename({x: f"{average}_{x}" for x in table.columns if area in x})
+            rows = table if self.options.check_segments else table.filter(segment="")
+            results += map(condition.check, rows.iter_rows(named=True))
+        return results
+
+    def _compared(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return self.baseline.with_changes(frame, self.request) if self.baseline else frame
 
     def _curves(self) -> Iterator[tuple[dict[str, str | bool], pl.DataFrame]]:
         plan = self.grouped.plan
-        for name in self._codes:
+        for name in self.segments:
             for model in self.models:
                 snapshot = self.snapshot(model, name)
                 keys: dict[str, str | bool] = {"model": model}
@@ -245,7 +384,7 @@ class Evaluation:
                     keys["segment"] = name
                 if plan.max_scores is not None:
                     keys["approximate"] = snapshot.approximate
-                for piece in snapshot.curve_chunks(prevalence=self.options.prevalence):
+                for piece in snapshot.curve_chunks(prevalence=self.request.prevalence):
                     yield keys, piece
 
     def _with_by_columns(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -257,10 +396,3 @@ class Evaluation:
                 column = f"by_{column}"
             frame.insert_column(place, pl.Series(column, values, pl.String))
         return frame
-
-    def _heading(self) -> str:
-        return "Evaluation" + (" (approximate)" if self.approximate else "")
-
-    def _overview(self) -> pl.DataFrame:
-        keys = ("model", "segment") if self.grouped.plan.by else ("model",)
-        return self._summary.select(*keys, "rows", "positives", *tables.AREAS, "break_even")

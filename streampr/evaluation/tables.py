@@ -1,99 +1,172 @@
-"""The tidy frames of an evaluation: by segment, by period, and averaged over classes."""
+"""The tidy frames of grouped scores: by segment, by period, and averaged over classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Ints
-from streampr.evaluation.grouped_scores import ALL_ROWS, GroupedScores
-from streampr.figures.group_summary import summarise, summarise_groups
+from streampr.evaluation.grouped_scores import ALL_ROWS, Breakdown, GroupedScores
+from streampr.evaluation.segments import Segment, display_order, segment_name
+from streampr.figures.averaging import class_average, pooled
+from streampr.figures.catalogue import AREAS as AREAS
+from streampr.figures.catalogue import AVERAGES
+from streampr.figures.measuring import Columns, measure, measure_groups
+from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot
-from streampr.metrics.corners import ratio
-from streampr.scores.grid import Grid, GridStore
+from streampr.figures.workings import Reference
 from streampr.scores.groups import Unions
-from streampr.scores.ranges import SortedRuns
+from streampr.values.rows import widest
 
-AREAS = ("roc_auc", "average_precision")
-
-
-def summary_table(
-    grouped: GroupedScores,
-    totals: Mapping[str, Snapshot],
-    segments: Mapping[str, int],
-    prevalence: float | None,
-) -> pl.DataFrame:
-    """A row for each segment and model. `segments` has their codes by name, all rows first."""
-    codes = np.fromiter(segments.values(), np.int64)
-    frames = []
-    for model, snapshot in totals.items():
-        figures = {name: np.array([x]) for name, x in summarise(snapshot, prevalence).items()}
-        if len(codes) > 1:
-            each = Unions.of_each(len(codes) - 1)
-            groups = summarise_groups(grouped.segments.stores[model], each, prevalence)
-            figures = {name: np.append(figures[name], groups[name][codes[1:]]) for name in figures}
-        frames.append(_frame(model, {"segment": list(segments)}, figures))
-    by_segment = np.arange(len(frames) * len(codes)).reshape(len(frames), -1).T.ravel()
-    return pl.concat(frames)[by_segment]
+# For each model, a baseline's say on each segment, in the order of `Tables.segments`.
+References = Mapping[str, Reference]
 
 
-def timeline_table(
-    grouped: GroupedScores, segments: Mapping[str, int], prevalence: float | None
-) -> pl.DataFrame:
-    """A row for each model, segment and period, from the first period with a row to the last."""
-    periods, span = grouped.plan.periods, grouped.period_numbers()
-    assert periods is not None
-    numbers = np.arange(span.start, span.stop)
-    codes = np.fromiter(segments.values(), np.int64)
-    unions = _windows(grouped.timeline.index.keys, codes, *periods.windows(numbers))
-    edges = periods.edges(np.append(numbers, span.stop))
-    segment, period = np.divmod(np.arange(len(unions)), len(numbers))
-    keys = {
-        "segment": pl.Series(list(segments))[segment],
-        "start": edges[period],
-        "end": edges[period + 1],
-    }
-    return pl.concat(
-        _frame(model, keys, summarise_groups(store, unions, prevalence))
-        for model, store in grouped.timeline.stores.items()
-    )
+class Tables:
+    """Measures grouped scores. In a frame, `segment` is a name, and "" stands for all rows."""
 
+    def __init__(self, grouped: GroupedScores) -> None:
+        self.grouped = grouped
+        #: The values of the `by` columns for each segment's name, all rows first.
+        self.segments: dict[str, Segment] = {"": {}}
+        self.codes = {"": ALL_ROWS}
+        if by := grouped.plan.by:
+            keys = grouped.segments.index.keys
+            order = display_order(keys)
+            for code, values in zip(order.tolist(), keys[order].iter_rows(), strict=True):
+                segment = {name: x for name, x in zip(by, values, strict=True) if x is not None}
+                name = segment_name(segment)
+                self.segments[name], self.codes[name] = segment, code
+        #: Each model's snapshot of all rows.
+        self.totals = {model: self._total(model) for model in grouped.plan.models}
 
-def class_average_table(summary: pl.DataFrame, micro: Sequence[dict[str, Any]]) -> pl.DataFrame:
-    """The macro, weighted and micro averages of each segment, given the figures of the last.
+    def snapshot(self, model: str, segment: str) -> Snapshot:
+        if not segment:
+            return self.totals[model]
+        labelled, *others = (
+            part.segments.stores[model].freeze([self.codes[segment]]) for part in self._parts
+        )
+        return Snapshot(labelled, self.totals[model].score_bits, next(iter(others), None))
 
-    A class without rows leaves the macro average undefined, and has no say in the weighted one.
-    """
-    weight = summary["positive_weight"].to_numpy().reshape(len(micro), -1)
-    columns: dict[str, Any] = {
-        "average": ["macro", "weighted", "micro"] * len(micro),
-        "segment": summary["segment"][np.arange(len(micro)).repeat(3) * weight.shape[1]],
-    }
-    for name in AREAS:
-        values = summary[name].to_numpy().reshape(weight.shape)
-        weighted = ratio(np.where(weight > 0, values * weight, 0).sum(axis=1), weight.sum(axis=1))
-        pooled = [figures[name] for figures in micro]
-        columns[name] = np.column_stack((values.mean(axis=1), weighted, pooled)).ravel()
-    return pl.DataFrame(columns)
+    def summary(self, request: Request, references: References | None = None) -> pl.DataFrame:
+        """A row for each segment and model."""
+        codes, frames = self._code_array[1:], []
+        for model, snapshot in self.totals.items():
+            reference = references[model] if references else None
+            total = measure(snapshot, request, reference and reference[0])
+            columns = {name: np.array([value]) for name, value in total.items()}
+            if len(codes):
+                # Segments are measured in the order in which they are stored.
+                each = self._measure_groups(
+                    [part.segments for part in self._parts],
+                    model,
+                    Unions.of_each(len(codes)),
+                    request,
+                    reference and reference[1 + codes.argsort()],
+                )
+                columns = {name: np.append(columns[name], each[name][codes]) for name in columns}
+            frames.append(self._frame(model, {"segment": list(self.codes)}, columns, request))
+        by_segment = np.arange(len(frames) * len(self.codes)).reshape(len(frames), -1).T.ravel()
+        return pl.concat(frames)[by_segment]
 
+    def timeline(
+        self, request: Request, references: References | None = None
+    ) -> pl.DataFrame | None:
+        """A row for each model, segment and period, from the first that has a row to the last."""
+        periods, span = self.grouped.plan.periods, self.grouped.period_numbers()
+        if periods is None or not span:
+            return None
+        numbers = np.arange(span.start, span.stop)
+        unions = _windows(
+            self.grouped.timeline.index.keys, self._code_array, *periods.windows(numbers)
+        )
+        edges = periods.edges(np.append(numbers, span.stop))
+        segment, period = np.divmod(np.arange(len(unions)), len(numbers))
+        keys = {
+            "segment": pl.Series(list(self.codes))[segment],
+            "start": edges[period],
+            "end": edges[period + 1],
+        }
+        if periods.window != periods.every:
+            keys["window_start"] = periods.window_starts(numbers)[period]
+        timelines, frames = [part.timeline for part in self._parts], []
+        for model in self.totals:
+            reference = references[model][segment] if references else None
+            columns = self._measure_groups(timelines, model, unions, request, reference)
+            frames.append(self._frame(model, keys, columns, request))
+        return pl.concat(frames)
 
-def pooled(snapshots: Sequence[Snapshot]) -> Snapshot:
-    """The rows of several snapshots as one."""
-    parts = [snapshot.ranked for snapshot in snapshots]
-    if grids := [part for part in parts if isinstance(part, Grid)]:
-        store = GridStore(grids[0].max_scores)
-        for grid in grids:
-            store.merge(grid)
-        return Snapshot(store.freeze())
-    from streampr.evaluation.dask.scores import ClusterScores
+    def class_averages(self, summary: pl.DataFrame, request: Request) -> pl.DataFrame:
+        """The macro, weighted and micro averages of the areas in each segment of a summary."""
+        plain = replace(Request(), prevalence=request.prevalence)
+        micro = pl.DataFrame(
+            measure(pooled([self.snapshot(model, name) for model in self.totals]), plain)
+            for name in self.codes
+        )
 
-    if remote := [part for part in parts if isinstance(part, ClusterScores)]:
-        return Snapshot(remote[0].pooled(parts))
-    exact = [part for part in parts if isinstance(part, SortedRuns)]
-    assert len(exact) == len(parts)
-    positives = [run for part in exact for run in part.positive_runs]
-    return Snapshot(SortedRuns(positives, [run for part in exact for run in part.negative_runs]))
+        def by_class(name: str) -> Any:
+            return summary[name].to_numpy().reshape(len(self.codes), -1)
+
+        columns: dict[str, Any] = {
+            "average": [*AVERAGES] * len(self.codes),
+            "segment": [name for name in self.codes for _ in AVERAGES],
+        }
+        ends = ("", "_at_least", "_at_most")
+        for name in (area + end for end in ends for area in AREAS if area + end in micro):
+            means = (
+                class_average(by_class(name), by_class("positive_weight"), x) for x in AVERAGES[:2]
+            )
+            columns[name] = np.column_stack((*means, micro[name])).ravel()
+        if "approximate" in micro:
+            rough = by_class("approximate").any(axis=1)
+            columns["approximate"] = np.column_stack((rough, rough, micro["approximate"])).ravel()
+        return pl.DataFrame(columns)
+
+    @property
+    def _parts(self) -> list[GroupedScores]:
+        """The labelled rows, and any others."""
+        return [part for part in (self.grouped, self.grouped.unlabelled) if part is not None]
+
+    @cached_property
+    def _code_array(self) -> Ints:
+        return np.fromiter(self.codes.values(), np.int64)
+
+    def _total(self, model: str) -> Snapshot:
+        labelled, *others = (part.contents(model) for part in self._parts)
+        if not others:
+            return Snapshot(labelled.scores, labelled.score_bits)
+        bits = widest(labelled.score_bits, others[0].score_bits)
+        return Snapshot(labelled.scores, bits, others[0].scores)
+
+    def _measure_groups(
+        self,
+        breakdowns: list[Breakdown],
+        model: str,
+        unions: Unions,
+        request: Request,
+        reference: Reference | None,
+    ) -> Columns:
+        store, *others = (breakdown.stores[model] for breakdown in breakdowns)
+        bits = self.totals[model].score_bits
+        return measure_groups(store, unions, request, next(iter(others), None), reference, bits)
+
+    def _frame(
+        self, model: str, keys: Mapping[str, Any], columns: Columns, request: Request
+    ) -> pl.DataFrame:
+        frame = pl.DataFrame(
+            {"model": pl.repeat(model, len(columns["rows"]), eager=True), **keys, **columns}
+        )
+        if request.prevalence is not None or any(each.weighted for each in self.totals.values()):
+            return frame
+        counts = [
+            f.name
+            for f in request.figures
+            if f.style == "count" and f.section in ("threshold", "best")
+        ]
+        return frame.with_columns(pl.col(counts).fill_nan(None).cast(pl.Int64))
 
 
 def _windows(keys: pl.DataFrame, segment_codes: Ints, starts: Ints, stops: Ints) -> Unions:
@@ -110,22 +183,4 @@ def _windows(keys: pl.DataFrame, segment_codes: Ints, starts: Ints, stops: Ints)
     return Unions(
         order,
         *(places[order].searchsorted(place(segment_codes[:, None], at)) for at in (starts, stops)),
-    )
-
-
-def _frame(model: str, keys: Mapping[str, Any], figures: Mapping[str, Any]) -> pl.DataFrame:
-    figures = dict(figures)
-    counts = {name: figures.pop(name) for name in ("positives", "negatives")}
-    weights = {name: figures.pop(name) * 1.0 for name in ("positive_weight", "negative_weight")}
-    rows = counts["positives"] + counts["negatives"]
-    return pl.DataFrame(
-        {
-            "model": [model] * len(rows),
-            **keys,
-            "rows": rows,
-            **counts,
-            **figures,
-            "positive_rate": ratio(weights["positive_weight"], sum(weights.values())),
-            **weights,
-        }
     )

@@ -1,7 +1,9 @@
 """How a snapshot or an accumulator shows itself at a prompt and in a notebook."""
 
-import math
 from typing import Protocol
+
+from streampr.figures import formats
+from streampr.figures.catalogue import FIGURES
 
 
 class Measured(Protocol):
@@ -31,13 +33,13 @@ def _facts(measured: Measured) -> dict[str, str]:
     lacking = "negatives" if measured.positive_weight else "positives"
 
     def shown(value: float) -> str:
-        if math.isnan(value):
+        if not formats.defined(value):
             return f"undefined (no {lacking})"
-        return f"{value:.4f}" + (" (approximate)" if measured.approximate else "")
+        return formats.metric(value, 4) + (" (approximate)" if measured.approximate else "")
 
     return {
         "rows": f"{measured.positives + measured.negatives:,}",
         "positives": f"{measured.positives:,}",
-        "ROC AUC": shown(measured.roc_auc()),
-        "average precision": shown(measured.average_precision()),
+        FIGURES["roc_auc"].heading: shown(measured.roc_auc()),
+        FIGURES["average_precision"].heading.lower(): shown(measured.average_precision()),
     }

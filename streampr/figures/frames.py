@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streampr.common.arrays import Floats
+from streampr.figures.rounding import as_score
 from streampr.metrics import calibration
 from streampr.metrics.confusion import Confusion, full_curve, stack
+from streampr.metrics.sample import Sample
 from streampr.metrics.thinning import range_curve, thin
 from streampr.scores.ranges import Ranked
 from streampr.values.checking import check_count
@@ -35,8 +37,8 @@ def curve_chunks(ranked: Ranked, prevalence: float | None) -> Iterator["pl.DataF
         yield _curve_frame(table, ranked, prevalence)
 
 
-def reliability(ranked: Ranked, bins: int) -> "pl.DataFrame":
-    edges, (positives, negatives, score_sums) = _binned(ranked, 0.0, 1.0, bins)
+def reliability(sample: Sample, bins: int, score_bits: int) -> "pl.DataFrame":
+    edges, (positives, negatives, score_sums) = _binned(sample, 0.0, 1.0, bins, score_bits)
     weight = positives + negatives
     used = weight > 0
     return _frame(
@@ -48,20 +50,19 @@ def reliability(ranked: Ranked, bins: int) -> "pl.DataFrame":
     )
 
 
-def score_distribution(ranked: Ranked, bins: int) -> "pl.DataFrame":
-    finite = [score for part in ranked.map(calibration.finite_extremes) for score in part]
+def score_distribution(sample: Sample, bins: int) -> "pl.DataFrame":
+    finite = [score for part in sample.fold(calibration.finite_extremes) for score in part]
     low, high = min(finite, default=0.0), max(finite, default=1.0)
     if low == high:
         low, high = low - 0.5, high + 0.5
-    edges, (positives, negatives, _) = _binned(ranked, low, high, bins)
+    edges, (positives, negatives, _) = _binned(sample, low, high, bins)
     return _frame(low=edges[:-1], high=edges[1:], positives=positives, negatives=negatives)
 
 
 def _curve_frame(
     table: Confusion[Floats], ranked: Ranked, prevalence: float | None
 ) -> "pl.DataFrame":
-    if prevalence is not None:  # the rows of extreme precision are the same at any prevalence
-        table = table.at_prevalence(prevalence)
+    table = table.at_prevalence(prevalence)  # the rows that thinning keeps are the same at any
     weighted = prevalence is not None or ranked.positives.weighted or ranked.negatives.weighted
     kind = np.float64 if weighted else np.int64
     return _frame(
@@ -71,13 +72,14 @@ def _curve_frame(
     )
 
 
-def _binned(ranked: Ranked, low: float, high: float, bins: int) -> tuple[Floats, Floats]:
+def _binned(
+    sample: Sample, low: float, high: float, bins: int, score_bits: int = 64
+) -> tuple[Floats, Floats]:
     check_count(bins, "bins", least=1)
     share = np.arange(bins + 1) / bins
     edges = low * (1 - share) + high * share  # high - low could overflow
-    inner_edges = np.maximum.accumulate(edges[1:-1])
-    parts = ranked.map(partial(calibration.bin_sums, inner_edges=inner_edges))
-    return edges, np.sum(list(parts), axis=0)
+    inner_edges = as_score(np.maximum.accumulate(edges[1:-1]), score_bits)
+    return edges, sample.total(calibration.bin_sums, inner_edges)
 
 
 def _frame(**columns: Any) -> "pl.DataFrame":

@@ -3,19 +3,32 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from streampr.common.atomic import StrPath
 from streampr.common.options import Names, flag, option
+from streampr.figures.catalogue import FIGURES
+
+_ON_REQUEST = ", ".join(name for name, figure in FIGURES.items() if figure.given == "named")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FigureOptions:
-    heading: ClassVar[str] = "Figures and checks"
+    """The figures of both `eval` and the monitor."""
 
-    threshold: float | None = option("T", "Show the confusion matrix of flagging score >= T.")
-    metric: Names = option(
-        "NAME", "Add ks, brier_score, log_loss or break_even_threshold; may be repeated.", ()
-    )
+    heading: ClassVar[str] = "Figures"
+
+    threshold: float | None = option("T", "Add the counts and rates of flagging score >= T.")
+    metric: Names = option("NAME", f"Add a figure: {_ON_REQUEST}. May be repeated.", ())
     partial_auc: float | None = option("FPR", "Add the standardised ROC AUC up to this FPR.")
     prevalence: float | None = option("RATE", "Give precision and AP at this positive rate.")
+    baseline: StrPath | None = option("STATE", "Compare with an evaluation saved by eval --save.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions:
+    """The conditions of a release gate."""
+
+    heading: ClassVar[str] = "Checks"
+
     check: Names = option(
         "CONDITION", "Exit with 1 unless each model meets it: 'roc_auc>=0.9'. May be repeated.", ()
     )
@@ -23,8 +36,8 @@ class FigureOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnswerOptions(FigureOptions):
-    """What is asked of the rows once they are in."""
+class AnswerOptions(CheckOptions, FigureOptions):
+    """All that `eval` can be asked about the rows once they are in."""
 
     heading: ClassVar[str] = "Best threshold"
 

@@ -1,50 +1,93 @@
-"""A snapshot: the rows of one moment, and every question that can be asked of them."""
+"""A snapshot: the rows of one moment, and every figure that they give."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from streampr.common.arrays import Bools, Floats
 from streampr.common.errors import InputError
 from streampr.figures import display, frames
-from streampr.metrics import areas, bounds, calibration, confusion, summary, thresholds
+from streampr.figures.catalogue import AREAS, FIGURES
+from streampr.figures.certainty import bounds_of
+from streampr.figures.workings import Settings, Workings, checked
+from streampr.metrics import areas, calibration, summary
 from streampr.metrics.bounds import Bounds
 from streampr.metrics.confusion import Confusion
-from streampr.metrics.corners import Corners, corners_of
-from streampr.metrics.intervals import Interval, Sizes
+from streampr.metrics.intervals import Interval
+from streampr.metrics.sample import Sample
+from streampr.metrics.thresholds import Goal
 from streampr.scores.grid import Grid
-from streampr.scores.ranges import Ranked, ScoreRange
-from streampr.values.checking import check_score
+from streampr.scores.ranges import Ranked, SortedRuns
+from streampr.scores.run import sort_entries
+from streampr.values.checking import check_rows, check_score
+from streampr.values.labels import Labels
 
 if TYPE_CHECKING:
     import polars as pl
 
-T = TypeVar("T")
+# Gives the interval of an area, from its name, the level and the prevalence.
+Intervals = Callable[[str, float, float | None], Interval]
 
 
 @dataclass(frozen=True, slots=True)
 class BreakEven:
-    """The value at which precision equals recall, and the score at that cut."""
+    """The point at which precision equals recall.
+
+    Attributes:
+        value: The precision, and the recall, when as many rows are flagged as there are positives.
+        threshold: The score at that cut. Both are NaN without positives.
+
+    >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).break_even()
+    BreakEven(value=0.5, threshold=0.6)
+    """
 
     value: float
     threshold: float
 
 
 class Snapshot:
-    """An unchanging set of labelled scores. An undefined metric is NaN.
+    """An unchanging set of labelled scores, from `Accumulator.snapshot` or `Evaluation.snapshot`.
 
-    Each question costs one pass over the scores at most, in bounded memory.
+    A row is flagged when `score >= threshold`, and an undefined figure is NaN. Each call costs a
+    pass or two over the scores, in bounded memory. Wherever `prevalence` is given, the negatives
+    are weighted so that positives are that share of all rows.
+
+    >>> rows = Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1])
+    >>> rows
+    <Snapshot: rows 4, positives 2, ROC AUC 0.7500, average precision 0.8333>
+    >>> rows.at(0.5).precision
+    0.5
     """
 
-    __slots__ = ("_folds", "ranked")
+    __slots__ = ("_areas", "_intervals", "_sample", "ranked", "score_bits", "unlabelled")
 
-    def __init__(self, ranked: Ranked) -> None:
+    def __init__(
+        self,
+        ranked: Ranked,
+        score_bits: int = 64,
+        unlabelled: Ranked | None = None,
+        intervals: Intervals | None = None,
+    ) -> None:
         self.ranked = ranked
-        self._folds: dict[Any, list[Any]] = {}
+        #: The width of the floats that the scores came as, to which thresholds are rounded.
+        self.score_bits = score_bits
+        #: The rows without a label, held as negatives.
+        self.unlabelled = unlabelled
+        # Takes the place of the intervals for independent rows.
+        self._intervals = intervals
+        self._sample: Sample | None = None
+        self._areas: list[tuple[float, float]] | None = None
+
+    @classmethod
+    def of(cls, y_true: Any, y_score: Any, sample_weight: Any = None) -> "Snapshot":
+        """The snapshot of some arrays, which are taken as `Accumulator.update_many` takes them.
+
+        >>> len(Snapshot.of(["yes", "no", "no"], [0.9, 0.6, 0.1]))
+        3
+        """
+        _, rows = check_rows(Labels(), y_true, y_score, sample_weight)
+        positives, negatives = ([sort_entries(entries)] for entries in rows.by_class())
+        return cls(SortedRuns(positives, negatives), rows.score_bits)
 
     def __len__(self) -> int:
         return self.positives + self.negatives
@@ -56,6 +99,7 @@ class Snapshot:
 
     @property
     def negatives(self) -> int:
+        """The number of negative rows."""
         return self.ranked.negatives.rows
 
     @property
@@ -65,60 +109,144 @@ class Snapshot:
 
     @property
     def negative_weight(self) -> float:
+        """The weight of the negative rows."""
         return self.ranked.negatives.weight
 
     @property
     def weighted(self) -> bool:
+        """Whether the rows have weights."""
         return self.ranked.positives.weighted or self.ranked.negatives.weighted
 
     @property
     def approximate(self) -> bool:
         """Whether `max_scores` has put different scores together."""
-        return isinstance(self.ranked, Grid) and self.ranked.cells.level > 0
+        return any(
+            isinstance(x, Grid) and x.cells.level > 0 for x in (self.ranked, self.unlabelled)
+        )
+
+    @property
+    def is_probability(self) -> bool:
+        """Whether all scores are from 0 to 1."""
+        return bool(calibration.is_probability(self.sample))
+
+    @property
+    def sample(self) -> Sample:
+        """The labelled rows as the functions of `streampr.metrics` take them."""
+        if self._sample is None:
+            self._sample = Sample(self.ranked)
+        return self._sample
 
     def roc_auc(self, *, max_fpr: float | None = None) -> float:
-        """The area under the ROC curve; with `max_fpr`, the standardised area up to that rate."""
+        """The area under the ROC curve: the chance that a positive outranks a negative.
+
+        Args:
+            max_fpr: Take the area up to this false positive rate, standardised so that chance
+                is 0.5.
+
+        >>> rows = Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1])
+        >>> rows.roc_auc(), round(rows.roc_auc(max_fpr=0.5), 3)
+        (0.75, 0.667)
+        """
         if max_fpr is None:
             return self._area(0)
-        if not 0 < max_fpr <= 1:
-            raise InputError(f"max_fpr must be above 0 and at most 1, not {max_fpr!r}")
-        parts = self.ranked.map(lambda scores: areas.partial_auc_sum(corners_of(scores), max_fpr))
-        return areas.standardised_partial_auc(self._mean(sum(parts)), max_fpr)
+        return self._figure("partial_auc", partial_auc=checked("max_fpr", max_fpr))
 
     def average_precision(self, *, prevalence: float | None = None) -> float:
-        """The step sum of precision over recall; with `prevalence`, at that positive rate."""
-        if prevalence is None:
-            return self._area(1)
-        return self.summary(prevalence=prevalence)["average_precision"]
+        """The step sum of precision over recall.
+
+        Args:
+            prevalence: Give it at this positive rate.
+
+        >>> rows = Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1])
+        >>> round(rows.average_precision(), 3), round(rows.average_precision(prevalence=0.1), 3)
+        (0.833, 0.591)
+        """
+        return (
+            self._area(1) if prevalence is None else self._figure("average_precision", prevalence)
+        )
 
     def break_even(self, *, prevalence: float | None = None) -> BreakEven:
-        """The precision when as many rows are flagged as there are positives."""
-        value = self.summary(prevalence=prevalence)["break_even"]
-        if math.isnan(value):
-            return BreakEven(value, value)
-        cuts = self.ranked.map(partial(confusion.break_even_threshold, prevalence=prevalence))
-        return BreakEven(value, next(cut for cut in cuts if cut is not None))
+        """The precision when as many rows are flagged as there are positives, and that threshold.
+
+        Args:
+            prevalence: Give both at this positive rate.
+
+        >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).break_even().threshold
+        0.6
+        """
+        return BreakEven(
+            *(self._figure(x, prevalence) for x in ("break_even", "break_even_threshold"))
+        )
 
     def ks(self) -> float:
-        """The Kolmogorov-Smirnov statistic: the widest gap between the classes' distributions."""
-        if not (self.positive_weight and self.negative_weight):
-            return math.nan
-        return max(self.ranked.map(lambda scores: areas.largest_gap(corners_of(scores))))
+        """The Kolmogorov-Smirnov statistic: the widest gap between the classes' distributions.
+
+        >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).ks()
+        0.5
+        """
+        return self._figure("ks")
+
+    def eer(self) -> float:
+        """The equal error rate: where the ROC curve's false positive and negative rates meet.
+
+        >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).eer()
+        0.5
+        """
+        return self._figure("eer")
+
+    def brier_score(self) -> float:
+        """The mean squared error of the scores. NaN unless they are probabilities.
+
+        >>> Snapshot.of([1, 0], [0.75, 0.5]).brier_score()
+        0.15625
+        """
+        return self._figure("brier_score")
+
+    def log_loss(self) -> float:
+        """The mean negative log-likelihood, in nats. NaN unless scores are probabilities.
+
+        >>> round(Snapshot.of([1, 0], [0.5, 0.5]).log_loss(), 3)
+        0.693
+        """
+        return self._figure("log_loss")
+
+    def normalized_entropy(self) -> float:
+        """The log loss over that of always predicting the positive rate. Under 1 is better.
+
+        >>> Snapshot.of([1, 0], [0.5, 0.5]).normalized_entropy()
+        1.0
+        """
+        return self._figure("normalized_entropy")
+
+    def calibration_ratio(self) -> float:
+        """The sum of the scores over the positives. NaN unless scores are probabilities.
+
+        >>> Snapshot.of([1, 0], [0.75, 0.5]).calibration_ratio()
+        1.25
+        """
+        return self._figure("calibration_ratio")
+
+    def calibration_error(self) -> float:
+        """The mean gap between score and outcome over ten equal bins of probabilities, by weight.
+
+        >>> Snapshot.of([1, 0], [0.75, 0.5]).calibration_error()
+        0.375
+        """
+        return self._figure("calibration_error")
 
     def at(self, threshold: float, *, prevalence: float | None = None) -> Confusion[float]:
-        """The confusion counts and rates of flagging `score >= threshold`."""
-        cut = np.array([check_score(threshold)])
-        rate = _rate(prevalence)
-        for scores, counts in self.ranked.map(  # noqa: B007
-            lambda scores: (confusion.extremes(scores), confusion.confusion_at(scores, cut))
-        ):
-            if scores and min(scores) <= cut[0]:
-                break
-        tp, fp, tn, fn = (float(column[0]) for column in confusion.columns(counts)[1:])
-        if not self.weighted:
-            tp, fp, tn, fn = int(tp), int(fp), int(tn), int(fn)
-        point = Confusion(float(cut[0]), tp, fp, tn, fn)
-        return point if rate is None else point.at_prevalence(rate)
+        """The confusion counts and rates of flagging `score >= threshold`.
+
+        Args:
+            threshold: If all scores came as float32 or narrower, it is first rounded to that
+                type, as NumPy and PyTorch do.
+            prevalence: Give them at this positive rate.
+
+        >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).at(0.4)
+        Confusion(threshold=0.4, tp=2, fp=1, tn=1, fn=0)
+        """
+        workings = self._workings(prevalence, threshold=check_score(threshold))
+        return self._plain(workings.confusion(), prevalence)
 
     def best_threshold(
         self,
@@ -140,47 +268,86 @@ class Snapshot:
             min_precision, min_recall, max_fpr: Limits. If no score keeps them, this raises.
             fp_cost, fn_cost: Minimise the total cost of errors instead. One left out is 1.
             prevalence: Choose for rows of which this share is positive.
+
+        >>> rows = Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1])
+        >>> rows.best_threshold().threshold, rows.best_threshold(min_precision=0.9).threshold
+        (0.4, 0.9)
         """
-        goal = thresholds.Goal.of(maximize, min_precision, min_recall, max_fpr, fp_cost, fn_cost)
+        goal = Goal.of(maximize, min_precision, min_recall, max_fpr, fp_cost, fn_cost)
         if not self.positive_weight:
             raise InputError("no threshold is best: there are no positives")
-        rate = _rate(prevalence)
-        bests = self.ranked.map(partial(thresholds.best_in_range, goal=goal, prevalence=rate))
-        return self.at(thresholds.best_overall(bests, goal), prevalence=rate)
+        best = self._workings(prevalence, goal=goal).best()
+        if not math.isnan(best.threshold):
+            return self._plain(best, prevalence)
+        if limits := " and ".join(f"{name}={limit}" for name, limit in goal.limits().items()):
+            raise InputError(f"no threshold reaches {limits}")
+        raise InputError(f"{goal.maximize} is undefined at every threshold")
 
     def roc_auc_interval(self, level: float = 0.95) -> Interval:
-        """A confidence interval for ROC AUC, from DeLong's standard error."""
-        return _interval(self.summary(level=level), "roc_auc")
+        """A confidence interval for ROC AUC, from DeLong's standard error.
+
+        Rows are taken as independent, or the groups of an evaluation that has `group`.
+
+        Args:
+            level: The share of such intervals that hold the true value.
+
+        >>> interval = Snapshot.of([1, 0, 1, 0] * 50, [0.9, 0.6, 0.4, 0.1] * 50).roc_auc_interval()
+        >>> round(interval.low, 2), round(interval.high, 2)
+        (0.67, 0.81)
+        """
+        return summary.interval_in(self.summary(level=level), "roc_auc")
 
     def average_precision_interval(
         self, level: float = 0.95, *, prevalence: float | None = None
     ) -> Interval:
-        """A confidence interval for average precision, from its influence function."""
-        return _interval(self.summary(level=level, prevalence=prevalence), "average_precision")
+        """A confidence interval for average precision, from its influence function.
+
+        Args:
+            level: The share of such intervals that hold the true value.
+            prevalence: Give it at this positive rate.
+
+        >>> rows = Snapshot.of([1, 0, 1, 0] * 50, [0.9, 0.6, 0.4, 0.1] * 50)
+        >>> round(rows.average_precision_interval(0.9).high, 2)
+        0.87
+        """
+        figures = self.summary(level=level, prevalence=prevalence)
+        return summary.interval_in(figures, "average_precision")
 
     def roc_auc_bounds(self) -> Bounds:
-        """Certain bounds on the exact ROC AUC. They meet unless the snapshot is approximate."""
-        return self._bounds(self.roc_auc(), bounds.roc_auc_bounds)
+        """Certain bounds on the exact ROC AUC. They meet unless the snapshot is approximate.
+
+        >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).roc_auc_bounds()
+        Bounds(low=0.75, high=0.75)
+        """
+        return self._bounds("roc_auc", self.roc_auc())
 
     def average_precision_bounds(self) -> Bounds:
-        """Certain bounds on the exact average precision, as `roc_auc_bounds`."""
-        return self._bounds(self.average_precision(), bounds.average_precision_bounds)
+        """Certain bounds on the exact average precision, as `roc_auc_bounds` gives them.
+
+        >>> Snapshot.of([1, 0], [0.1, 0.9]).average_precision_bounds()
+        Bounds(low=0.5, high=0.5)
+        """
+        return self._bounds("average_precision", self.average_precision())
 
     def summary(self, *, level: float = 0.95, prevalence: float | None = None) -> dict[str, float]:
-        """The class sizes, both areas with their intervals, and the break-even value."""
-        if prevalence is None:
-            sums = self._fold(summary.range_sums)
-        else:
-            rate = _share(prevalence, "prevalence")
-            sums = list(self.ranked.map(partial(summary.range_sums, prevalence=rate)))
-        sizes = Sizes(self.ranked.positives.effective_rows, self.ranked.negatives.effective_rows)
-        figures = summary.figures(
-            sums,
-            self.positive_weight,
-            sizes,
-            _share(level, "level"),
-            fixed_rate=prevalence is not None,
-        )
+        """The class sizes, both areas with their intervals, and the break-even value.
+
+        Args:
+            level: That of the intervals.
+            prevalence: Give average precision and the break-even value at this positive rate.
+
+        Returns:
+            `positives`, `negatives`, `positive_weight`, `negative_weight` and `break_even`; and
+            `roc_auc` and `average_precision`, each also with `_low`, `_high` and `_standard_error`.
+
+        >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).summary()["break_even"]
+        0.5
+        """
+        checked("level", level)
+        figures = summary.summarise(self.sample, level, checked("prevalence", prevalence))
+        if self._intervals:
+            for name in AREAS:
+                figures |= summary.interval_columns(name, self._intervals(name, level, prevalence))
         return {
             "positives": self.positives,
             "negatives": self.negatives,
@@ -192,47 +359,70 @@ class Snapshot:
     def curve(
         self, max_points: int | None = None, *, prevalence: float | None = None
     ) -> "pl.DataFrame":
-        """A row for each distinct score, highest first, with its counts and rates.
+        """The ROC and PR curves: a row for each distinct score, highest first.
 
-        With `max_points` it keeps that many rows at most, each still exact. 4,000 of them draw
-        every curve to within 0.002.
+        Args:
+            max_points: Keep this many rows at most, each still exact. 4,000 of them draw every
+                curve to within 0.002.
+            prevalence: Give the counts at this positive rate.
+
+        Returns:
+            A Polars frame of threshold, tp, fp, tn, fn, precision, recall, fpr, fnr, flagged, lift.
+
+        >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).curve()["recall"].to_list()
+        [0.5, 0.5, 1.0, 1.0]
         """
-        return frames.curve(self.ranked, max_points, _rate(prevalence))
+        return frames.curve(self.ranked, max_points, checked("prevalence", prevalence))
 
     def curve_chunks(self, *, prevalence: float | None = None) -> Iterator["pl.DataFrame"]:
-        """The whole of `curve()` in pieces, for a curve that is too large for memory."""
-        return frames.curve_chunks(self.ranked, _rate(prevalence))
+        """The whole of `curve()` in pieces, for a curve that is too large for memory.
+
+        Args:
+            prevalence: Give the counts at this positive rate.
+
+        >>> sum(map(len, Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).curve_chunks()))
+        4
+        """
+        return frames.curve_chunks(self.ranked, checked("prevalence", prevalence))
 
     def score_range(self) -> tuple[float, float]:
-        """The lowest and the highest score."""
-        scores = [score for part in self._fold(confusion.extremes) for score in part]
-        if isinstance(self.ranked, Grid):
-            scores += self.ranked.cells.high[-1:].tolist()
-        return min(scores, default=math.nan), max(scores, default=math.nan)
+        """The lowest and the highest score.
 
-    @property
-    def is_probability(self) -> bool:
-        """Whether all scores are from 0 to 1."""
-        low, high = self.score_range()
-        return low >= 0 and high <= 1
-
-    def brier_score(self) -> float:
-        """The mean squared error of the scores. NaN unless they are probabilities."""
-        return float(self._losses()[0])
-
-    def log_loss(self) -> float:
-        """The mean negative log-likelihood, in nats. NaN unless scores are probabilities."""
-        return float(self._losses()[1])
+        >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).score_range()
+        (0.1, 0.9)
+        """
+        low, high = self.sample.score_range()
+        return float(low), float(high)
 
     def reliability(self, bins: int = 10) -> "pl.DataFrame":
-        """For each occupied bin of probabilities, the mean score and the positive rate."""
+        """The reliability diagram. It raises unless the scores are probabilities.
+
+        Args:
+            bins: How many equal bins to cut 0 to 1 into. Each holds its lower edge.
+
+        Returns:
+            A Polars frame of low, high, weight, mean_score and positive_rate, for occupied bins.
+
+        >>> Snapshot.of([1, 0, 0], [0.9, 0.6, 0.1]).reliability(2)["positive_rate"].to_list()
+        [0.0, 0.5]
+        """
         if (self.positive_weight or self.negative_weight) and not self.is_probability:
             raise InputError(f"scores span {self.score_range()}, so they are not probabilities")
-        return frames.reliability(self.ranked, bins)
+        return frames.reliability(self.sample, bins, self.score_bits)
 
     def score_distribution(self, bins: int = 50) -> "pl.DataFrame":
-        """The weight of each class in equal bins. The outer bins include infinite scores."""
-        return frames.score_distribution(self.ranked, bins)
+        """A histogram of each class's scores.
+
+        Args:
+            bins: How many equal bins span the finite scores. The outer ones hold infinities too.
+
+        Returns:
+            A Polars frame of each bin's low and high, and its weight of positives and negatives.
+
+        >>> Snapshot.of([1, 0, 0], [0.9, 0.6, 0.1]).score_distribution(2)["positives"].to_list()
+        [0.0, 1.0]
+        """
+        return frames.score_distribution(self.sample, bins)
 
     def __repr__(self) -> str:
         return f"<Snapshot: {display.as_text(self)}>"
@@ -240,44 +430,31 @@ class Snapshot:
     def _repr_html_(self) -> str:
         return display.as_html(self, "Snapshot")
 
-    def _fold(self, function: Callable[[ScoreRange], T]) -> list[T]:
-        if function not in self._folds:
-            self._folds[function] = list(self.ranked.map(function))
-        return self._folds[function]
-
     def _area(self, which: int) -> float:
-        """Both kinds of sums start with the areas, so a pass made for the summary serves too."""
-        parts: list[Any] = self._folds.get(summary.range_sums) or self._fold(summary.area_sums)
-        return self._mean(sum([part[which] for part in parts]))
-
-    def _mean(self, total: float) -> float:
+        """Both areas come from one light pass, since they may be read after every batch."""
+        if self._areas is None:
+            self._areas = list(self.ranked.map(summary.area_sums))
+        total = sum([part[which] for part in self._areas])
         mean: float = areas.mean_over_positives(total, self.ranked.positives.weight)
         return mean
 
-    def _bounds(self, value: float, enclose: Callable[[Corners, Bools], Bounds]) -> Bounds:
-        if not (isinstance(self.ranked, Grid) and self.approximate):
-            return Bounds(value, value)
-        cells, [corners] = self.ranked.cells, self.ranked.map(corners_of)
-        return enclose(
-            corners, cells.high[cells.low.searchsorted(corners.threshold)] > corners.threshold
+    def _workings(self, prevalence: float | None = None, **settings: Any) -> Workings:
+        rate = checked("prevalence", prevalence)
+        return Workings(self.sample, Settings(prevalence=rate, **settings), self.score_bits)
+
+    def _figure(self, name: str, prevalence: float | None = None, **settings: Any) -> float:
+        compute = FIGURES[name].compute
+        assert compute
+        return float(compute(self._workings(prevalence, **settings)))
+
+    def _plain(self, point: Confusion[Any], prevalence: float | None) -> Confusion[float]:
+        """In Python's own numbers, which are whole where they count rows."""
+        positives = float if self.weighted else int
+        negatives = positives if prevalence is None else float
+        counts = positives(point.tp), negatives(point.fp), negatives(point.tn), positives(point.fn)
+        return Confusion(float(point.threshold), *counts)
+
+    def _bounds(self, name: str, value: float) -> Bounds:
+        return (
+            bounds_of(FIGURES[name], self._workings()) if self.approximate else Bounds(value, value)
         )
-
-    def _losses(self) -> Floats:
-        if not self.is_probability:
-            return np.full(2, math.nan)
-        total: Floats = np.sum(self._fold(calibration.loss_sums), axis=0)
-        return total / (self.positive_weight + self.negative_weight)
-
-
-def _share(value: float, name: str) -> float:
-    if not 0 < value < 1:
-        raise InputError(f"{name} must be between 0 and 1, not {value!r}")
-    return value
-
-
-def _rate(prevalence: float | None) -> float | None:
-    return None if prevalence is None else _share(prevalence, "prevalence")
-
-
-def _interval(figures: dict[str, float], name: str) -> Interval:
-    return Interval(*(figures[f"{name}_{part}"] for part in ("low", "high", "standard_error")))

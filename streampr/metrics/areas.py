@@ -1,4 +1,4 @@
-"""The areas under both curves and the break-even point.
+"""The metrics of the ranking alone: areas, the break-even point, KS and the equal error rate.
 
 Each `*_sum` is one range's part of a sum over all positives. Dividing the whole sum by the weight
 of the positives gives the metric: see `mean_over_positives`.
@@ -7,6 +7,7 @@ of the positives gives the metric: see `mean_over_positives`.
 import numpy as np
 
 from streampr.metrics.corners import Corners, Values, ratio
+from streampr.metrics.sample import Sample, SortedScores, where
 
 
 def mean_over_positives(total: Values, positives: Values) -> Values:
@@ -39,25 +40,50 @@ def break_even_sum(corners: Corners) -> Values:
     return corners.weigh(room.clip(0.0, tie) / tie)
 
 
-def partial_auc_sum(corners: Corners, max_fpr: float) -> Values:
-    """Each positive scores the stretch of FPR, up to `max_fpr`, over which it is flagged."""
-    start = ratio(corners.fp_above, corners.negatives)
-    end = ratio(corners.fp, corners.negatives)
-    # Across a tie the curve is a slope, and the limit may cut it short.
-    slope = (np.minimum(end, max_fpr) - start).clip(0.0)
-    on_slope = slope**2 / (2 * np.where(end > start, end - start, 1.0))
-    return corners.weigh(on_slope + (max_fpr - end).clip(0.0))
-
-
-def standardised_partial_auc(area: float, max_fpr: float) -> float:
-    """McClish's correction, under which chance is 0.5 and a perfect model 1."""
+def partial_auc(sample: Sample, max_fpr: float) -> Values:
+    """The area up to a false positive rate, with McClish's correction: chance is then 0.5."""
+    area = mean_over_positives(sample.total(_partial_auc_sum, max_fpr), sample.positives.weight)
     chance = max_fpr**2 / 2
     return 0.5 * (1 + (area - chance) / (max_fpr - chance))
 
 
-def largest_gap(corners: Corners) -> float:
-    """The Kolmogorov-Smirnov distance between the classes, as far as this range shows it."""
-    after = corners.tp / corners.positives - ratio(corners.fp, corners.negatives)
-    before = (corners.tp - corners.gain) / corners.positives
-    before -= ratio(corners.fp_above, corners.negatives)
-    return float(np.maximum(after, -before).max(initial=0.0))
+def equal_error_rate(sample: Sample) -> Values:
+    """The error rate at which the ROC curve has as high an FPR as FNR."""
+    return mean_over_positives(sample.total(_equal_error_sum), sample.positives.weight)
+
+
+def ks(sample: Sample) -> Values:
+    """The Kolmogorov-Smirnov distance between the two classes' scores."""
+    both = (sample.positives.weight > 0) & (sample.negatives.weight > 0)
+    return where(both, np.fmax(sample.highest(_largest_gap), 0.0))
+
+
+def _partial_auc_sum(scores: SortedScores, max_fpr: float) -> Values:
+    """Each positive scores the stretch of FPR, up to `max_fpr`, over which it is flagged."""
+    start, end = _fpr_across(scores.corners)
+    # Across a tie the curve is a slope, and the limit may cut it short.
+    slope = (np.minimum(end, max_fpr) - start).clip(0.0)
+    on_slope = slope**2 / (2 * np.where(end > start, end - start, 1.0))
+    return scores.corners.weigh(on_slope + (max_fpr - end).clip(0.0))
+
+
+def _equal_error_sum(scores: SortedScores) -> Values:
+    """Each positive scores the share of its tie that is still missed when FPR has reached FNR."""
+    corners = scores.corners
+    start, end = _fpr_across(corners)
+    overshoot = end - (1 - corners.tp / corners.positives)
+    across = np.maximum(end - start + corners.gain / corners.positives, np.finfo(float).tiny)
+    return corners.weigh(overshoot.clip(0.0, across) / across)
+
+
+def _largest_gap(scores: SortedScores) -> Values:
+    corners = scores.corners
+    start, end = _fpr_across(corners)
+    after = corners.tp / corners.positives - end
+    before = (corners.tp - corners.gain) / corners.positives - start
+    return corners.highest(np.maximum(after, -before))
+
+
+def _fpr_across(corners: Corners) -> tuple[Values, Values]:
+    """The false positive rate just before each corner's tie, and at its end."""
+    return ratio(corners.fp_above, corners.negatives), ratio(corners.fp, corners.negatives)

@@ -1,46 +1,75 @@
-"""How well scores serve as probabilities, and how they spread. Each result adds across ranges."""
+"""How well scores serve as probabilities, and how they spread over bins."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from streampr.common.arrays import Floats
-from streampr.metrics.corners import sum_groups
-from streampr.scores.ranges import ScoreRange
-from streampr.scores.run import Run
+from streampr.metrics.class_means import ClassMean, Term, class_means, first_share, overall_mean
+from streampr.metrics.corners import Values, ratio
+from streampr.metrics.sample import Sample, SortedScores, where
 
 # A certain and wrong prediction would make the log loss infinite. scikit-learn uses this floor too.
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
-def loss_sums(scores: ScoreRange) -> Floats:
-    """The summed squared error and log loss, for scores from 0 to 1."""
-    positives, negatives = scores.positives.run, scores.negatives.run
-    sums = np.zeros(2)
-    for run, given in ((positives, positives.scores), (negatives, 1 - negatives.scores)):
-        losses = ((1 - given) ** 2, -np.log(np.maximum(given, _LEAST_PROBABILITY)))
-        sums += [_weighted(run, loss).sum() for loss in losses]
-    return sums
+def is_probability(sample: Sample) -> Values:
+    """Whether there are scores, and all are from 0 to 1."""
+    low, high = sample.score_range()
+    return (low >= 0) & (high <= 1)
 
 
-def bin_sums(scores: ScoreRange, inner_edges: Floats) -> Floats:
+def probability_means(sample: Sample, term: Term) -> list[ClassMean]:
+    """The mean term of each class. NaN unless the scores are probabilities."""
+    sound = is_probability(sample)
+    return [each._replace(mean=where(sound, each.mean)) for each in class_means(sample, term)]
+
+
+def score(scores: Floats, positive: bool) -> Floats:
+    return scores
+
+
+def squared_error(scores: Floats, positive: bool) -> Floats:
+    return (positive - scores) ** 2
+
+
+def log_loss(scores: Floats, positive: bool) -> Floats:
+    return -np.log(np.maximum(scores if positive else 1 - scores, _LEAST_PROBABILITY))
+
+
+def normalized_entropy(log_losses: Sequence[ClassMean]) -> Values:
+    """The log loss over that of always predicting the positive rate."""
+    shares = first_share(log_losses), first_share(log_losses[::-1])
+    entropy = -sum(share * np.log(where(share > 0, share)) for share in shares)
+    return ratio(overall_mean(log_losses), entropy)
+
+
+def calibration_ratio(scores: Sequence[ClassMean]) -> Values:
+    """The positives that the scores predict, over those that there are."""
+    return ratio(overall_mean(scores), first_share(scores))
+
+
+def calibration_error(sample: Sample, inner_edges: Floats) -> Values:
+    """The mean gap between score and outcome over some bins, each counted by its weight."""
+    positives, _, score_sums = sample.total(bin_sums, inner_edges)
+    gap = ratio(abs(positives - score_sums).sum(axis=-1), sample.weight)
+    return where(is_probability(sample), gap)
+
+
+def bin_sums(scores: SortedScores, inner_edges: Floats) -> Floats:
     """For each bin: the weight of positives, that of negatives, and the weighted sum of scores.
 
     A bin holds its lower edge. The first and the last reach to infinity.
     """
-    weights, score_sums = [], np.zeros(len(inner_edges) + 1)
-    for run in (scores.positives.run, scores.negatives.run):
-        bounds = np.concatenate(([0], run.scores.searchsorted(inner_edges), [len(run)]))
-        weights.append(sum_groups(_weighted(run, np.ones(len(run))), bounds))
-        score_sums += sum_groups(_weighted(run, run.scores.clip(0, 1)), bounds)
-    return np.array([*weights, score_sums])
+    weights, score_sums, count = [], [], len(inner_edges) + 1
+    for side in scores:
+        bins = inner_edges.searchsorted(side.run.scores, "right")
+        weights.append(side.weigh_bins(bins, count))
+        score_sums.append(side.weigh_bins(bins, count, side.run.scores.clip(0, 1)))
+    return np.array([*weights, score_sums[0] + score_sums[1]])
 
 
-def finite_extremes(scores: ScoreRange) -> list[float]:
+def finite_extremes(scores: SortedScores) -> list[float]:
     """The lowest and the highest finite score of each class in a range."""
-    runs = (scores.positives.run, scores.negatives.run)
-    finite = (run.scores[np.isfinite(run.scores)] for run in runs)
+    finite = (side.run.scores[np.isfinite(side.run.scores)] for side in scores)
     return [float(values[end]) for values in finite if len(values) for end in (0, -1)]
-
-
-def _weighted(run: Run, terms: Floats) -> Floats:
-    mass = run.mass()
-    return terms if mass is None else terms * mass

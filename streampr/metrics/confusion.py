@@ -7,7 +7,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from streampr.common.arrays import Floats, Ints
-from streampr.metrics.corners import negative_scale, ratio, weight_from
+from streampr.metrics.corners import Values, negative_scale, ratio, weight_from
+from streampr.metrics.sample import Sample, SortedScores, where
 from streampr.scores.ranges import ClassRange, ScoreRange
 from streampr.scores.run import Run, distinct_starts, join
 
@@ -21,7 +22,16 @@ ROUNDING = 1e-12
 class Confusion(Generic[N]):
     """What flagging `score >= threshold` gives. An undefined rate is NaN.
 
+    Attributes:
+        threshold: The lowest score that is flagged.
+        tp, fp: The positives and the negatives that are flagged. With weights, their weight.
+        tn, fn: The negatives and the positives that are not.
+
     The fields are numbers for one threshold, or arrays for many.
+
+    >>> point = Confusion(threshold=0.5, tp=30, fp=10, tn=140, fn=20)
+    >>> point.precision, point.recall, point.flagged
+    (0.75, 0.6, 0.2)
     """
 
     threshold: N
@@ -32,10 +42,12 @@ class Confusion(Generic[N]):
 
     @property
     def precision(self) -> N:
+        """The share of flagged rows that is positive."""
         return self._rate(self.tp, self.tp + self.fp)
 
     @property
     def recall(self) -> N:
+        """The share of positives that is flagged."""
         return self._rate(self.tp, self.tp + self.fn)
 
     @property
@@ -60,7 +72,7 @@ class Confusion(Generic[N]):
 
     @property
     def youden(self) -> N:
-        """Youden's J."""
+        """Youden's J: recall less the false positive rate."""
         return self.recall - self.fpr
 
     @property
@@ -72,15 +84,26 @@ class Confusion(Generic[N]):
 
     @property
     def f1(self) -> N:
+        """The harmonic mean of precision and recall."""
         return self.f_beta(1.0)
 
     def f_beta(self, beta: float) -> N:
-        """The F score that counts recall `beta` times as much as precision."""
+        """The F score that counts recall `beta` times as much as precision.
+
+        >>> Confusion(threshold=0.5, tp=30, fp=10, tn=140, fn=20).f_beta(2)
+        0.625
+        """
         hits = (1 + beta**2) * self.tp
         return self._rate(hits, hits + beta**2 * self.fn + self.fp)
 
-    def at_prevalence(self, prevalence: float) -> "Confusion[N]":
-        """The counts with negatives weighted so that positives are this share of all rows."""
+    def at_prevalence(self, prevalence: float | None) -> "Confusion[N]":
+        """The counts with negatives weighted so that positives are this share of all rows.
+
+        >>> Confusion(threshold=0.5, tp=30, fp=10, tn=40, fn=20).at_prevalence(0.2).fp
+        40.0
+        """
+        if prevalence is None:
+            return self
         scale = negative_scale(self.tp + self.fn, self.fp + self.tn, prevalence)
         return replace(self, fp=self.fp * scale, tn=self.tn * scale)
 
@@ -120,26 +143,15 @@ def curve_through(scores: ScoreRange, *ascending: Floats) -> Confusion[Floats]:
     return select(confusion_at(scores, every[distinct_starts(every)]), slice(None, None, -1))
 
 
-def extremes(scores: ScoreRange) -> list[float]:
-    """The lowest and the highest score of each class in a range."""
-    runs = (scores.positives.run, scores.negatives.run)
-    return [float(run.scores[end]) + 0.0 for run in runs if len(run) for end in (0, -1)]
+def confusion(sample: Sample, threshold: Values, prevalence: float | None = None) -> Confusion[Any]:
+    """The counts at one threshold, or at one for each group. All are NaN where that is NaN."""
+    counts = where(np.isnan(threshold), np.nan, sample.total(_split_classes, threshold))
+    (tp, fn), (fp, tn) = counts
+    return Confusion(threshold + 0.0, tp, fp, tn, fn).at_prevalence(prevalence)
 
 
-def break_even_threshold(scores: ScoreRange, prevalence: float | None) -> float | None:
-    """The highest score of this range that flags as many rows as there are positives."""
-    positives, negatives = scores.positives, scores.negatives
-    cut, scale = positives.total.weight, 1.0
-    if prevalence is not None:
-        scale = negative_scale(cut, negatives.total.weight, prevalence)
-    if scores.weighted or prevalence is not None:
-        cut *= 1 - ROUNDING
-    tp, fp = (part.above + part.run.weight() for part in (positives, negatives))
-    if tp + fp * scale < cut:
-        return None
-    curve = full_curve(scores)
-    reached = curve.threshold[curve.tp + curve.fp * scale >= cut]
-    return float(reached[0]) if reached.size else None
+def _split_classes(scores: SortedScores, threshold: Values) -> Floats:
+    return np.array([side.split(threshold) for side in scores])
 
 
 def _split(part: ClassRange, entries: Ints) -> tuple[Floats, Floats]:

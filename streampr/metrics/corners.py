@@ -46,11 +46,21 @@ class Corners:
 
     def cumsum(self, terms: Floats) -> Floats:
         """For each row, the terms of the rows up to it, from the lowest threshold."""
-        return terms.cumsum() if self.bounds is None else _cumsum_groups(terms, self.bounds)
+        return terms.cumsum() if self.bounds is None else cumsum_groups(terms, self.bounds)
 
-    def at_prevalence(self, prevalence: float) -> "Corners":
+    def highest(self, terms: Floats) -> Values:
+        """The highest of a term for each row, leaving out NaN. NaN if there is none."""
+        return max_groups(terms, self.bounds)
+
+    def each(self, values: Values) -> Values:
+        """A value of each group, repeated for its rows."""
+        return for_each_row(values, self.bounds)
+
+    def at_prevalence(self, prevalence: Values) -> "Corners":
         """The table with negatives weighted so that positives are this share of all rows."""
-        scale = negative_scale(self.positives, self.negatives, prevalence)
+        if prevalence is None:
+            return self
+        scale = negative_scale(self.positives, self.negatives, self.each(prevalence))
         return replace(
             self,
             fp=self.fp * scale,
@@ -59,7 +69,7 @@ class Corners:
         )
 
 
-def negative_scale(positives: Values, negatives: Values, prevalence: float) -> Values:
+def negative_scale(positives: Values, negatives: Values, prevalence: Values) -> Values:
     """What each negative must weigh for positives to be `prevalence` of all rows."""
     return ratio(positives * (1 - prevalence), negatives * prevalence)
 
@@ -117,8 +127,23 @@ def sum_groups(terms: NDArray[Any], bounds: Ints) -> Floats:
     """The sum of each group's terms."""
     sums = np.zeros(len(bounds) - 1)
     filled = bounds[1:] > bounds[:-1]
-    sums[filled] = np.add.reduceat(terms, bounds[:-1][filled])
+    sums[filled] = np.add.reduceat(terms, bounds[:-1][filled], dtype=np.float64)
     return sums
+
+
+def max_groups(terms: Floats, bounds: Ints | None) -> Values:
+    """The highest term of each group, or without `bounds` of all. NaN stands for none."""
+    if bounds is None:
+        return np.fmax.reduce(terms, initial=np.nan)
+    highest = np.full(len(bounds) - 1, np.nan)
+    filled = bounds[1:] > bounds[:-1]
+    highest[filled] = np.fmax.reduceat(terms, bounds[:-1][filled])
+    return highest
+
+
+def for_each_row(values: Values, bounds: Ints | None) -> Values:
+    """A value of each group, repeated for its rows. One value for all stays as it is."""
+    return values.repeat(np.diff(bounds)) if bounds is not None and np.ndim(values) else values
 
 
 def _pooled(run: Run, starts: Ints) -> tuple[Floats, Floats]:
@@ -143,12 +168,13 @@ def _weight_until(run: Run, bounds: Ints, positions: Sequence[Ints], end: Ints) 
     mass = run.mass()
     if mass is None:
         return [(end - entries).astype(np.float64) for entries in positions]
-    from_top = np.append(_cumsum_groups(mass[::-1], (len(mass) - bounds)[::-1])[::-1], 0.0)
+    from_top = np.append(cumsum_groups(mass[::-1], (len(mass) - bounds)[::-1])[::-1], 0.0)
     return [np.where(entries < end, from_top[entries], 0.0) for entries in positions]
 
 
-def _cumsum_groups(terms: NDArray[Any], bounds: Ints) -> Floats:
-    """One running sum less each group's start would drown a light group in a heavy one's error."""
+def cumsum_groups(terms: NDArray[Any], bounds: Ints) -> Floats:
+    """The running sum within each group."""
+    # One running sum less each group's start would drown a light group in a heavy one's error.
     sums = terms.astype(np.float64)
     for start, stop in pairwise(bounds.tolist()):
         part = sums[start:stop]

@@ -1,18 +1,23 @@
-"""Choose the threshold that best meets a goal."""
+"""The threshold that best meets a goal, and the one at the break-even point."""
 
 import math
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from streampr.common.arrays import Bools, Floats
 from streampr.common.errors import InputError
-from streampr.metrics.confusion import ROUNDING, Confusion, confusion_at
-from streampr.scores.ranges import ScoreRange
+from streampr.metrics.confusion import ROUNDING, Confusion
+from streampr.metrics.corners import Values, negative_scale
+from streampr.metrics.sample import Sample, SortedScores, where
 
 _RATES = ("youden", "mcc", "recall", "precision")
+_LIMITS = {
+    "min_precision": "precision at least",
+    "min_recall": "recall at least",
+    "max_fpr": "FPR at most",
+}
 _F_SCORE = re.compile(r"f(\d+(?:\.\d+)?)")
 # Values that are equal as fractions may differ by this much as floats, and must still tie.
 _TIE = 4e-15
@@ -65,9 +70,20 @@ class Goal:
         if not all(0 <= cost < math.inf for cost in costs) or not any(costs):
             raise InputError(f"fp_cost and fn_cost must be finite, >= 0 and not both 0: {costs}")
 
+    def __str__(self) -> str:
+        """In words, such as "the highest recall with precision at least 0.8"."""
+        words = {"youden": "Youden's J", "recall": "recall", "precision": "precision"}
+        aim = f"the highest {words.get(self.maximize, self.maximize.upper())}"
+        if self.maximize == "savings":
+            aim = (
+                f"the lowest cost, at {self.fp_cost:g} for a false positive and "
+                f"{self.fn_cost:g} for a false negative"
+            )
+        limits = [f"{_LIMITS[name]} {limit:g}" for name, limit in self.limits().items()]
+        return f"{aim} with {' and '.join(limits)}" if limits else aim
+
     def limits(self) -> dict[str, float]:
-        names = ("min_precision", "min_recall", "max_fpr")
-        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        return {name: getattr(self, name) for name in _LIMITS if getattr(self, name) is not None}
 
     def value(self, counts: Confusion[Floats]) -> Floats:
         if match := _F_SCORE.fullmatch(self.maximize):
@@ -80,7 +96,7 @@ class Goal:
         return rate
 
     def allows(self, counts: Confusion[Floats], slack: float) -> Bools:
-        allowed = np.ones(len(counts.threshold), np.bool_)
+        allowed = np.ones(np.shape(counts.threshold), np.bool_)
         if self.min_precision is not None:
             allowed &= counts.precision >= self.min_precision * (1 - slack)
         if self.min_recall is not None:
@@ -90,37 +106,65 @@ class Goal:
         return allowed
 
 
-def best_in_range(
-    scores: ScoreRange, goal: Goal, prevalence: float | None
-) -> tuple[float, float] | None:
-    """The best value of the goal in one range, and its threshold.
+def best_threshold(sample: Sample, goal: Goal, prevalence: float | None) -> Values:
+    """The highest of the scores that meet a goal best. NaN if none keeps its limits."""
+    parts = sample.fold(_best_candidates, goal, prevalence)
+    values, thresholds = np.array([candidate for part in parts for candidate in part]).swapaxes(
+        0, 1
+    )
+    best = np.fmax.reduce(where(values >= np.fmax.reduce(values) - _TIE, thresholds))
+    return where(sample.positives.weight > 0, best + 0.0)
+
+
+def break_even_threshold(sample: Sample, prevalence: float | None) -> Values:
+    """The highest score that flags as many rows as there are positives."""
+    threshold = sample.highest(_break_even_candidate, prevalence)
+    return where(sample.positives.weight > 0, threshold + 0.0)
+
+
+def _best_candidates(
+    scores: SortedScores, goal: Goal, prevalence: float | None
+) -> list[tuple[Values, Values]]:
+    """The goal's value and the threshold, for the best positive and for the highest negative.
 
     A score that only negatives have loses to the one above it, so of those only the top counts.
     """
-    positives, negatives = scores.positives, scores.negatives
-    candidates = np.concatenate((positives.run.scores, negatives.run.scores[-1:]))
-    counts = confusion_at(scores, candidates)
+    slack = _slack(scores, prevalence)
+
+    def worth(threshold: Values, tp: Values, fp: Values, totals: list[Values]) -> Values:
+        fn, tn = _rest(totals[0], tp, slack), _rest(totals[1], fp, slack)
+        counts = Confusion(threshold, tp, fp, tn, fn).at_prevalence(prevalence)
+        return where(goal.allows(counts, slack) & ~np.isnan(threshold), goal.value(counts))
+
+    table = scores.corners
+    values = worth(table.threshold, table.tp, table.fp, [table.positives, table.negatives])
+    best = table.highest(values)
+    threshold = table.highest(where(values >= table.each(best) - _TIE, table.threshold))
+    top = scores.negatives.ends()[1]
+    tp, fp = (side.above + side.split(top)[0] for side in scores)
+    return [(best, threshold), (worth(top, tp, fp, [side.size.weight for side in scores]), top)]
+
+
+def _break_even_candidate(scores: SortedScores, prevalence: float | None) -> Values:
+    """The highest score here that flags enough rows: a positive's, or a negative's above that."""
+    (positives, negatives), table = scores, scores.corners
+    cut, scale = positives.size.weight * (1 - _slack(scores, prevalence)), 1.0
     if prevalence is not None:
-        counts = counts.at_prevalence(prevalence)
-    slack = ROUNDING if scores.weighted or prevalence is not None else 0.0
-    values = goal.value(counts)
-    eligible = goal.allows(counts, slack) & ~np.isnan(values)
-    return best_of(values[eligible], counts.threshold[eligible])
+        scale = negative_scale(positives.size.weight, negatives.size.weight, prevalence)
+    enough = table.tp + table.fp * table.each(scale) >= table.each(cut)
+    tp = np.fmax(table.highest(where(~enough, table.tp)), positives.above)
+    flagged = negatives.each(tp) + negatives.weight_upward() * negatives.each(scale)
+    return np.fmax(
+        table.highest(where(enough, table.threshold)),
+        negatives.highest(where(flagged >= negatives.each(cut), negatives.run.scores)),
+    )
 
 
-def best_of(values: Floats, thresholds: Floats) -> tuple[float, float] | None:
-    """The highest value, and the highest threshold that reaches it."""
-    if not values.size:
-        return None
-    best = values.max()
-    return float(best), float(thresholds[values >= best - _TIE].max())
+def _slack(scores: SortedScores, prevalence: float | None) -> float:
+    """Whole counts are compared exactly, and sums of weight to within their rounding."""
+    return ROUNDING if scores.weighted or prevalence is not None else 0.0
 
 
-def best_overall(bests: Iterable[tuple[float, float] | None], goal: Goal) -> float:
-    """The threshold of the best range."""
-    best = best_of(*np.array([best for best in bests if best]).reshape(-1, 2).T)
-    if best is not None:
-        return best[1]
-    if limits := " and ".join(f"{name}={limit}" for name, limit in goal.limits().items()):
-        raise InputError(f"no threshold reaches {limits}")
-    raise InputError(f"{goal.maximize} is undefined at every threshold")
+def _rest(whole: Values, part: Values, slack: float) -> Values:
+    """Subtracting would leave a trace of rounding where nothing is left, and recall short of 1."""
+    return where(whole - part > whole * slack / 100, whole - part, 0.0)

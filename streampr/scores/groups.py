@@ -6,7 +6,7 @@ A store for each group would spend more on Python than on sorting.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streampr.common.arrays import Ints
 from streampr.common.cpu import threaded_map
 from streampr.common.tuning import TUNING
-from streampr.scores.ranges import SortedRuns
+from streampr.scores.ranges import Ranked, SortedRuns
 from streampr.scores.run import EMPTY, Run, bounds_from, collapse, concatenate, sort_entries, spans
 from streampr.scores.spill import AnyRun, SpilledRun, SpillFile
 
@@ -156,6 +156,22 @@ class Layer:
         for start, stop in zip(starts[filled].tolist(), stops[filled].tolist(), strict=True):
             entries = self.entries
             yield entries[start:stop] if isinstance(entries, Run) else entries.section(start, stop)
+
+
+class SortedGroups(Protocol):
+    """The scores of numbered groups, here or on a cluster, as they are read."""
+
+    def plan(self, unions: Unions) -> list[slice | int]: ...
+
+    def map_blocks(
+        self, function: Callable[[GroupBlock], T], sets: list[Unions]
+    ) -> Iterator[T]: ...
+
+    def freeze(self, codes: Iterable[int]) -> Ranked: ...
+
+    def entries(self) -> Iterator[tuple[bool, Run, Ints]]: ...
+
+    def shrink(self) -> None: ...
 
 
 class GroupStore:

@@ -12,7 +12,6 @@ from rich.cells import cell_len
 from streampr import evaluate
 from streampr.cli.app import run
 from streampr.cli.evaluate import EvalFlags
-from streampr.cli.text import as_text
 from tests.evaluation.predictions import MODELS, predictions
 
 FRAME = predictions()
@@ -144,7 +143,7 @@ def test_values_that_look_like_flags_or_lists_stay_values(command):
 def test_a_narrow_terminal_loses_no_figure(width):
     frame = FRAME.with_columns(pl.col("country").replace({"US": "美国", "NA": "long " * 30}))
     result = evaluate(frame, score=MODELS, by="country", threshold=0.5)
-    narrow, wide = as_text(result, width), as_text(result, 1000)
+    narrow, wide = result.to_text(width), result.to_text(1000)
     assert max(map(cell_len, narrow.splitlines())) <= width
     assert sorted(re.findall(r"\d\.\d+", narrow)) == sorted(re.findall(r"\d\.\d+", wide))
     assert len(set(map(cell_len, wide.split("\n\n")[0].splitlines()))) == 1

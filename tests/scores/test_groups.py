@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 
 from streampr import Accumulator
 from streampr.common.tuning import TUNING
-from streampr.figures.group_summary import summarise, summarise_groups
+from streampr.figures.catalogue import FIGURES
+from streampr.figures.measuring import measure, measure_groups
+from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot
+from streampr.metrics.thresholds import Goal
 from streampr.scores.budget import Budget
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.groups import GroupStore, Unions
@@ -48,13 +51,21 @@ def rows_of(batches, codes):
 
 
 def assert_summaries_match(store, batches, prevalence=None, max_scores=None):
-    figures = summarise_groups(store, UNIONS, prevalence)
+    request = Request(
+        threshold=0.5,
+        prevalence=prevalence,
+        partial_auc=0.3,
+        goal=Goal("mcc", min_recall=0.3),
+        named=frozenset(FIGURES) - {"mean_score"},  # sums of huge scores depend on their order
+        errors=True,
+    )
+    figures = measure_groups(store, UNIONS, request)
     for index in range(len(UNIONS)):
         rows = rows_of(batches, UNIONS[index : index + 1].members())
         alone = reference.feed(Accumulator(max_scores=max_scores), rows).snapshot()
         if not alone.approximate:
             assert figures["roc_auc"][index] == reference.close(reference.roc_auc(rows), rows)
-        for name, value in summarise(alone, prevalence).items():
+        for name, value in measure(alone, request).items():
             assert figures[name][index] == pytest.approx(value, abs=1e-6, nan_ok=True), name
 
 
@@ -100,7 +111,7 @@ def test_more_groups_than_sixteen_bits_can_number_stay_apart():
     store = GroupStore()
     store.add(True, Run(codes * 1.0), codes)
     store.add(False, Run(codes + np.where(codes % 3, 0.5, -0.5)), codes)
-    auc = summarise_groups(store, Unions.of_each(groups))["roc_auc"]
+    auc = measure_groups(store, Unions.of_each(groups), Request())["roc_auc"]
     assert (auc == (np.arange(groups) % 3 == 0)).all()
 
 

@@ -1,11 +1,13 @@
-"""Lay out columns of text for a terminal of any width."""
+"""Tables of text, laid out for a terminal of any width or for a notebook."""
 
-from collections.abc import Sequence
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from streampr.charts.formatting import shorten
+from streampr.charts.names import distinct_labels
 from streampr.common.text import terminal_text
 
 _GAP = "  "
@@ -21,8 +23,48 @@ class Column:
     key: bool = False
 
 
-def lay_out(columns: Sequence[Column], width: int) -> str:
-    """A table. Columns that do not fit go on below it, each time beside the keys again."""
+@dataclass(frozen=True)
+class Table:
+    """A title, the columns under it, and how many rows are left out of their middle."""
+
+    title: str
+    columns: Sequence[Column]
+    skipped: int = 0
+
+    @property
+    def caption(self) -> str:
+        more = f"(without {self.skipped:,} rows in the middle)" if self.skipped else ""
+        return f"{self.title} {more}".strip()
+
+
+def as_text(tables: Iterable[Table], notes: Iterable[str], width: int | None) -> str:
+    width = width or sys.maxsize
+    parts = [
+        "\n".join([*textwrap.wrap(table.caption, width), _lay_out(table.columns, width)])
+        for table in tables
+    ]
+    lines = "\n".join(textwrap.fill(terminal_text(note), width) for note in notes)
+    return "\n\n".join(filter(None, [*parts, lines]))
+
+
+def as_html(tables: Iterable[Table], notes: Iterable[str]) -> str:
+    from html import escape
+
+    def line(tag: str, cells: Iterable[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    parts = [
+        f"<table><caption>{escape(table.caption)}</caption>"
+        + line("th", (column.heading for column in table.columns))
+        + "".join(line("td", row) for row in zip(*(c.cells for c in table.columns), strict=True))
+        + "</table>"
+        for table in tables
+    ]
+    return "".join([*parts, *(f"<p>{escape(note)}</p>" for note in notes)])
+
+
+def _lay_out(columns: Sequence[Column], width: int) -> str:
+    """Columns that do not fit go on below it, each time beside the keys again."""
     values = [_right_aligned(column) for column in columns if not column.key]
     keys = _keys([c for c in columns if c.key], width - max(len(lines[0]) for lines in values))
     room = width - sum(cell_len(lines[0]) + len(_GAP) for lines in keys)
@@ -58,7 +100,7 @@ def _keys(columns: Sequence[Column], room: int) -> list[list[str]]:
     for lines, needed in zip(texts, widths, strict=True):
         width = min(needed, max(limit, _NARROWEST_KEY))
         if width < needed:
-            lines = [shorten(line, width) for line in lines]
+            lines = list(map(distinct_labels(lines, width).__getitem__, lines))
         lines.insert(1, "-" * width)
         keys.append([line + " " * (width - cell_len(line)) for line in lines])
     return keys

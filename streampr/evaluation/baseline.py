@@ -1,0 +1,219 @@
+"""A baseline: a saved evaluation that later rows are compared with."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from streampr.common.arrays import Floats
+from streampr.common.atomic import StrPath
+from streampr.common.errors import InputError
+from streampr.evaluation.grouped_scores import GroupedScores, Plan
+from streampr.evaluation.options import MemoryOptions
+from streampr.evaluation.outputs import budget_of
+from streampr.evaluation.saving import load_scores
+from streampr.evaluation.segments import segment_name
+from streampr.evaluation.tables import References, Tables
+from streampr.figures.catalogue import AREAS
+from streampr.figures.request import Request
+from streampr.figures.snapshot import Snapshot
+from streampr.figures.workings import Reference, Settings, Workings
+from streampr.metrics import stability
+from streampr.metrics.chances import fit_calibration
+from streampr.metrics.corners import ratio
+from streampr.metrics.expected import Calibration
+from streampr.scores.budget import Budget
+from streampr.scores.ranges import Ranked, SortedRuns
+
+_KEYS = ["model", "segment"]
+
+
+class Baseline:
+    """Saved rows, under the names of the models and segments that are compared with them.
+
+    A baseline of one model serves every model. One without segments serves all rows only.
+    """
+
+    def __init__(
+        self, grouped: GroupedScores, plan: Plan, prevalence: float | None = None, name: str = ""
+    ) -> None:
+        """`plan` is that of the later rows, and `prevalence` serves if the baseline has none."""
+        own, self.name = grouped.plan, name
+        lone = len(own.models) == 1 and not plan.classes
+        self._models = {model: own.models[0] if lone else model for model in plan.models}
+        if not set(self._models.values()) <= set(own.models):
+            raise InputError(
+                f"the baseline {name} has the models {list(own.models)}, not {list(plan.models)}: "
+                "name the same score columns"
+            )
+        shared = {*map(frozenset, own.breakdowns)} & {*map(frozenset, plan.breakdowns)}
+        if own.by and plan.by and not shared:
+            raise InputError(f"the baseline {name} is by {list(own.by)}, not by {list(plan.by)}")
+        self.periods = own.periods
+        #: The positive rate at which its figures are taken, if that is not the observed one.
+        self.prevalence = grouped.prevalence or prevalence
+        self._tables = Tables(grouped)
+        #: Its own name for each segment that the later rows may have too.
+        self._segments = {
+            segment_name({column: values[column] for column in plan.by if column in values}): its
+            for its, values in self._tables.segments.items()
+            if not values or frozenset(values) in shared
+        }
+        self._figures: dict[Request, pl.DataFrame] = {}
+
+    @classmethod
+    def load(
+        cls,
+        path: StrPath,
+        plan: Plan,
+        prevalence: float | None = None,
+        budget: Budget | None = None,
+    ) -> Self:
+        """Read a state that `eval --save` or `Accumulator.save` wrote."""
+        grouped = load_scores(path, budget or budget_of(MemoryOptions()))
+        if not grouped.predictions:
+            raise InputError(f"the baseline {path} has no rows")
+        return cls(grouped, plan, prevalence, str(path))
+
+    @property
+    def approximate(self) -> bool:
+        return any(snapshot.approximate for snapshot in self._tables.totals.values())
+
+    def snapshot(self, model: str, segment: str = "") -> Snapshot | None:
+        """The rows of a model and of a segment's name, if it has that segment."""
+        its = self._segments.get(segment)
+        return None if its is None else self._tables.snapshot(self._models[model], its)
+
+    def calibration(self, model: str) -> Calibration | None:
+        """Gives the chance of a positive at each score. None unless it has both classes."""
+        return self._references[self._models[model]].calibration
+
+    def figures(self, request: Request) -> pl.DataFrame:
+        """Its own row for each model and segment, at its own prevalence.
+
+        The error of an expected figure includes that of the calibration, which is taken to be the
+        error of the measured figure, since the same labels decide both.
+        """
+        if request not in self._figures:
+            frame = self._tables.summary(self._own(request), self._references)
+            errors = [
+                x for x in frame.columns if x.startswith("expected_") and x.endswith("_error")
+            ]
+            self._figures[request] = self._renamed(frame).with_columns(
+                (pl.col(x) ** 2 + pl.col(x.removeprefix("expected_")) ** 2).sqrt() for x in errors
+            )
+        return self._figures[request]
+
+    def timeline(self, request: Request) -> pl.DataFrame | None:
+        """The same for each of its periods, if it has any."""
+        frame = self._tables.timeline(self._own(request), self._references)
+        return None if frame is None else self._renamed(frame)
+
+    def references(self, segments: Iterable[str]) -> References:
+        """What measuring later rows needs of it, for the segments of these names."""
+        places = {name: place for place, name in enumerate(self._tables.segments)}
+        # The last place stands for a segment that it lacks.
+        chosen = np.array([places.get(self._segments.get(name, "\0"), -1) for name in segments])
+        return {model: self._references[its][chosen] for model, its in self._models.items()}
+
+    def with_changes(self, frame: pl.DataFrame, request: Request) -> pl.DataFrame:
+        """A summary or a timeline of later rows, with the change in each area."""
+        plain = Request(given=request.given & {"group"})
+        before = frame.select(_KEYS).join(self.figures(plain), _KEYS, "left", maintain_order="left")
+        if self.approximate:
+            frame = _as_approximate(frame, request)
+        for area in AREAS:
+            matched = area == "average_precision" and self.prevalence is not None
+            own = f"{area}_at_baseline_rate" if matched else area
+            frame = frame.with_columns(**_change(frame, own, before, area))
+        return frame
+
+    def _own(self, request: Request) -> Request:
+        return replace(request, prevalence=self.prevalence)
+
+    def _renamed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        names = pl.DataFrame(
+            [(a, b, c, d) for a, b in self._models.items() for c, d in self._segments.items()],
+            ["new_model", "model", "new_segment", "segment"],
+            orient="row",
+        )
+        joined = frame.join(names, _KEYS, maintain_order="left_right")
+        return joined.with_columns(model="new_model", segment="new_segment").select(frame.columns)
+
+    @cached_property
+    def _references(self) -> dict[str, Reference]:
+        sizes = self._tables.summary(Request(given=frozenset({"unlabelled"})))
+        return {
+            model: self._reference(model, sizes.filter(model=model))
+            for model in self._tables.totals
+        }
+
+    def _reference(self, model: str, sizes: pl.DataFrame) -> Reference:
+        rates = np.append(sizes["positive_rate"].to_numpy(), np.nan)
+        rates[(rates == 0) | (rates == 1)] = np.nan
+        rates = np.where(np.isnan(rates), rates[0], rates)
+        calibration = None
+        if not np.isnan(rates[0]):
+            rates[:] = self.prevalence or rates
+            calibration = fit_calibration(_as_runs(self._tables.totals[model].ranked), rates[0])
+        cuts = np.full((len(stability.QUANTILES), len(rates)), np.nan)
+        shares = np.full((len(cuts) + 1, len(rates)), np.nan)
+        for place in (sizes["predictions"] >= stability.FEWEST_ROWS).arg_true():
+            snapshot = self._tables.snapshot(model, sizes["segment"][place])
+            cuts[:, place], shares[:, place] = _bins(snapshot, self.prevalence)
+        return Reference(calibration, cuts, shares, rates, np.arange(len(rates)))
+
+
+def _bins(snapshot: Snapshot, prevalence: float | None) -> tuple[Floats, Floats]:
+    """The cuts of the stability index, and the share of the rows in each bin."""
+    workings = Workings(
+        snapshot.sample, Settings(prevalence=prevalence), unlabelled=snapshot.unlabelled
+    )
+    parts = [_as_runs(part) for part in (snapshot.ranked, snapshot.unlabelled) if part is not None]
+    weights = np.array([[part.positives.weight, part.negatives.weight] for part in parts])
+    scales = np.nan_to_num(ratio(np.reshape(workings.traffic_shares(), (-1, 2)), weights))
+    cuts = stability.cuts(list(zip(parts, scales.tolist(), strict=True)))
+    return cuts, stability.bin_shares(workings.shares_above(cuts), cuts, workings.predictions)
+
+
+def _as_runs(ranked: Ranked) -> SortedRuns:
+    """A grid has few enough cells to be one run of each class."""
+    if isinstance(ranked, SortedRuns):
+        return ranked
+    [runs] = ranked.map(lambda scores: SortedRuns([scores.positives.run], [scores.negatives.run]))
+    return runs
+
+
+def _change(now: pl.DataFrame, own: str, before: pl.DataFrame, area: str) -> dict[str, Floats]:
+    """Each end of the interval joins the margins on its side (Zou and Donner's MOVER)."""
+
+    def both(end: str = "", other_end: str | None = None) -> tuple[Floats, Floats]:
+        theirs = area + (end if other_end is None else other_end)
+        return now[own + end].to_numpy(), before[theirs].to_numpy()
+
+    value, former = both()
+    columns = {"": value - former, "_standard_error": np.hypot(*both("_standard_error"))}
+    for sign, end, other_end in ((-1, "_low", "_high"), (1, "_high", "_low")):
+        mine, theirs = both(end, other_end)
+        columns[end] = value - former + sign * np.hypot(mine - value, theirs - former)
+    if "approximate" in now:
+        for end, other_end in (("_at_least", "_at_most"), ("_at_most", "_at_least")):
+            own_end = now.get_column(own + end, default=now[own].set(now["approximate"], None))
+            their_end = before.get_column(area + other_end, default=before[area])
+            columns[end] = (own_end - their_end).to_numpy()
+    order = ("", "_low", "_high", "_standard_error", "_at_least", "_at_most")
+    return {f"{area}_change{end}": columns[end] for end in order if end in columns}
+
+
+def _as_approximate(frame: pl.DataFrame, request: Request) -> pl.DataFrame:
+    """Nothing is certain about a figure that rests on the pooled scores of a baseline."""
+    for figure in request.bounded:
+        for name in (f"{figure.name}_at_least", f"{figure.name}_at_most"):
+            known = pl.col(name if name in frame else figure.name)
+            frame = frame.with_columns(
+                (pl.lit(np.nan) if "baseline" in figure.needs else known).alias(name)
+            )
+    return frame.with_columns(approximate=True)

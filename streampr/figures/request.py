@@ -1,0 +1,92 @@
+"""A request: the figures that options ask for, and the conditions that they must meet."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from streampr.common.errors import InputError
+from streampr.common.options import as_tuple
+from streampr.figures.catalogue import AREAS, FIGURES, figure_named, figure_of
+from streampr.figures.conditions import Condition
+from streampr.figures.figure import NEEDS, Figure
+from streampr.figures.options import AnswerOptions, FigureOptions
+from streampr.figures.workings import Settings, checked
+from streampr.metrics.thresholds import Goal
+
+_GOAL_OPTIONS = ("maximize", "min_precision", "min_recall", "max_fpr", "fp_cost", "fn_cost")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Settings):
+    """Options that are known to be sound, so that no mistake waits for the end of a long read."""
+
+    #: The figures that options name, beside those that are given anyway.
+    named: frozenset[str] = frozenset()
+    #: What there is beyond these settings: keys of `NEEDS`, and "unlabelled".
+    given: frozenset[str] = frozenset()
+    conditions: tuple[Condition, ...] = ()
+    #: Whether to add the standard errors of figures that have no interval.
+    errors: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        options: FigureOptions,
+        *,
+        given: Collection[str] = (),
+        also: Collection[str] = (),
+        errors: bool = False,
+        max_scores: int | None = None,
+    ) -> "Request":
+        """Check the options. `also` names further figures, such as those that alerts watch."""
+        if options.prevalence is not None and max_scores is not None:
+            raise InputError("max_scores has no bounds at another prevalence: choose one of them")
+        goal, checks = None, as_tuple(None)
+        if isinstance(options, AnswerOptions):
+            aims, checks = (
+                [getattr(options, name) for name in _GOAL_OPTIONS],
+                as_tuple(options.check),
+            )
+            goal = Goal.of(*aims) if any(aim is not None for aim in aims) else None
+        conditions = tuple(map(Condition.parse, checks))
+        # Each figure that is named, and what named it.
+        named = {figure_named(name).name: f"the metric {name}" for name in as_tuple(options.metric)}
+        named |= {figure_of(name).name: f"the figure {name}" for name in also}
+        named |= {condition.figure.name: f"the check {condition}" for condition in conditions}
+        request = cls(
+            threshold=checked("threshold", options.threshold),
+            prevalence=checked("prevalence", options.prevalence),
+            partial_auc=checked("partial_auc", options.partial_auc),
+            goal=goal,
+            named=frozenset(named),
+            given=frozenset({*given, *(["baseline"] if options.baseline is not None else [])}),
+            conditions=conditions,
+            errors=errors,
+        )
+        for name, asker in named.items():
+            if lacking := request.lacking(FIGURES[name]):
+                raise InputError(f"{asker} needs {' and '.join(lacking)}")
+        return request
+
+    @property
+    def figures(self) -> list[Figure]:
+        """Those that results have, in the catalogue's order."""
+        kinds = ["always", *(["unlabelled"] if self.given & {"unlabelled", "baseline"} else [])]
+        return [
+            figure
+            for figure in FIGURES.values()
+            if (figure.given in kinds or figure.name in self.named) and not self.lacking(figure)
+        ]
+
+    @property
+    def bounded(self) -> list[Figure]:
+        """Those that get certain bounds under `max_scores`: the areas, and all that is checked."""
+        checked = {*AREAS, *(condition.figure.name for condition in self.conditions)}
+        return [f for f in self.figures if f.name in checked and f.compute and f.bounds != "exact"]
+
+    def lacking(self, figure: Figure) -> list[str]:
+        """The options that a figure needs and that were not given."""
+        return [
+            option
+            for need, option in NEEDS.items()
+            if need in figure.needs and need not in self.given and getattr(self, need, None) is None
+        ]

@@ -1,0 +1,220 @@
+"""The passes over a sample that figures share. Each is made when a figure first needs it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streampr.common.arrays import Floats, Ints
+from streampr.common.errors import InputError
+from streampr.figures.rounding import as_score
+from streampr.metrics import calibration, stability, thresholds
+from streampr.metrics.class_means import ClassMean, Term, class_means, standard_error
+from streampr.metrics.confusion import Confusion, confusion
+from streampr.metrics.corners import Values, ratio
+from streampr.metrics.expected import Calibration, Expected
+from streampr.metrics.sample import Sample, where
+from streampr.metrics.summary import summarise
+from streampr.metrics.thresholds import Goal
+from streampr.scores.groups import GroupBlock
+from streampr.scores.ranges import Ranked
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: The confidence level of every interval in a result.
+LEVEL = 0.95
+
+_SHARE = "between 0 and 1", lambda value: 0 < value < 1
+_RATE = "above 0 and at most 1", lambda value: 0 < value <= 1
+_RULES: dict[str, tuple[str, Callable[[float], bool]]] = {
+    "threshold": ("a number", lambda value: not math.isnan(value)),
+    "partial_auc": _RATE,
+    "max_fpr": _RATE,
+    "prevalence": _SHARE,
+    "level": _SHARE,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The numbers that some figures are taken at."""
+
+    threshold: float | None = None
+    prevalence: float | None = None
+    partial_auc: float | None = None
+    goal: Goal | None = None
+
+
+def checked(name: str, value: float | None) -> float | None:
+    """The value of a numeric setting, if it is sound."""
+    wording, allows = _RULES[name]
+    if value is not None and not (isinstance(value, Real) and allows(float(value))):
+        raise InputError(f"{name} must be {wording}, not {value!r}")
+    return None if value is None else float(value)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What a baseline says about some sets of rows. NaN stands where it says nothing.
+
+    The last axis of the arrays runs over segments, and `segment` has the place there of each set.
+    """
+
+    calibration: Calibration | None
+    cuts: Floats
+    bin_shares: Floats
+    positive_rate: Floats
+    segment: Ints
+
+    def __getitem__(self, sets: Any) -> "Reference":
+        return replace(self, segment=self.segment[sets])
+
+
+def shared(method: F) -> F:
+    """Keep a method's result for the other figures that need it."""
+
+    def kept(self: "Workings", *arguments: Any) -> Any:
+        if (method, arguments) not in self.results:
+            self.results[method, arguments] = method(self, *arguments)
+        return self.results[method, arguments]
+
+    return kept  # type: ignore[return-value]
+
+
+class Workings:
+    """What the catalogue's formulas are given: one set of rows, or a block of small groups."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        settings: Settings,
+        score_bits: int = 64,
+        unlabelled: Ranked | GroupBlock | None = None,
+        reference: Reference | None = None,
+    ) -> None:
+        self.sample, self.unlabelled, self.reference = sample, unlabelled, reference
+        self.settings, self.prevalence, self.score_bits = settings, settings.prevalence, score_bits
+        #: The labelled rows and any others.
+        self.samples = [sample] if unlabelled is None else [sample, Sample(unlabelled)]
+        self.results: dict[Any, Any] = {}
+
+    @property
+    def rows(self) -> Values:
+        return self.sample.positives.rows + self.sample.negatives.rows
+
+    @property
+    def predictions(self) -> Values:
+        return sum(each.positives.rows + each.negatives.rows for each in self.samples)
+
+    @property
+    def cut(self) -> Values:
+        """The threshold as scores are compared with it."""
+        return as_score(self.settings.threshold, self.score_bits)
+
+    def filled(self, value: Values) -> Values:
+        """One value for every group."""
+        return np.full(np.shape(self.rows), value, np.float64)[()]
+
+    @shared
+    def summary(self) -> dict[str, Values]:
+        return summarise(self.sample, LEVEL, self.prevalence)
+
+    @shared
+    def summary_at_baseline_rate(self) -> dict[str, Values]:
+        assert self.reference
+        return summarise(self.sample, LEVEL, self.reference.positive_rate[self.reference.segment])
+
+    @shared
+    def confusion(self) -> Confusion[Any]:
+        counts = confusion(self.sample, self.cut, self.prevalence)
+        return replace(counts, threshold=self.filled(self.settings.threshold))
+
+    @shared
+    def best(self) -> Confusion[Any]:
+        assert self.settings.goal
+        threshold = thresholds.best_threshold(self.sample, self.settings.goal, self.prevalence)
+        return confusion(self.sample, threshold, self.prevalence)
+
+    def confusion_error(self, rate: str) -> Values:
+        """The standard error of a rate of `Confusion`."""
+
+        def formula(flagged: Sequence[ClassMean]) -> Values:
+            (tp, fn), (fp, tn) = ((c.weight * c.mean, c.weight * (1 - c.mean)) for c in flagged)
+            return getattr(Confusion(0.0, tp, fp, tn, fn).at_prevalence(self.prevalence), rate)
+
+        return standard_error(formula, self.flagged_means()[:2])
+
+    @shared
+    def probability_means(self, term: Term) -> list[ClassMean]:
+        return calibration.probability_means(self.sample, term)
+
+    @shared
+    def score_means(self) -> list[ClassMean]:
+        """Those of the labelled classes, and then of the unlabelled rows."""
+        return [mean for each in self.samples for mean in class_means(each, calibration.score)]
+
+    @shared
+    def flagged_means(self) -> list[ClassMean]:
+        term = partial(_is_flagged, self.cut)
+        return [mean for each in self.samples for mean in class_means(each, term)]
+
+    def over_predictions(self, means: Sequence[ClassMean]) -> Values:
+        """The mean of a term over all rows, labelled or not."""
+        shares = self.traffic_shares([each.weight for each in means])
+        with np.errstate(invalid="ignore"):
+            return sum(share * each.mean for share, each in zip(shares, means, strict=True))
+
+    def traffic_shares(self, weights: Sequence[Values] = ()) -> list[Values]:
+        """The share of all weight that each class of each sample has, at the `prevalence`."""
+        weights = weights or [c.weight for s in self.samples for c in (s.positives, s.negatives)]
+        positives, negatives, *others = weights
+        if self.prevalence is not None:
+            both, labelled = (positives > 0) & (negatives > 0), positives + negatives
+            positives = where(both, labelled * self.prevalence, positives)
+            negatives = where(both, labelled * (1 - self.prevalence), negatives)
+        return [ratio(weight, sum(weights)) for weight in (positives, negatives, *others)]
+
+    def shares_above(self, cuts: Floats) -> Values:
+        """The share of all rows at or above each of some scores."""
+        sizes = [size for each in self.samples for size in (each.positives, each.negatives)]
+        above = [
+            side for each in self.samples for side in each.total(stability.weights_above, cuts)
+        ]
+        classes = zip(above, sizes, self.traffic_shares(), strict=True)
+        return sum(np.nan_to_num(ratio(x, size.weight)) * share for x, size, share in classes)
+
+    def baseline_bins(self) -> tuple[Floats, Floats]:
+        """The cuts of the stability index, and the baseline's share of each bin."""
+        assert self.reference
+        segment = self.reference.segment
+        return self.reference.cuts[:, segment], self.reference.bin_shares[:, segment]
+
+    def psi(self) -> Values:
+        cuts, baseline = self.baseline_bins()
+        shares = stability.bin_shares(self.shares_above(cuts), cuts, self.predictions)
+        return stability.psi(shares, baseline, self.predictions)
+
+    @shared
+    def expected(self, figure: Callable[[Expected], Sequence[Values]]) -> Sequence[Values]:
+        """The value and the standard error of a method of `Expected`."""
+        assert self.reference
+        if self.reference.calibration is None:
+            return self.filled(np.nan), self.filled(np.nan)
+        return figure(self._expected())
+
+    @shared
+    def _expected(self) -> Expected:
+        assert self.reference
+        assert self.reference.calibration
+        shares = self.traffic_shares()
+        samples = [(each, shares[2 * i : 2 * i + 2]) for i, each in enumerate(self.samples)]
+        cut = None if self.settings.threshold is None else self.cut
+        return Expected(samples, self.reference.calibration, cut)
+
+
+def _is_flagged(threshold: float, scores: Floats, positive: bool) -> Floats:
+    return (scores >= threshold).astype(np.float64)

@@ -1,0 +1,107 @@
+"""The chance of a positive at each score, as labelled rows show it.
+
+Three curves are fitted: the scores as they are, a logistic curve, and an isotonic one, which can
+take any rising shape but is the noisiest. They are averaged by Akaike's weights, so a simple curve
+counts for as long as the labels do not contradict it.
+"""
+
+import math
+
+import numpy as np
+
+from streampr.common.arrays import Floats
+from streampr.metrics.calibration import bin_sums, is_probability
+from streampr.metrics.expected import Calibration
+from streampr.metrics.sample import Sample
+from streampr.metrics.stability import quantiles
+from streampr.scores.ranges import SortedRuns
+
+_KNOTS = 400
+_LARGEST_LOG_ODDS = 25.0
+_LARGEST_SCORE = 1e150
+# An isotonic fit chooses its steps as well as their heights.
+_PARAMETERS_PER_STEP = 1.5
+
+
+def fit_calibration(rows: SortedRuns, positive_rate: float) -> Calibration:
+    """The chances in traffic with this share of positives, from rows that have both classes."""
+    sample = Sample(rows)
+    probabilities = bool(is_probability(sample))
+    knots = _knots(rows, probabilities=probabilities)
+    edges = np.maximum(knots[:-1] / 2 + knots[1:] / 2, np.nextafter(knots[:-1], np.inf))
+    # Each class counts for its effective rows. `offset` leads from their odds to those wanted.
+    sizes = sample.positives, sample.negatives
+    positives, negatives = (
+        weights / size.weight * size.effective_rows
+        for weights, size in zip(sample.total(bin_sums, edges), sizes, strict=False)
+    )
+    offset = _log_odds(np.array(positive_rate)) - math.log(positives.sum() / negatives.sum())
+    axis = _log_odds(knots) if probabilities else knots
+    fits = [(_logistic(axis, positives, negatives), 2.0), _isotonic(axis, positives, negatives)]
+    if probabilities:
+        fits.append((axis - offset, 0.0))
+    merits = np.array([_likelihood(fit, positives, negatives) - size for fit, size in fits])
+    weights = np.exp(merits - merits.max())
+    chances = np.average([_chance(fit + offset) for fit, _ in fits], axis=0, weights=weights)
+    return Calibration(edges, chances)
+
+
+def _knots(rows: SortedRuns, *, probabilities: bool) -> Floats:
+    """Scores that lie close wherever either class is dense, and go on where later rows may be."""
+    shares = np.linspace(0, 1, _KNOTS + 1)[1:]
+    seen = np.concatenate([quantiles([(rows, side)], shares)[0] for side in ((1, 0), (0, 1))])
+    seen = seen.clip(-_LARGEST_SCORE, _LARGEST_SCORE)
+    if probabilities:
+        return np.union1d(seen, _chance(np.linspace(-16, 16, _KNOTS)))
+    low, high = np.quantile(seen, (0.01, 0.99))
+    return np.union1d(seen, np.linspace(2 * low - high, 2 * high - low, _KNOTS))
+
+
+def _logistic(axis: Floats, positives: Floats, negatives: Floats) -> Floats:
+    """The log odds of the best straight line, by Newton's method."""
+    rows = positives + negatives
+    centred = axis - np.average(axis, weights=rows)
+    spread = math.sqrt(np.average(centred**2, weights=rows)) or 1.0
+    design = np.column_stack((np.ones(len(axis)), centred / spread))
+    line = np.array([math.log(positives.sum() / negatives.sum()), 0.0])
+    for _ in range(50):
+        chance = _chance(design @ line)
+        curvature = (design.T * (rows * chance * (1 - chance))) @ design + 1e-6 * np.eye(2)
+        step = np.linalg.solve(curvature, design.T @ (positives - rows * chance))
+        before = _likelihood(design @ line, positives, negatives)
+        while _likelihood(design @ (line + step), positives, negatives) < before:
+            step /= 2
+        line += step
+        if abs(step).max() < 1e-9:
+            break
+    fit: Floats = design @ line
+    return fit
+
+
+def _isotonic(axis: Floats, positives: Floats, negatives: Floats) -> tuple[Floats, float]:
+    """The log odds of the best rising steps, joined at their centres, and the parameters used."""
+    steps: list[Floats] = []  # the positives, the rows and the summed positions of each
+    rows = positives + negatives
+    for step in np.column_stack((positives, rows, axis * rows))[rows > 0]:
+        while steps and steps[-1][0] * step[1] >= step[0] * steps[-1][1]:
+            step = step + steps.pop()
+        steps.append(step)
+    hits, sizes, positions = np.array(steps).T
+    return _log_odds(np.interp(axis, positions / sizes, hits / sizes)), _PARAMETERS_PER_STEP * len(
+        steps
+    )
+
+
+def _likelihood(log_odds: Floats, positives: Floats, negatives: Floats) -> float:
+    return -float(positives @ np.logaddexp(0, -log_odds) + negatives @ np.logaddexp(0, log_odds))
+
+
+def _chance(log_odds: Floats) -> Floats:
+    chances: Floats = 1 / (1 + np.exp(-log_odds.clip(-_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)))
+    return chances
+
+
+def _log_odds(chances: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        log_odds: Floats = np.log(chances) - np.log1p(-chances)
+    return log_odds.clip(-_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)

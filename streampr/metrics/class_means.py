@@ -1,0 +1,103 @@
+"""The mean of some term over each class, and the standard error of any formula of such means."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streampr.common.arrays import Floats
+from streampr.metrics.corners import Values, ratio
+from streampr.metrics.sample import ClassSize, Sample, SortedScores, where
+
+# Gives a term for each of some scores, and is told whether they are the positives'.
+Term = Callable[[Floats, bool], Floats]
+
+_STEP = 1e-6
+
+
+class ClassMean(NamedTuple):
+    """The weight of a class and its mean term, which is 0 for an empty class.
+
+    `bias` and `square` are the mean distance of the terms from `mean`, and the mean square of that
+    distance, with each row counted by its squared weight.
+    """
+
+    weight: Values
+    mean: Values
+    effective_rows: Values
+    bias: Values = 0.0
+    square: Values = 0.0
+
+    @classmethod
+    def of_size(cls, size: ClassSize) -> "ClassMean":
+        """For a formula that needs only the weights of the classes."""
+        return cls(size.weight, 0.0, size.effective_rows)
+
+
+Formula = Callable[[Sequence[ClassMean]], Values]
+
+
+@np.errstate(invalid="ignore", over="ignore")  # scores may be infinite
+def class_means(sample: Sample, term: Term) -> list[ClassMean]:
+    """The mean term of the positives, and that of the negatives."""
+    means = []
+    sizes = sample.positives, sample.negatives
+    for size, (total, first, second) in zip(sizes, sample.total(_term_sums, term), strict=True):
+        mean = where(size.weight > 0, ratio(total, size.weight), 0.0)
+        square = np.maximum(second - mean * (2 * first - mean), 0.0)
+        means.append(ClassMean(size.weight, mean, size.effective_rows, first - mean, square))
+    return means
+
+
+def overall_mean(means: Sequence[ClassMean]) -> Values:
+    """The mean term of all rows."""
+    whole = sum(each.weight for each in means)
+    with np.errstate(invalid="ignore"):
+        return sum(ratio(each.weight, whole) * each.mean for each in means)
+
+
+def first_share(means: Sequence[ClassMean]) -> Values:
+    """The first class's share of all weight."""
+    return ratio(means[0].weight, sum(each.weight for each in means))
+
+
+@np.errstate(all="ignore")
+def standard_error(formula: Formula, means: Sequence[ClassMean]) -> Values:
+    """The delta method's error, for independent rows and a formula free of the weights' scale.
+
+    A row moves the formula through the weight of its class and through the mean.
+    """
+
+    def slope(index: int, field: str, unit: Values) -> Values:
+        ends = []
+        for step in (_STEP, -_STEP):
+            moved = list(means)
+            moved[index] = moved[index]._replace(
+                **{field: getattr(moved[index], field) + step * unit}
+            )
+            ends.append(formula(moved))
+        return (ends[0] - ends[1]) / (2 * _STEP)
+
+    variance = formula(means) * 0.0
+    for index, each in enumerate(means):
+        spread = np.sqrt(each.square)
+        by_weight, by_mean = slope(index, "weight", each.weight), slope(index, "mean", spread)
+        both = where(spread > 0, 2 * by_weight * by_mean * np.divide(each.bias, spread), 0.0)
+        square = np.maximum(by_weight**2 + both + by_mean**2, 0.0)
+        variance = variance + where(each.weight > 0, ratio(square, each.effective_rows), 0.0)
+    return np.sqrt(variance)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _term_sums(scores: SortedScores, term: Term) -> Floats:
+    sums = []
+    for positive, side in zip((True, False), scores, strict=True):
+        terms = term(side.run.scores, positive)
+        total = side.weigh(terms)
+        if scores.weighted:
+            squared = side.squared()
+            sums.append([total, squared.weigh(terms), squared.weigh(terms * terms)])
+        else:
+            rows = np.maximum(side.size.weight, 1)
+            sums.append([total, total / rows, side.weigh(terms * terms) / rows])
+    return np.array(sums)

@@ -1,0 +1,242 @@
+"""A sample: the rows that a metric is computed from, be they one large set or many small ones.
+
+A metric folds a function over the sample's sorted scores, and combines the parts. For one set the
+parts are its ranges of scores, in memory, on disk or on a cluster, and the result is a number. For
+a block of groups there is one part, and the result is an array with an element for each group.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streampr.common.arrays import Floats, Ints
+from streampr.metrics.corners import (
+    Corners,
+    Values,
+    corners_of,
+    corners_of_groups,
+    cumsum_groups,
+    for_each_row,
+    max_groups,
+    ratio,
+    sum_groups,
+)
+from streampr.scores.grid import Grid
+from streampr.scores.groups import GroupBlock, GroupedRun
+from streampr.scores.ranges import ClassRange, Ranked, ScoreRange, Total
+from streampr.scores.run import Run
+
+T = TypeVar("T")
+
+
+class ClassSize(NamedTuple):
+    """The size of a whole class: its rows, their weight, and Kish's effective number of rows."""
+
+    rows: Values
+    weight: Values
+    effective_rows: Values
+
+    @classmethod
+    def of(cls, total: Total) -> "ClassSize":
+        return cls(total.rows, total.weight, total.effective_rows)
+
+    @classmethod
+    def of_groups(cls, groups: GroupedRun) -> "ClassSize":
+        run, bounds, rows = groups.run, groups.bounds, groups.rows()
+        if run.weights is None:
+            return cls(rows, rows * 1.0, rows * 1.0)
+        weight = sum_groups(_mass(run), bounds)
+        shares = np.nan_to_num(ratio(run.weights, weight.repeat(np.diff(bounds))))
+        squares = sum_groups(_mass(Run(run.scores, run.counts, shares**2)), bounds)
+        return cls(rows, weight, np.nan_to_num(ratio(1.0, squares)))
+
+
+@dataclass(slots=True)
+class ClassScores:
+    """The entries that one class has in a range of scores, or in each group of a block."""
+
+    run: Run
+    size: ClassSize
+    above: float = 0.0  # the weight of the class in higher ranges
+    bounds: Ints | None = None  # with groups, where each one starts, and where the last ends
+
+    def each(self, values: Values) -> Values:
+        """A value of each group, repeated for its entries."""
+        return for_each_row(values, self.bounds)
+
+    def weigh(self, terms: NDArray[Any]) -> Values:
+        """Add up one term for each row."""
+        mass = self.run.mass()
+        terms = terms if mass is None else terms * mass
+        return (
+            terms.sum(dtype=np.float64) if self.bounds is None else sum_groups(terms, self.bounds)
+        )
+
+    def weigh_bins(self, bins: Ints, count: int, terms: Values = 1.0) -> Floats:
+        """Add up one term for each row in each of `count` bins, which make the last axis."""
+        terms = terms * _mass(self.run)
+        if self.bounds is None:
+            return np.bincount(bins, terms, count).astype(np.float64)
+        groups = len(self.bounds) - 1
+        cells = self.each(np.arange(groups) * count) + bins
+        return np.bincount(cells, terms, groups * count).astype(np.float64).reshape(groups, count)
+
+    def weight(self) -> Values:
+        """The weight of the entries that are here."""
+        return self.run.weight() if self.bounds is None else self.size.weight
+
+    def split(self, threshold: Values) -> Floats:
+        """The weight here at or above a threshold, and the weight below it."""
+        scores = self.run.scores
+        if self.bounds is None:
+            cut = scores.searchsorted(threshold)
+            return np.array([self.run[cut:].weight(), self.run[:cut].weight()], np.float64)
+        flagged = scores >= self.each(threshold)
+        return np.array([self.weigh(flagged), self.weigh(~flagged)])
+
+    def weight_upward(self) -> Floats:
+        """The weight of the class from each entry upward."""
+        mass = _mass(self.run)[::-1]
+        if self.bounds is None:
+            return np.append(self.above, mass).cumsum(dtype=np.float64)[:0:-1]
+        return cumsum_groups(mass, (len(mass) - self.bounds)[::-1])[::-1]
+
+    def highest(self, terms: Floats) -> Values:
+        """The highest of a term for each entry, leaving out NaN. NaN if there is none."""
+        return max_groups(terms, self.bounds)
+
+    def ends(self) -> Floats:
+        """The lowest and the highest score. NaN if there is none."""
+        scores = self.run.scores
+        if self.bounds is None:
+            return scores[[0, -1]] if len(scores) else np.full(2, np.nan)
+        ends, filled = np.full((2, len(self.bounds) - 1), np.nan), np.diff(self.bounds) > 0
+        ends[:, filled] = scores[self.bounds[:-1][filled]], scores[self.bounds[1:][filled] - 1]
+        return ends
+
+    def squared(self) -> "ClassScores":
+        """The rows by their squared weights, which add up to 1 over the whole class."""
+        run, (rows, weight, effective_rows) = self.run, self.size
+        weights = np.ones(len(run)) if run.weights is None else run.weights
+        # Measuring in a unit of their own size keeps the squares from overflowing.
+        unit = ratio(weight, np.sqrt(effective_rows))
+        squares = Run(run.scores, run.counts, (weights / self.each(unit)) ** 2)
+        return replace(self, run=squares, size=ClassSize(rows, np.sign(weight), rows), above=0.0)
+
+
+@dataclass(slots=True)
+class SortedScores:
+    """What a fold is given: both classes of one range, or of a block. Every entry has weight."""
+
+    positives: ClassScores
+    negatives: ClassScores
+    weighted: bool
+    _corners: Corners | None = None
+
+    def __iter__(self) -> Iterator[ClassScores]:
+        return iter((self.positives, self.negatives))
+
+    @property
+    def corners(self) -> Corners:
+        if self._corners is None:
+            first, second = self
+            if first.bounds is None or second.bounds is None:
+                totals = (Total(side.size.rows, side.size.weight, 0.0) for side in self)
+                sides = (ClassRange(s.run, s.above, t) for s, t in zip(self, totals, strict=True))
+                self._corners = corners_of(ScoreRange(*sides))
+            else:
+                self._corners = corners_of_groups(
+                    first.run, first.bounds, second.run, second.bounds
+                )
+        return self._corners
+
+    def squared(self) -> "SortedScores":
+        return SortedScores(self.positives.squared(), self.negatives.squared(), weighted=True)
+
+
+class Sample:
+    """One set of rows, or a block of small groups."""
+
+    def __init__(self, rows: Ranked | GroupBlock) -> None:
+        self.rows = rows
+        self._folds: dict[Any, list[Any]] = {}
+        self._block: SortedScores | None = None
+        if isinstance(rows, GroupBlock):
+            first, second = map(_class_of_block, (rows.positives, rows.negatives))
+            self.positives, self.negatives = first.size, second.size
+            self.weighted = first.run.weighted or second.run.weighted
+            self._block = SortedScores(first, second, self.weighted)
+        else:
+            self.positives, self.negatives = map(ClassSize.of, (rows.positives, rows.negatives))
+            self.weighted = rows.positives.weighted or rows.negatives.weighted
+
+    @property
+    def weight(self) -> Values:
+        return self.positives.weight + self.negatives.weight
+
+    def fold(self, function: Callable[..., T], *arguments: Any) -> list[T]:
+        """`function(scores, *arguments)` for each part, highest first.
+
+        Without arguments, or with only None, the result is kept for the next call.
+        """
+        kept = all(argument is None for argument in arguments)
+        if kept and function in self._folds:
+            return self._folds[function]
+        if isinstance(self.rows, GroupBlock):
+            parts = [function(self._block, *arguments)]
+        else:
+            parts = list(self.rows.map(partial(_on_range, function, arguments)))
+        if kept:
+            self._folds[function] = parts
+        return parts
+
+    def total(self, function: Callable[..., Any], *arguments: Any) -> Values:
+        """The sum of a fold's parts."""
+        return reduce(add, self.fold(function, *arguments))
+
+    def highest(self, function: Callable[..., Any], *arguments: Any) -> Values:
+        """The highest of a fold's parts, leaving out NaN."""
+        return reduce(np.fmax, self.fold(function, *arguments))
+
+    def score_range(self) -> tuple[Values, Values]:
+        """The lowest and the highest score. NaN without rows."""
+        low, high = self.highest(_outermost)
+        if isinstance(self.rows, Grid):
+            high = np.fmax.reduce(self.rows.cells.high, initial=math.nan)
+        return 0.0 - low, high + 0.0  # neither is then -0.0
+
+
+def where(condition: Values, value: Values, otherwise: Values = math.nan) -> Values:
+    """`numpy.where` that gives a number for numbers."""
+    chosen: Values = np.where(condition, value, otherwise)
+    return chosen[()]
+
+
+def _class_of_block(groups: GroupedRun) -> ClassScores:
+    held = groups.with_weight()
+    return ClassScores(held.run, ClassSize.of_groups(groups), bounds=held.bounds)
+
+
+def _on_range(function: Callable[..., T], arguments: tuple[Any, ...], scores: ScoreRange) -> T:
+    first, second = (
+        ClassScores(side.run, ClassSize.of(side.total), side.above)
+        for side in (scores.positives, scores.negatives)
+    )
+    return function(SortedScores(first, second, scores.weighted), *arguments)
+
+
+def _outermost(scores: SortedScores) -> Floats:
+    """The lowest score with its sign turned, and the highest."""
+    (low, high), (other_low, other_high) = (side.ends() for side in scores)
+    return np.array([-np.fmin(low, other_low), np.fmax(high, other_high)])
+
+
+def _mass(run: Run) -> NDArray[Any]:
+    mass = run.mass()
+    return np.ones(len(run)) if mass is None else mass
