@@ -73,7 +73,7 @@ class Printout:
             heading = "Start" if self._periods.timed else "Period"
             yield from self._by_section(frame, {**self._model, "period": heading}, title)
         if content.checks:
-            yield self._checks(content.checks)  # type: ignore[arg-type]
+            yield self._checks(content.checks)  # type: ignore[arg-type, unused-ignore]
 
     def notes(self, left_out: Mapping[str, int], baseline_rate: float | None) -> Iterator[str]:
         content = self._content
