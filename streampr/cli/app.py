@@ -66,4 +66,6 @@ def _app(chosen: str | None) -> App:
 def _version() -> str:
     from importlib.metadata import version
 
-    return f"streampr {version('streampr')}"
+    from streampr.stream import engine
+
+    return f"streampr {version('streampr')} ({engine.description()})"
