@@ -1,6 +1,7 @@
 """Set up .venv from the lock file, then run a job in it. It needs only Python 3.11 or later.
 
 python scripts/run.py demo             evaluate the example predictions and write report.html
+python scripts/run.py setup            install all that the tests need, and no more
 python scripts/run.py check            lint, types, import order and tests
 python scripts/run.py benchmark [ARG]  time streampr beside its peers
 """
@@ -25,6 +26,7 @@ JOBS = {
             " --compare --report report.html"
         ],
     ),
+    "setup": ("--all-extras", ["streampr --version"]),
     "check": (
         "--all-extras",
         ["ruff check", "ruff format --check", "mypy", "lint-imports", "pytest -n auto"],

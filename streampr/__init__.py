@@ -1,4 +1,8 @@
-"""Exact PR and ROC curves, AUC and average precision, as predictions arrive."""
+"""Exact PR and ROC curves, AUC and average precision, as predictions arrive.
+
+`Accumulator` measures inside a program, `evaluate` reads files and frames of any size, and
+`Monitor` watches a live model. `roc_auc_score` and its kin stand in for scikit-learn's.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -24,22 +28,40 @@ if TYPE_CHECKING:
     )
     from streampr.evaluation import Evaluation, evaluate
     from streampr.evaluation.merging import merge_states
-    from streampr.figures.snapshot import Snapshot
+    from streampr.figures.conditions import CheckResult
+    from streampr.figures.snapshot import BreakEven, Snapshot
+    from streampr.metrics.bounds import Bounds
+    from streampr.metrics.confusion import Confusion
+    from streampr.metrics.intervals import Interval
     from streampr.monitor import Monitor
     from streampr.stream.accumulator import Accumulator, load
     from streampr.stream.rolling import rolling_roc_auc
+    from streampr.training.multi_accumulator import MultiAccumulator
+    from streampr.training.sklearn_functions import (
+        average_precision_score,
+        precision_recall_curve,
+        roc_auc_score,
+        roc_curve,
+    )
 
 __all__ = [
     "Accumulator",
+    "Bounds",
+    "BreakEven",
+    "CheckResult",
     "ClusterError",
+    "Confusion",
     "Evaluation",
     "InputError",
+    "Interval",
     "MissingExtraError",
     "Monitor",
+    "MultiAccumulator",
     "Snapshot",
     "StateError",
     "StorageError",
     "StreamprError",
+    "average_precision_score",
     "det_chart",
     "evaluate",
     "gain_chart",
@@ -47,8 +69,11 @@ __all__ = [
     "load",
     "merge_states",
     "pr_chart",
+    "precision_recall_curve",
     "reliability_chart",
+    "roc_auc_score",
     "roc_chart",
+    "roc_curve",
     "rolling_roc_auc",
     "score_chart",
     "timeline_chart",
@@ -63,7 +88,13 @@ _HOMES = {
     "monitor": ("Monitor",),
     "stream.accumulator": ("Accumulator", "load"),
     "stream.rolling": ("rolling_roc_auc",),
-    "figures.snapshot": ("Snapshot",),
+    "training.multi_accumulator": ("MultiAccumulator",),
+    "training.sklearn_functions": [n for n in __all__ if n.endswith(("_score", "_curve"))],
+    "figures.conditions": ("CheckResult",),
+    "figures.snapshot": ("BreakEven", "Snapshot"),
+    "metrics.bounds": ("Bounds",),
+    "metrics.confusion": ("Confusion",),
+    "metrics.intervals": ("Interval",),
 }
 
 if not TYPE_CHECKING:

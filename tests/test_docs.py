@@ -5,9 +5,12 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+from tests.conftest import lacking
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,6 +23,8 @@ def runnable(page):
 
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
 def test_code_blocks_run(page, tmp_path, program):
+    if "import torch" in page.read_text("utf-8") and not find_spec("torch"):
+        lacking("PyTorch is not installed")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shell = [program("bash"), "-euo", "pipefail", "-c"]
     # One Python process runs the page, so that its blocks share names and files, in order.

@@ -7,7 +7,7 @@ from scripts.benchmark.timing import Result
 
 TARGETS = {
     "A": "arrays.large",
-    "B": "arrays.small",
+    "B": "arrays.small training.small",
     "C": "files.parquet",
     "D": "files.csv",
     "E": "streams.updates",
@@ -29,6 +29,8 @@ MORE = {
     "state": "calls.state",
     "formats": "files.formats",
     "features": "files.features",
+    "functions": "training.functions training.river_loop",
+    "pytorch": "training.validation_loop",
     "folder": "scale.folder",
 }
 
@@ -77,13 +79,15 @@ def draw(results: list[Result], path: str) -> None:
 def main() -> None:
     parts = TARGETS | MORE
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default A to L")
+    parser.add_argument(
+        "parts", nargs="*", help=f"any of {', '.join(parts)}; by default every target"
+    )
     parser.add_argument("--chart", help="also draw the ratios into this file")
     arguments = parser.parse_args()
     print("| | Work | streampr | Peer | Ratio | Target | Note |\n|---|---|--:|--:|--:|---|---|")
     results = []
-    for part in arguments.parts or TARGETS:
-        module, function = parts[part].split(".")
+    for name in " ".join(parts[part] for part in arguments.parts or TARGETS).split():
+        module, function = name.split(".")
         for result in getattr(import_module(f"scripts.benchmark.{module}"), function)():
             print(row(result), flush=True)
             results.append(result)

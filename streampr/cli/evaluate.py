@@ -12,7 +12,6 @@ from streampr.cli.app import CHECK_FAILED, DONE
 from streampr.cli.flags import with_flags
 from streampr.cli.progress import progress_bar
 from streampr.cli.streams import say, warn
-from streampr.cli.text import as_text
 from streampr.common.errors import InputError
 from streampr.common.options import flag
 from streampr.evaluation import Evaluation
@@ -85,7 +84,7 @@ def _present(result: Evaluation, options: PrintOptions) -> int:
         say(json.dumps(result.to_dict(), allow_nan=False))
     else:
         on_terminal = sys.stdout and sys.stdout.isatty()
-        say(as_text(result, shutil.get_terminal_size().columns if on_terminal else sys.maxsize))
+        say(result.to_text(shutil.get_terminal_size().columns if on_terminal else None))
     checks = result.checks()
     if failed := sum(not check.passed for check in checks):
         warn(f"{failed:,} of {len(checks):,} checks failed")

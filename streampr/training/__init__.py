@@ -1,0 +1,1 @@
+"""What training code calls: several classes at once, and scikit-learn's functions."""
