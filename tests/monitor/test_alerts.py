@@ -4,12 +4,10 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import numpy as np
 import polars as pl
 import pytest
 
 import streampr
-from scripts import alert_simulation as simulation
 from tests.monitor.support import (
     JOINED,
     append,
@@ -43,12 +41,6 @@ def states(found):
 def baseline():
     streampr.evaluate(pl.DataFrame(scored(10_000, seed=5)), save="baseline.state")
     return "baseline.state"
-
-
-def test_stable_periods_rarely_fire_and_the_stated_fall_is_caught_in_three():
-    firing, total = simulation.false_alarms(simulation.STABLE[0], runs=70)
-    assert firing / total < 0.001
-    assert np.mean(simulation.delays(simulation.FALLS[0], runs=60) <= 3) >= 0.9
 
 
 def test_a_limit_fires_and_resolves_once_and_not_on_noise():

@@ -9,7 +9,7 @@ from streampr.common.errors import InputError
 from streampr.common.options import as_tuple
 from streampr.evaluation.conditions import Condition
 from streampr.evaluation.merging import merge_states
-from streampr.evaluation.tables import AREAS
+from streampr.figures.catalogue import AREAS
 from streampr.figures.snapshot import Snapshot
 from streampr.monitor.alerting.evidence import Estimate
 from streampr.monitor.alerting.options import AlertOptions

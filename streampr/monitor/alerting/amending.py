@@ -1,0 +1,164 @@
+"""The amendment of the monitor's tables: estimates go in, and misleading figures come out."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from streampr.figures.catalogue import figures_in
+from streampr.figures.figure import Figure
+from streampr.metrics.intervals import normal_quantile
+from streampr.monitor.alerting.estimation import ESTIMATED
+from streampr.monitor.alerting.inputs import Observation, Setting
+from streampr.monitor.alerting.provisional import Amendments
+
+_SUBJECT = ["model", "segment"]
+# Finished periods contradict the baseline when they are off by this much, and by this many errors.
+_RATE_FACTOR, _AUC_GAP, _CLEAR = 1.5, 0.05, 4.0
+_POSITIVES_TO_COMPARE = 200
+
+
+def amended_periods(own: pl.DataFrame, amendments: Amendments) -> pl.DataFrame:
+    """The history in which each period stands alone, with all that alerts need of the estimates."""
+    reason = pl.col("period").replace_strict(
+        amendments.withheld, default=None, return_dtype=pl.String
+    )
+    return _amended(own, reason, amendments.estimates, ["period", *_SUBJECT])
+
+
+def amended_window(window: pl.DataFrame, amendments: Amendments) -> pl.DataFrame:
+    reason = pl.lit(amendments.window_withheld, pl.String)
+    return _amended(window, reason, amendments.window_estimates, _SUBJECT)
+
+
+def amended_points(points: pl.DataFrame, own: pl.DataFrame, setting: Setting) -> pl.DataFrame:
+    """A timeline whose points cover several periods, given the amended periods.
+
+    A point that covers a withheld period gets the mean of those of its periods that are known.
+    """
+    first, stop = (int(slots[0]) for slots in setting.periods.windows(np.array([0])))
+    length = -((first - stop) // 2)
+    doubtful = own.filter(pl.col("withheld").is_not_null(), pl.col("rows") > 0)["period"]
+    if doubtful.is_empty():
+        return _amended(points, pl.lit(None, pl.String), None, _SUBJECT)
+    means, flagged = [], pl.col("flagged") * pl.col("rows")
+    for name in (name for name in ESTIMATED if name in own):
+        value, error, weight = (
+            pl.coalesce(cs.by_name(f"estimated_{name}{part}", require_all=False), measured)
+            for part, measured in (
+                ("", name),
+                ("_standard_error", f"{name}_standard_error"),
+                ("_weight", flagged if name == "precision" else "positives"),
+            )
+        )
+        weight = weight.filter(known := (value + error).is_finite())
+        mean = (value.filter(known) * weight).sum() / weight.sum()
+        margin = ((error.filter(known) * weight) ** 2).sum().sqrt() / weight.sum()
+        margin *= normal_quantile(0.95)
+        parts = {"": mean, "_low": mean - margin, "_high": mean + margin}
+        means += [x.clip(0, 1).alias(f"estimated_{name}{part}") for part, x in parts.items()]
+    labelled = pl.col("rows")
+    found = (
+        own.filter(pl.col("period") > doubtful.to_numpy().min() - length)
+        .sort("period")
+        .rolling("period", period=f"{length}i", group_by=_SUBJECT)
+        .agg(
+            *means,
+            reason=pl.col("withheld").filter(labelled > 0).drop_nulls().last(),
+            doubtful=labelled.filter(pl.col("withheld").is_not_null()).sum() / labelled.sum(),
+        )
+        .filter(pl.col("doubtful") > 0.01)
+        .drop("doubtful")
+    )
+    return _amended(points, pl.col("reason"), found, ["period", *_SUBJECT]).drop("reason")
+
+
+def contradictions(own: pl.DataFrame, seen: Observation) -> dict[str, str]:
+    """For each model whose scores no longer mean what they did in the baseline, how that shows."""
+    if "expected_positive_rate" not in own:
+        return {}
+    finished = own.filter(
+        ~pl.col("provisional"), pl.col("period") < seen.current, pl.col("rows") > 0, segment=""
+    ).sort("period")
+    # The latest finished periods that have, or were expected to have, enough positives.
+    positives = pl.max_horizontal("positives", pl.col("expected_positive_rate") * pl.col("rows"))
+    later = (positives.cum_sum(reverse=True) - positives).over("model")
+    found = {}
+    for (model,), periods in finished.filter(later < _POSITIVES_TO_COMPARE).group_by("model"):
+        if reason := _contradiction(periods):
+            found[str(model)] = reason
+    return found
+
+
+def without_expected(table: pl.DataFrame, contradicted: dict[str, str]) -> pl.DataFrame:
+    if "expected_roc_auc" not in table:
+        return table
+    reason = pl.col("model").replace_strict(contradicted, default=None, return_dtype=pl.String)
+    table = table.with_columns(expected_withheld=reason)
+    return _blanked(table, "expected_withheld", lambda figure: figure.section == "expected")
+
+
+def published(table: pl.DataFrame, setting: Setting) -> pl.DataFrame:
+    """With the same estimated columns whether or not any period has an estimate now."""
+    names = ESTIMATED[: 2 if setting.threshold is None else None]
+    columns = [f"estimated_{name}{part}" for name in names for part in ("", "_low", "_high")]
+    return table.select(
+        ~cs.starts_with("estimated_"),
+        *(name if name in table else pl.lit(None, pl.Float64).alias(name) for name in columns),
+    )
+
+
+def _amended(
+    table: pl.DataFrame, reason: pl.Expr, estimates: pl.DataFrame | None, keys: list[str]
+) -> pl.DataFrame:
+    if estimates is not None:
+        estimates = estimates.cast({key: table.schema[key] for key in keys})
+        table = table.join(estimates, keys, "left", maintain_order="left")
+    return _blanked(table.with_columns(withheld=reason), "withheld", _rests_on_labels)
+
+
+def _rests_on_labels(figure: Figure) -> bool:
+    """Counts of what has come stay true, however unlike the rest it is."""
+    counts = figure.style == "count" or figure.name in ("labelled_share", "threshold")
+    return "labels" in figure.needs and not counts and figure.section != "estimated"
+
+
+def _blanked(table: pl.DataFrame, reason: str, applies: Callable[[Figure], bool]) -> pl.DataFrame:
+    if table[reason].null_count() == table.height:
+        return table
+    figures = [figure for figure in figures_in(table.columns) if applies(figure)]
+    columns = [name for each in figures for name in (*each.columns, f"{each.name}_standard_error")]
+    columns = [name for name in columns if name in table]
+    return table.with_columns(pl.when(pl.col(reason).is_null()).then(name) for name in columns)
+
+
+def _contradiction(periods: pl.DataFrame) -> str | None:
+    rows, positives = periods["rows"].sum(), periods["positives"].sum()
+    rate, implied = (
+        float((periods[name] * periods["rows"]).sum()) / float(rows)
+        for name in ("positive_rate", "expected_positive_rate")
+    )
+    # The square root of a count has a standard error of a half.
+    clear = 2 * abs((rate * float(rows)) ** 0.5 - (implied * float(rows)) ** 0.5) > _CLEAR
+    if clear and not implied / _RATE_FACTOR <= rate <= implied * _RATE_FACTOR:
+        return (
+            f"finished periods have {rate:.2%} positives where the baseline implies {implied:.2%}:"
+            " if its classes were sampled, save it with the real --prevalence"
+        )
+    gap, weight = pl.col("roc_auc") - pl.col("expected_roc_auc"), pl.col("positives")
+    error = pl.col("roc_auc_standard_error")
+    difference, spread = (
+        periods.filter((gap + error).is_finite())
+        .select(
+            difference=(gap * weight).sum() / weight.sum(),
+            spread=((error * weight) ** 2).sum().sqrt() / weight.sum(),
+        )
+        .row(0)
+    )
+    if float(positives) >= 20 and abs(difference) > max(_AUC_GAP, _CLEAR * spread):
+        return (
+            f"finished periods have a ROC AUC {abs(difference):.2f} away from what the baseline "
+            "implies: a score no longer means what it did"
+        )
+    return None

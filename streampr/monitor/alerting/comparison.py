@@ -1,0 +1,182 @@
+"""The comparison of every period's evidence with a rule's level, for all segments at once."""
+
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+import polars as pl
+
+from streampr.common.arrays import Floats, Ints
+from streampr.common.units import MICROS_PER_SECOND
+from streampr.metrics.student import t_quantile
+from streampr.monitor.alerting.figure_rules import Rule
+from streampr.monitor.alerting.inputs import Setting
+from streampr.monitor.alerting.significance import (
+    Estimates,
+    Spans,
+    from_scale,
+    gap_and_variances,
+    on_scale,
+)
+from streampr.monitor.alerting.variation import Variation, learn
+
+DAY = 86_400 * MICROS_PER_SECOND
+# A fall of fewer standard errors than this is no reason to go on firing.
+CALM = 2.0
+# A false alarm lasts several periods, and real tails are heavier than normal ones. Each test gets
+# this many times less than its even share, which scripts/alert_simulation shows to be enough.
+_LINGERING = 10
+_POWER = NormalDist().inv_cdf(0.9)
+# Healthy variation is learned from four weeks, but from no fewer and no more periods than these.
+_FEWEST_TO_KEEP, _MOST_TO_KEEP, _FEWEST_TO_LEARN = 70, 5000, 12
+# On the logit scale, more than this is not healthy in a figure of quality, however often it comes.
+_DEEPEST_DIP, _MOST_NOISE, _MOST_INFLATION = 1.0, 0.25, 25.0
+
+
+@dataclass
+class Outcome:
+    """For each span and period: the `level`, and by how many errors the figure is beyond it.
+
+    `reach` is the change, on the rule's scale, that would be caught 9 times in 10. `falls` is NaN
+    where there is too little to go by.
+    """
+
+    level: Floats
+    falls: Floats
+    reach: Floats
+
+
+class Comparison:
+    """One rule's `series` of evidence against the `reference` of each subject.
+
+    `chance` is, for each subject, the share of healthy periods in which it may be firing.
+    """
+
+    def __init__(
+        self,
+        rule: Rule,
+        setting: Setting,
+        series: pl.DataFrame,
+        reference: Estimates,
+        chance: Floats,
+    ) -> None:
+        self._rule, self._setting, self._series, self._reference = rule, setting, series, reference
+        self.subject, self.period = series["subject"].to_numpy(), series["period"].to_numpy()
+        # Without --every, the periods are short ones that nobody chose.
+        self._multiples = (1, 3, 9) if setting.by_period else (1, 9, 81)
+        self.spans = Spans(series, self._multiples)
+        chances, which = np.unique(chance / len(self._multiples) / _LINGERING, return_inverse=True)
+        #: For each subject, the fall that fires.
+        self.critical: Floats = np.array([-NormalDist().inv_cdf(each) for each in chances])[which]
+        self.outcome = self._compare(np.arange(series.height))
+
+    def allow_for_variation(
+        self, due: np.ndarray, firing: np.ndarray, earlier: pl.DataFrame
+    ) -> None:
+        """Compare again, with what was known of healthy variation when each `due` period ended.
+
+        That is learned once a day, and only where it can matter. `earlier` is the baseline's.
+        """
+        length = self._setting.period_length
+        per_day = DAY // length if length else _FEWEST_TO_LEARN
+        step = int(np.clip(per_day, 7, _MOST_TO_KEEP // 28))
+        keep = periods_to_keep(self._setting)
+        origin = self.period.min()
+        cutoffs = origin + (self.period - origin) // step * step
+        worst = np.fmax.reduce(self.outcome.falls)
+        suspect = firing.copy()
+        suspect[self.subject[due & (worst > self.critical[self.subject])]] = True
+        newest = np.append(self.subject[1:] != self.subject[:-1], True)
+        matters = due & (newest | suspect[self.subject] & (worst > CALM))
+        series = self._series.with_columns(clock=self._clock(self.period))
+        columns = ("subject", "clock", pl.col("value") * self._rule.sign, "variance", "weight")
+        earlier = earlier.with_columns(clock=self._clock(earlier["period"].to_numpy()))
+        earlier = earlier.filter(pl.col("period") < origin)
+        cycles = [
+            cycle for cycle in (DAY, 7 * DAY) if 0 < 2 * length <= cycle and not cycle % length
+        ]
+        for cutoff in np.unique(cutoffs[matters]).tolist():
+            [cells] = (matters & (cutoffs == cutoff)).nonzero()
+            wanted = pl.col("subject").is_in(np.unique(self.subject[cells]).tolist())
+            known = series.filter(wanted, pl.col("period").is_between(cutoff - keep, cutoff - 1))
+            room = keep - min(cutoff - origin, keep)
+            before = earlier.filter(wanted, pl.col("period") > pl.max("period") - room)
+            past = pl.concat(each.select(columns) for each in (before, known))
+            if past["clock"].n_unique() >= _FEWEST_TO_LEARN:
+                past = past.sort("subject", "clock")
+                healthy = learn(past, len(self.critical), cycles, self._multiples)
+                found = self._compare(cells, healthy, self._dips(healthy, series, cells))
+                for name, values in vars(found).items():
+                    getattr(self.outcome, name)[:, cells] = values
+
+    def smallest_changes(self, cells: Ints) -> Floats:
+        """What the longest span would show 9 times in 10."""
+        scale, level = self._rule.scale, self.outcome.level[-1, cells]
+        moved = on_scale(scale, Estimates.exactly(level))[0]
+        moved = moved - self._rule.sign * self.outcome.reach[-1, cells]
+        changes: Floats = np.abs(level - from_scale(scale, moved))
+        return changes
+
+    def is_clearly_better(self, span: int, cell: int, than: float) -> bool:
+        pooled = self.spans.pooled[:, np.array([cell])]
+        gap, own, _ = gap_and_variances(
+            self._rule.scale, pooled, Estimates.exactly(np.array([than]))
+        )
+        return bool(self._rule.sign * gap[span, 0] < -CALM * np.sqrt(own[span, 0]))
+
+    def _compare(
+        self, cells: Ints, healthy: Variation | None = None, dips: Floats | float = 0.0
+    ) -> Outcome:
+        rule, subjects = self._rule, self.subject[cells]
+        pooled, reference = self.spans.pooled[:, cells], self._reference[subjects]
+        level = np.clip(reference.value - rule.sign * dips, *rule.figure.limits)
+        reference = replace(reference, value=np.broadcast_to(level, pooled.value.shape).copy())
+        gap, own, theirs = gap_and_variances(rule.scale, pooled, reference)
+        error, critical = np.sqrt(own + theirs), self.critical[subjects]
+        if healthy is not None:
+            inflation = healthy.inflation[:, subjects]
+            if self._is_quality:
+                inflation = np.minimum(inflation, (_MOST_NOISE**2 / own).clip(_MOST_INFLATION))
+            # The baseline's rows are as dependent as a period's. But where periods are large and
+            # differ for real, the baseline is off by about what one of them is, and no more.
+            theirs = np.minimum(inflation * theirs, 4 * theirs + (inflation - 1) * own[0])
+            widening = t_quantile(critical, healthy.freedom[:, subjects].clip(max=1e9)) / critical
+            error = np.sqrt(inflation * own + theirs) * widening
+        falls = np.where(gap == 0, 0, rule.sign * gap / error)
+        falls[~(pooled.sufficient & reference.sufficient)] = np.nan
+        return Outcome(reference.value, falls, (critical + _POWER) * error)
+
+    @property
+    def _is_quality(self) -> bool:
+        return self._rule.needs_labels and self._rule.scale in ("area", "share")
+
+    def _dips(self, healthy: Variation, series: pl.DataFrame, cells: Ints) -> Floats | float:
+        """The usual dip of each span that ends at one of these cells."""
+        if not healthy.dips:
+            return 0.0
+        # Only the periods that these spans cover are looked up.
+        edges = np.zeros(series.height + 1, np.int64)
+        np.add.at(edges, self.spans.first[-1, cells], 1)
+        np.add.at(edges, cells + 1, -1)
+        [covered] = edges.cumsum()[:-1].nonzero()
+        dips = np.zeros(series.height)
+        dips[covered] = healthy.usual_dips(series[covered])
+        if self._is_quality:
+            level = self._reference.value[self.subject[covered]]
+            logit = on_scale("share", Estimates.exactly(level))[0]
+            deepest = np.abs(level - from_scale("share", logit - self._rule.sign * _DEEPEST_DIP))
+            dips[covered] = np.fmin(dips[covered], deepest)
+        return self.spans.mean(dips, cells)
+
+    def _clock(self, numbers: Ints) -> pl.Series:
+        """The start of each period on the local wall clock, which is what cycles follow."""
+        edges = self._setting.periods.edges(numbers)
+        return (
+            edges.dt.replace_time_zone(None).to_physical() if edges.dtype.is_temporal() else edges
+        )
+
+
+def periods_to_keep(setting: Setting) -> int:
+    """How far back healthy variation is learned."""
+    length = setting.period_length
+    return int(np.clip(28 * DAY // length if length else 0, _FEWEST_TO_KEEP, _MOST_TO_KEEP))
