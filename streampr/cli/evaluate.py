@@ -34,9 +34,11 @@ class MergeFlags(MergeOptions, PrintOptions):
     pass
 
 
-@with_flags(EvalFlags)
+@with_flags(EvalFlags, "label score labels id by time every threshold baseline check report json")
 def evaluate(
-    *source: Annotated[str, Parameter(help="Files, folders or globs; - for standard input.")],
+    *source: Annotated[
+        str, Parameter(help="Files, folders, globs or cloud addresses; - for standard input.")
+    ],
     options: EvalFlags,
 ) -> int:
     """Evaluate predictions in files or on standard input.
@@ -48,6 +50,7 @@ def evaluate(
     streampr eval predictions.csv --report report.html
     streampr eval logs/ --label fraud --score old --score new --compare
     streampr eval logs/ --by country --time ts --every 1d --window 7d
+    streampr eval scored/ --labels outcomes.csv --id order_id
     streampr eval holdout.parquet --check 'roc_auc>=0.9' --json
     ```
     """

@@ -11,8 +11,11 @@ from cyclopts import Group, Parameter
 R = TypeVar("R")
 
 
-def with_flags(options: type) -> Callable[[Callable[..., R]], Callable[..., R]]:
-    """Decorate a command that takes `options=`, so that it takes a flag for each field instead."""
+def with_flags(options: type, common: str = "") -> Callable[[Callable[..., R]], Callable[..., R]]:
+    """Decorate a command that takes `options=`, so that it takes a flag for each field instead.
+
+    `common` names the fields that most people need, which `--help` lists first.
+    """
 
     def decorate(function: Callable[..., R]) -> Callable[..., R]:
         @wraps(function, ("__module__", "__name__", "__doc__"))
@@ -24,7 +27,7 @@ def with_flags(options: type) -> Callable[[Callable[..., R]], Callable[..., R]]:
             return function(*arguments, options=options(**flags | turned_off))
 
         own = inspect.signature(function).parameters.values()
-        parameters = [*(p for p in own if p.name != "options"), *_flags(options)]
+        parameters = [*(p for p in own if p.name != "options"), *_flags(options, common.split())]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {p.name: p.annotation for p in parameters}
         del command.__wrapped__
@@ -33,12 +36,13 @@ def with_flags(options: type) -> Callable[[Callable[..., R]], Callable[..., R]]:
     return decorate
 
 
-def _flags(options: type) -> Iterator[inspect.Parameter]:
+def _flags(options: type, common: list[str]) -> Iterator[inspect.Parameter]:
     """A field stands under the heading of the class that declares it, or declared it last."""
     groups: dict[str, Group] = {}
-    for field in fields(options):
+    by_name = {field.name: field for field in fields(options)}
+    for field in map(by_name.__getitem__, dict.fromkeys([*common, *by_name])):
         owner = next(c for c in options.__mro__ if field.name in inspect.get_annotations(c))
-        heading = getattr(owner, "heading", "Options")
+        heading = "Common" if field.name in common else getattr(owner, "heading", "Options")
         group = groups.setdefault(heading, Group(heading, sort_key=len(groups)))
         yield inspect.Parameter(
             field.name,
