@@ -1,7 +1,7 @@
 """The rows of an evaluation: every model's scores, in all, by segment and by period."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,11 +11,13 @@ import polars as pl
 from streampr.common.arrays import Bools, Ints
 from streampr.common.errors import InputError
 from streampr.evaluation.periods import Periods
+from streampr.evaluation.rowwise.group_figures import GroupFigures
+from streampr.evaluation.rowwise.tables import KeptRows
 from streampr.evaluation.segments import GroupIndex
 from streampr.figures.group_summary import Groups
 from streampr.scores.budget import Budget, Spillable
 from streampr.scores.grid_groups import GridGroups
-from streampr.scores.groups import GroupStore
+from streampr.scores.groups import GroupStore, SortedGroups
 from streampr.stream.row_store import Contents, RowStore
 from streampr.values.batch import Batch
 from streampr.values.labels import Labels
@@ -43,6 +45,10 @@ class Plan:
     breakdowns: tuple[tuple[str, ...], ...] = ()
     #: The times of the rows to take, in microseconds.
     time_range: range | None = field(default=None, compare=False)
+    #: Whether the models get paired tests.
+    compare: bool = field(default=False, compare=False)
+    #: The column of users, patients or other groups whose rows are not independent.
+    group: str | None = None
 
     def __post_init__(self) -> None:
         if self.by and not self.breakdowns:
@@ -61,10 +67,13 @@ class Breakdown:
 
     def __init__(self, plan: Plan, index: GroupIndex) -> None:
         self.index = index
-        self.stores: dict[str, Groups] = {
+        #: The stores that take rows.
+        self.local_stores: dict[str, Groups] = {
             model: GroupStore() if plan.max_scores is None else GridGroups(plan.max_scores)
             for model in plan.models
         }
+        #: The stores to read: the same, unless the rows are on a cluster.
+        self.stores: Mapping[str, SortedGroups | GridGroups] = self.local_stores
 
     def add(self, model: str, rows: Rows, codings: list[Ints]) -> None:
         """File the rows once under each of several sets of codes."""
@@ -72,11 +81,12 @@ class Breakdown:
             return
         for positive, entries in zip((True, False), rows.by_class(), strict=True):
             for codes in codings:
-                self.stores[model].add(positive, entries, codes.compress(rows.positive == positive))
+                own_codes = codes.compress(rows.positive == positive)
+                self.local_stores[model].add(positive, entries, own_codes)
 
     def merge(self, other: "Breakdown", codes: Ints, make_room: Callable[[], None]) -> None:
         """Add each group i of `other` to our group `codes[i]`."""
-        for model, mine in self.stores.items():
+        for model, mine in self.local_stores.items():
             theirs = other.stores[model]
             for positive, entries, groups in theirs.entries():
                 mine.add(positive, entries, codes[groups])
@@ -120,6 +130,9 @@ class GroupedScores:
         self.left_out = Counter[str]()
         #: The positive rate at which a saved state was evaluated.
         self.prevalence: float | None = None
+        #: Each labelled row's columns together, until the paired tests or `group_figures` are made.
+        self.kept = KeptRows() if plan.compare or plan.group is not None else None
+        self.group_figures: GroupFigures | None = None
         self._next_row = first_row
 
     @property
@@ -154,8 +167,9 @@ class GroupedScores:
         unlabelled = self.unlabelled.stores() if self.unlabelled else []
         return [
             *totals,
-            *self.segments.stores.values(),
-            *self.timeline.stores.values(),
+            *self.segments.local_stores.values(),
+            *self.timeline.local_stores.values(),
+            *filter(None, [self.kept]),
             *unlabelled,
         ]
 
@@ -175,6 +189,9 @@ class GroupedScores:
             self.unlabelled_scores()._store(placed.where(~labelled), labelled=False)
             placed = placed.where(labelled)
         self._store(placed, labelled=True)
+        if self.kept:
+            periods = () if self.plan.group is None else placed.timeline
+            self.kept.add(placed.batch, placed.segments, periods)
 
     def place(self, batch: Batch, first_row: int) -> PlacedRows:
         """Find where rows belong, given how many rows were placed before them."""

@@ -10,8 +10,7 @@ from streampr.common.polars_fork import require_polars
 from streampr.evaluation.grouped_scores import Plan
 from streampr.evaluation.options import MergeOptions, takes_keywords
 from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
-from streampr.evaluation.questions import Questions
-from streampr.evaluation.result import Evaluation
+from streampr.evaluation.result import Evaluation, baseline_of, request_of
 from streampr.evaluation.saving import load_scores, read_plan
 
 
@@ -28,6 +27,13 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
     budget, plans = budget_of(options), [read_plan(path) for path in paths]
     if len({Path(path).resolve() for path in paths}) < len(paths):
         raise InputError("a state is named twice, which would count its rows twice")
+    for path, (saved, _) in zip(paths, plans, strict=True):
+        if saved.group is not None:
+            raise InputError(
+                f"cannot merge {path}: it was evaluated with group (--group) {saved.group!r}, and "
+                "a state does not keep the group of each row. It can serve as a baseline. To join "
+                "such results, evaluate their files together"
+            )
     check_outputs(options)
     protect_inputs(options, paths)
     first = next((i for i, (_, named) in enumerate(plans) if named), 0)
@@ -35,7 +41,8 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
     for path, (other, named) in zip(paths, plans, strict=True):
         if path is not paths[first] and (reason := _obstacle(plan, other, named=named)):
             raise InputError(f"cannot merge {paths[first]} and {path}: {reason}")
-    Questions.of(options, classes=plan.classes, max_scores=plan.max_scores)
+    request_of(options, plan)
+    baseline = baseline_of(options, plan, budget)
 
     grouped = load_scores(paths[first], budget)
     for path, (_, named) in zip(paths, plans, strict=True):
@@ -47,7 +54,7 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
                 raise InputError(f"{path}: {error}") from None
     grouped.prevalence = options.prevalence
     name = Path(paths[0]).name if len(paths) == 1 else f"{len(paths)} saved states"
-    result = Evaluation(grouped, options, source=name)
+    result = Evaluation(grouped, options, source=name, baseline=baseline)
     result.write(options)
     return result
 

@@ -12,7 +12,8 @@ from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.evaluation.curves import write_curves
 from streampr.evaluation.grouped_scores import GroupedScores, Plan
-from streampr.evaluation.options import OutputOptions
+from streampr.evaluation.options import EvaluateOptions, MergeOptions, OutputOptions
+from streampr.evaluation.outputs import protect_inputs
 from streampr.evaluation.records import records, strict_number
 from streampr.evaluation.segments import Segment, segment_name
 from streampr.evaluation.tables import References, Tables
@@ -21,6 +22,7 @@ from streampr.figures.figure import SECTIONS
 from streampr.figures.options import AnswerOptions
 from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot
+from streampr.scores.budget import Budget
 from streampr.values.spelling import spell_segment
 
 if TYPE_CHECKING:
@@ -34,8 +36,21 @@ _PROMPT_WIDTH, _PROMPT_ROWS = 100, 20
 
 def request_of(options: AnswerOptions, plan: Plan) -> Request:
     """The figures that options ask of rows that are kept by a plan."""
-    given = ["classes"] if plan.classes else []
+    given = ["classes"] * plan.classes + ["group"] * (plan.group is not None)
     return Request.of(options, given=given, max_scores=plan.max_scores)
+
+
+def baseline_of(
+    options: EvaluateOptions | MergeOptions, plan: Plan, budget: Budget
+) -> "Baseline | None":
+    """The baseline that options name, if any, for rows that are kept by a plan."""
+    if options.baseline is None:
+        return None
+    from streampr.evaluation.baseline import Baseline
+
+    baseline = Baseline.load(options.baseline, plan, options.prevalence, budget)
+    protect_inputs(options, [options.baseline])
+    return baseline
 
 
 class Evaluation:
@@ -62,7 +77,7 @@ class Evaluation:
         request: Request | None = None,
     ) -> None:
         self.grouped, self.source, self.baseline = grouped, source, baseline
-        #: What `comparisons` shows, once a second pass has found it.
+        #: What `comparisons` shows, if the models were compared.
         self.paired_tests: pl.DataFrame | None = None
         self.options = options or AnswerOptions()
         request = request or request_of(self.options, grouped.plan)
@@ -165,7 +180,10 @@ class Evaluation:
 
         Returns:
             `model_a`, `model_b`, `segment`, and the `difference` of a's ROC AUC less b's with its
-            `low`, `high`, `standard_error` and `p_value`, and whether the `curves_cross`.
+            `low`, `high`, `standard_error`, `p_value`, and `holm_p_value`, which allows for the
+            number of tests. The same six follow with the prefix `average_precision_`, and under
+            `group` with `group_auc_`. If the ROC `curves_cross`, `crossing_fpr` says where, and
+            `leads_at_low_fpr` names the model that is ahead until then.
 
         >>> import polars as pl, streampr
         >>> rows = pl.DataFrame({"y": [1, 0, 1, 0], "a": [4, 1, 3, 2], "b": [4, 3, 2, 1]})
@@ -226,7 +244,7 @@ class Evaluation:
             **self.left_out,
             "approximate": self.approximate,
             "prevalence": self.request.prevalence,
-            "independent": "rows",
+            "independent": "rows" if self.grouped.plan.group is None else "groups",
             "caveats": sorted(caveats - {""}),
             "class_averages": listed(self._class_averages),
             "comparisons": [
@@ -259,10 +277,11 @@ class Evaluation:
             timeline=self._timeline,
             comparisons=self.paired_tests,
             class_averages=self._class_averages,
-            checks=self._checks,  # type: ignore[arg-type]
+            checks=self._checks,  # type: ignore[arg-type, unused-ignore]
             threshold=self.request.threshold,
             goal=str(self.request.goal or ""),
             prevalence=self.request.prevalence,
+            group_column=self.grouped.plan.group,
             dropped=self.dropped,
             unmatched_labels=self.left_out.get("unmatched_labels"),
             timezone=periods.timezone if periods else "UTC",

@@ -1,5 +1,6 @@
 """Read a source to its end, and answer for it."""
 
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -9,11 +10,8 @@ from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.options import EvaluateOptions, takes_keywords
 from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
 from streampr.evaluation.periods import Periods
-from streampr.evaluation.questions import Questions
-from streampr.evaluation.reading import Progress as Progress
-from streampr.evaluation.reading import no_progress
-from streampr.evaluation.reading import read_scores as read_scores
-from streampr.evaluation.result import Evaluation
+from streampr.evaluation.reading import Progress, no_progress, read_scores
+from streampr.evaluation.result import Evaluation, baseline_of, request_of
 from streampr.evaluation.time_range import in_words, time_range_of
 from streampr.scores.budget import Budget
 from streampr.sources import Columns, Reader, Source
@@ -35,47 +33,50 @@ def run_evaluation(
     of `streampr eval`, with underscores for hyphens, and `header=False` for `--no-header`.
     """
     require_polars("evaluate")
-    Questions.of(options, classes=options.classes, max_scores=options.max_scores)
+    request_of(
+        options, Plan((), (), None, options.classes, options.max_scores, group=options.group)
+    )
     if options.max_scores is not None:
         check_count(options.max_scores, "max_scores", least=2)
+    _check_combinations(options)
     check_outputs(options)
     budget, periods = budget_of(options), _periods_of(options)
     time_range = _time_range_of(options)
     breakdowns = options.breakdowns(options.by)
     by = tuple(dict.fromkeys(chain(*breakdowns)))
-    reader = _open(
-        source, options.columns(by=by, classes=options.classes), options, budget, progress
-    )
+    columns = options.columns(by=by, classes=options.classes, optional=_optional_columns(options))
+    reader = _open(source, columns, options, budget, progress)
     protect_inputs(options, reader.files)
     models = reader.columns.scores
     plan = Plan(models, by, periods, options.classes, options.max_scores, breakdowns, time_range)
-    if options.compare:
-        from streampr.evaluation.comparison.second_pass import (
-            check_comparable,
-            compare_models,
-            local_pass,
-        )
-
-        check_comparable(reader, plan)
+    plan = replace(plan, compare=options.compare, group=options.group)
+    if options.compare and len(models) < 2:
+        raise InputError("compare (--compare) needs two models or more: repeat score (--score)")
+    baseline = baseline_of(options, plan, budget)
     if options.dask is None:
-        remote, grouped = None, read_scores(reader, GroupedScores(plan), budget, progress)
+        grouped, kept = read_scores(reader, GroupedScores(plan), budget, progress), None
     else:
         from streampr.evaluation.dask.reading import ClusterSource
 
-        remote = ClusterSource(reader, plan, options)
-        grouped = remote.read(budget, progress)
+        grouped, kept = ClusterSource(reader, plan, options).read(budget, progress)
     if options.labels is not None:
         grouped.left_out.update(reader.left_out)
     if time_range and not grouped.predictions:
         raise InputError(f"{reader.name}: no row has a time {in_words(time_range)}")
     grouped.prevalence = options.prevalence
+    analysis = None
+    if plan.compare or plan.group is not None:
+        from streampr.evaluation.rowwise.analysis import Analysis, KeptTables
+
+        progress("Comparing" if plan.compare else "Grouping", None)
+        analysis = Analysis(grouped, kept or KeptTables.taken_from(grouped, budget), baseline)
+        grouped.group_figures = analysis.group_figures
     progress("Ranking", None)
-    result = Evaluation(grouped, options, source=reader.name)
+    result = Evaluation(grouped, options, source=reader.name, baseline=baseline)
+    if analysis and plan.compare:
+        result.paired_tests = analysis.comparisons(result.segments)
+    del analysis, kept  # and with them the kept rows
     result.report_content()  # computes every table now, while any cluster is still there
-    if options.compare:
-        progress("Comparing", None)
-        second_pass = remote.second_pass(grouped) if remote else local_pass(reader, grouped, budget)
-        result.paired_tests = compare_models(result, *second_pass)
     protect_inputs(options, reader.files)  # a generator of paths has named them all only now
     progress("Writing", None)
     result.write(options)
@@ -83,6 +84,27 @@ def run_evaluation(
 
 
 evaluate = takes_keywords(EvaluateOptions, run_evaluation, name="evaluate")
+
+
+def _check_combinations(options: EvaluateOptions) -> None:
+    if options.compare and options.classes:
+        raise InputError("compare (--compare) needs models of one label, not one for each class")
+    if options.group is not None and options.dask is not None:
+        raise InputError(
+            "group (--group) cannot be combined with dask (--dask): one machine takes any number "
+            "of groups, within memory (--memory)"
+        )
+    if options.group is not None and options.max_scores is not None:
+        raise InputError(
+            "group (--group) needs every row's exact score, so it cannot be combined with "
+            "max_scores (--max-scores): bound the memory with memory (--memory)"
+        )
+
+
+def _optional_columns(options: EvaluateOptions) -> frozenset[str]:
+    """Scores alone can be held against a baseline, but not compared with each other or grouped."""
+    needs_labels = options.compare or options.group is not None or options.labels is not None
+    return frozenset(() if options.baseline is None or needs_labels else ["label"])
 
 
 def _open(

@@ -12,6 +12,7 @@ from streampr.common.arrays import Ints
 from streampr.common.atomic import StrPath
 from streampr.evaluation.grouped_scores import Breakdown, GroupedScores, Plan
 from streampr.evaluation.periods import Periods
+from streampr.evaluation.rowwise.group_figures import GroupFigures
 from streampr.scores.budget import Budget, Spillable
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.run import Run
@@ -21,7 +22,7 @@ from streampr.stream.row_store import Contents
 from streampr.values.labels import Labels
 from streampr.values.spelling import spell_segment
 
-_UNLABELLED = "unlabelled"
+_UNLABELLED, _GROUP_FIGURES = "unlabelled", "group_figures"
 _CLASS_NAMES = {True: "positives", False: "negatives"}
 
 
@@ -32,12 +33,15 @@ def save_scores(grouped: GroupedScores, path: StrPath) -> None:
         "breakdowns": plan.breakdowns,
         "periods": periods and [*periods.lengths(), periods.timezone],
         "classes": plan.classes,
+        "group": plan.group,
         "prevalence": grouped.prevalence,
-        "left_out": +grouped.left_out,
+        "left_out": dict(grouped.left_out),
     }
     for name, breakdown in _breakdowns(grouped):
         header[name] = {"keys": breakdown.index.keys.rows(), "grids": _describe_grids(breakdown)}
     pieces = [_pieces(_breakdowns(grouped))]
+    if grouped.group_figures:
+        pieces.append((_GROUP_FIGURES, piece) for piece in grouped.group_figures.pieces())
     if unlabelled := grouped.unlabelled:
         contents = list(_contents(unlabelled).values())
         header[_UNLABELLED] = list(map(state.describe, contents))
@@ -92,6 +96,11 @@ def load_scores(
             breakdowns += _breakdowns(grouped.unlabelled_scores(), _UNLABELLED)
         for (name, breakdown), own_codes in zip(breakdowns, cycle(codes)):
             _restore_groups(archive, name, breakdown, own_codes, make_room)
+        if plan.group is not None:
+            sizes = len(grouped.segments.index) + 1, len(grouped.period_numbers())
+            figures = GroupFigures.undefined(grouped.plan.models, *sizes, grouped.prevalence)
+            figures.restore(archive.pieces(_GROUP_FIGURES))
+            grouped.group_figures = figures
     return grouped
 
 
@@ -115,6 +124,7 @@ def _plan(archive: Archive) -> Plan:
         classes=header.get("classes", False),
         max_scores=grid and grid["max_scores"],
         breakdowns=tuple(map(tuple, header.get("breakdowns", ()))),
+        group=header.get("group"),
     )
 
 
@@ -165,7 +175,7 @@ def _restore_groups(
     own_codes: Ints,
     make_room: Callable[[], None],
 ) -> None:
-    for number, store in enumerate(breakdown.stores.values()):
+    for number, store in enumerate(breakdown.local_stores.values()):
         if isinstance(store, GridGroups):
             for code, description in archive.header["evaluation"][name]["grids"][number]:
                 held = state.restore(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from streampr.figures.catalogue import AREAS as AREAS
 from streampr.figures.catalogue import AVERAGES
 from streampr.figures.measuring import Columns, measure, measure_groups
 from streampr.figures.request import Request
-from streampr.figures.snapshot import Snapshot
+from streampr.figures.snapshot import Intervals, Snapshot
 from streampr.figures.workings import Reference
 from streampr.scores.groups import Unions
 from streampr.values.rows import widest
@@ -49,7 +49,8 @@ class Tables:
         labelled, *others = (
             part.segments.stores[model].freeze([self.codes[segment]]) for part in self._parts
         )
-        return Snapshot(labelled, self.totals[model].score_bits, next(iter(others), None))
+        bits, intervals = self.totals[model].score_bits, self._intervals(model, self.codes[segment])
+        return Snapshot(labelled, bits, next(iter(others), None), intervals)
 
     def summary(self, request: Request, references: References | None = None) -> pl.DataFrame:
         """A row for each segment and model."""
@@ -68,6 +69,8 @@ class Tables:
                     reference and reference[1 + codes.argsort()],
                 )
                 columns = {name: np.append(columns[name], each[name][codes]) for name in columns}
+            if by_group := self.grouped.group_figures:
+                columns |= by_group.of_segments(model, self._code_array, request.prevalence)
             frames.append(self._frame(model, {"segment": list(self.codes)}, columns, request))
         by_segment = np.arange(len(frames) * len(self.codes)).reshape(len(frames), -1).T.ravel()
         return pl.concat(frames)[by_segment]
@@ -96,6 +99,8 @@ class Tables:
         for model in self.totals:
             reference = references[model][segment] if references else None
             columns = self._measure_groups(timelines, model, unions, request, reference)
+            if by_group := self.grouped.group_figures:
+                columns |= by_group.of_periods(model, self._code_array, request.prevalence)
             frames.append(self._frame(model, keys, columns, request))
         return pl.concat(frames)
 
@@ -136,10 +141,14 @@ class Tables:
 
     def _total(self, model: str) -> Snapshot:
         labelled, *others = (part.contents(model) for part in self._parts)
-        if not others:
-            return Snapshot(labelled.scores, labelled.score_bits)
-        bits = widest(labelled.score_bits, others[0].score_bits)
-        return Snapshot(labelled.scores, bits, others[0].scores)
+        bits, unlabelled = labelled.score_bits, None
+        if others:
+            bits, unlabelled = widest(bits, others[0].score_bits), others[0].scores
+        return Snapshot(labelled.scores, bits, unlabelled, self._intervals(model, ALL_ROWS))
+
+    def _intervals(self, model: str, code: int) -> Intervals | None:
+        by_group = self.grouped.group_figures
+        return partial(by_group.interval, model, code) if by_group else None
 
     def _measure_groups(
         self,

@@ -1,4 +1,4 @@
-"""Whether two ROC curves cross by more than sampling noise."""
+"""Where two ROC curves cross by more than sampling noise."""
 
 import numpy as np
 
@@ -33,17 +33,24 @@ def recall_at_knots(gain: Floats, start: Floats, end: Floats, group: Ints, group
     return recall
 
 
-def curves_cross(first: Floats, second: Floats, sizes: Sizes) -> Bools:
-    """For each group, whether each curve is clearly the higher one at some knot.
+def crossing(first: Floats, second: Floats, sizes: Sizes) -> tuple[Floats, Bools]:
+    """For each group, the rate at which a clear lead changes hands, and whether `first` had it.
 
-    The noise is that of unrelated models, so for related ones this errs on the side of no.
+    The rate is NaN unless each curve is clearly the higher one at some knot. The noise is that of
+    unrelated models, so for related ones this errs on the side of no crossing.
     """
     positives, negatives = (size[:, None] for size in sizes)
     variance = sum(_variance(recall, positives, negatives) for recall in (first, second))
     lead = ratio(first - second, np.sqrt(variance))
     lead[np.minimum(KNOTS, 1 - KNOTS) * negatives < _FEWEST_NEGATIVES] = 0.0
-    cross: Bools = (lead > CLEAR_LEAD).any(axis=1) & (lead < -CLEAR_LEAD).any(axis=1)
-    return cross
+    groups = np.arange(len(lead))
+    side = np.sign(lead[groups, (abs(lead) > CLEAR_LEAD).argmax(axis=1)])[:, None]
+    overtaken, gap = side * lead < -CLEAR_LEAD, side * (first - second)
+    cross = overtaken.any(axis=1) & (side * lead > CLEAR_LEAD).any(axis=1)
+    knots = np.arange(len(KNOTS))
+    last = (knots * ((gap > 0) & (knots < overtaken.argmax(axis=1)[:, None]))).max(axis=1)
+    along = ratio(gap[groups, last], gap[groups, last] - gap[groups, last + 1])
+    return np.where(cross, KNOTS[last] + along * np.diff(KNOTS)[last], np.nan), side[:, 0] > 0
 
 
 def _variance(recall: Floats, positives: Floats, negatives: Floats) -> Floats:

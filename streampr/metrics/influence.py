@@ -60,12 +60,18 @@ def roc_auc_moments(corners: Corners, shares: Shares) -> ClassMoments:
     )
 
 
-def average_precision_moments(corners: Corners, shares: Shares) -> ClassMoments:
-    """A positive lifts, and a negative drags, the precision of each corner that flags it."""
+def precision_steps(corners: Corners) -> tuple[Floats, Floats, Floats]:
+    """Each corner's precision, and how a positive lifts and a negative drags AP by reaching it."""
     flagged = corners.tp + corners.fp
     precision = corners.tp / flagged
     lift = corners.gain / flagged * (1 - precision)
     drag = corners.gain / corners.positives * precision * (corners.negatives / flagged)
+    return precision, lift, drag
+
+
+def average_precision_moments(corners: Corners, shares: Shares) -> ClassMoments:
+    """A row moves the precision of each corner that flags it."""
+    precision, lift, drag = precision_steps(corners)
     reached = drag * shares.fp
     rise = reached * (2 * corners.cumsum(drag) - drag)
     return ClassMoments(

@@ -1,6 +1,6 @@
 """Confidence intervals without resampling. docs/uncertainty.md has their measured coverage."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from streampr.metrics.influence import ClassMoments, mean, spread
 # Both were chosen by simulation: see scripts/interval_coverage.py.
 _FADING_ROWS = 5
 _SETTLED_ROWS = 100
+# Anything below this is the rounding of sums of weights.
+ROUNDING = 1e-10
 
 # For each range, highest first: its moments by weight and then, with weights, by squared weight.
 RangeMoments = Sequence[Sequence[ClassMoments]]
@@ -20,7 +22,17 @@ RangeMoments = Sequence[Sequence[ClassMoments]]
 
 @dataclass(frozen=True, slots=True)
 class Interval:
-    """A confidence interval. The textbook symmetric one is the value ± z standard errors."""
+    """A confidence interval, from `low` to `high`, and the textbook `standard_error`.
+
+    The interval is not symmetric, so that it stays inside [0, 1] and covers well in small samples.
+
+    >>> import streampr
+    >>> acc = streampr.Accumulator()
+    >>> acc.update_many([1, 1, 0, 1, 0, 0], [0.9, 0.8, 0.7, 0.6, 0.3, 0.1])
+    >>> interval = acc.snapshot().roc_auc_interval()
+    >>> print(f"{interval.low:.2f} to {interval.high:.2f}")
+    0.26 to 0.99
+    """
 
     low: Values
     high: Values
@@ -34,10 +46,23 @@ class Sizes(NamedTuple):
     negatives: Values
 
 
+class Uncertainty(NamedTuple):
+    """What an interval or a test of any level is made from."""
+
+    standard_error: Values  # the textbook's
+    safe_error: Values  # the one to build on, which allows for heavy rows or large groups
+    freedom: Values  # for Student's t
+    size: Values  # the effective number of independent rows or groups
+
+    def of(self, index: slice) -> "Uncertainty":
+        """That of some elements, if every field is an array."""
+        return Uncertainty(*(field[index] for field in self))
+
+
 def roc_auc_interval(auc: Values, moments: RangeMoments, sizes: Sizes, level: float) -> Interval:
     """The interval around DeLong's standard error, which needs two rows of each class."""
-    variances = _variances(moments, (1 - auc, 1 - auc), [size - 1 for size in sizes])
-    return _interval(auc, variances, np.minimum(*sizes), level)
+    variances = [delong_variance(kind, sizes) for kind in _spreads(moments, (1 - auc, 1 - auc))]
+    return _for_rows(auc, variances, np.minimum(*sizes), level)
 
 
 def average_precision_interval(
@@ -54,10 +79,23 @@ def average_precision_interval(
     AP also moves with the share of positives that a sample happens to have, unless that is fixed.
     """
     drag = mean([by_weight.negatives for by_weight, *_ in moments]) if fixed_rate else 0.0
-    variances = _variances(moments, (ap + drag, drag), sizes)
-    interval = _interval(ap, variances, sizes.positives, level)
+    variances = [sum(map(ratio, kind, sizes)) for kind in _spreads(moments, (ap + drag, drag))]
+    interval = _for_rows(ap, variances, sizes.positives, level)
     low = interval.low * np.minimum(ratio(cautious_ap, ap), 1.0)
     return Interval(low, interval.high, interval.standard_error)
+
+
+def delong_variance(spreads: Iterable[Values], sizes: Iterable[Values]) -> Values:
+    """The variance of an area, or of a difference, from each class's mean squared influence.
+
+    A class with a single row shows no spread, which leaves it undefined.
+    """
+    return sum(map(ratio, spreads, map(degrees_of_freedom, sizes)))
+
+
+def degrees_of_freedom(size: Values) -> Values:
+    """One less than an effective size, and 0 for what only rounding tells from a size of 1."""
+    return (size - 1) * (size > 1 + ROUNDING)
 
 
 def cautious_precision_sum(corners: Corners, negative_rows: Values) -> Values:
@@ -87,33 +125,29 @@ def normal_quantile(level: float) -> float:
     return -NormalDist().inv_cdf((1 - level) / 2)
 
 
-def _variances(
-    moments: RangeMoments, centres: Sequence[Values], sizes: Sequence[Values]
-) -> list[Values]:
-    """Kish's variance and, with weights, the sandwich variance."""
-    return [
-        sum(
-            ratio(spread(ranges, centre), size)
-            for ranges, centre, size in zip(zip(*kind, strict=True), centres, sizes, strict=True)
-        )
-        for kind in zip(*moments, strict=True)
-    ]
-
-
-def _interval(value: Values, variances: Sequence[Values], rows: Values, level: float) -> Interval:
-    """Symmetric on the logit scale, but on each side no narrower than `rows` can justify."""
+def share_interval(
+    value: Values, margin: Values, size: Values, level: float
+) -> tuple[Values, Values]:
+    """Symmetric on the logit scale, but on each side no narrower than `size` can justify."""
     with np.errstate(all="ignore"):
-        margin = normal_quantile(level) * np.sqrt(safe_variance(variances[0], variances[-1], rows))
         odds = np.exp(margin / (value * (1 - value)))
         # A sample may miss a share of rows that only guess: those lose or win half their pairs.
-        unseen = 1 - ((1 - level) / 2) ** np.divide(1, 2 * rows - 1)
+        unseen = 1 - ((1 - level) / 2) ** np.divide(1, 2 * size - 1)
         # The logit scale explodes when the only errors are rows of next to no weight.
         widest = 2 * (margin + unseen)
         low = np.maximum(value / (value + (1 - value) * odds), value - widest)
         high = np.minimum(value / (value + (1 - value) / odds), value + widest)
         # Both are NaN for a perfect sample and for a single row, and then `unseen` alone counts.
-        return Interval(
-            np.fmin(low, value * (1 - unseen)),
-            np.fmax(high, value + (1 - value) * unseen),
-            np.sqrt(variances[0]),
-        )
+        return np.fmin(low, value * (1 - unseen)), np.fmax(high, value + (1 - value) * unseen)
+
+
+def _spreads(moments: RangeMoments, centres: Sequence[Values]) -> list[list[Values]]:
+    """Of each class: by weight, for Kish's variance, and by squared weight, for the sandwich."""
+    kinds = zip(*moments, strict=True)
+    return [list(map(spread, zip(*kind, strict=True), centres)) for kind in kinds]
+
+
+def _for_rows(value: Values, variances: Sequence[Values], rows: Values, level: float) -> Interval:
+    with np.errstate(all="ignore"):
+        margin = normal_quantile(level) * np.sqrt(safe_variance(variances[0], variances[-1], rows))
+        return Interval(*share_interval(value, margin, rows, level), np.sqrt(variances[0]))

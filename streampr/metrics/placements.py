@@ -1,65 +1,203 @@
-"""DeLong's placement of every row: the share of the other class that scores above it.
+"""Each row's influence on ROC AUC and on average precision, for tests that must keep rows apart.
 
-Rows travel as one table, so that those of several models stay paired. A row holds its cell, its
-weight, and a score for each model, which `place` replaces by the placement. Cell 2g is the
-negatives of group g and cell 2g + 1 its positives; a figure of each cell has shape (groups, 2).
+For ROC AUC that is DeLong's placement: the share of the other class that the row is rightly ordered
+with. Many sets of rows, such as segments, are placed at once. Cell 2s holds the negatives of set s
+and cell 2s + 1 its positives, and a number for each cell has the shape (sets, 2).
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streampr.common.arrays import Floats, Ints
+from streampr.metrics import areas
+from streampr.metrics.corners import Corners, ratio
 from streampr.metrics.crossing import recall_at_knots
+from streampr.metrics.influence import precision_steps
+from streampr.metrics.intervals import cautious_precision_sum
 from streampr.scores.run import distinct_starts
 from streampr.scores.sorting import sorted_with_order
 
-CELL, WEIGHT, FIRST_MODEL = range(3)
+AREAS = ("roc_auc", "average_precision")
 
 
-class Placed(NamedTuple):
-    table: Floats
-    recall: Floats  # these rows' part of each group's ROC curve
+class CellRows(NamedTuple):
+    """Rows by cell. `keys` are the negated scores, so that the highest score sorts first."""
+
+    keys: Floats
+    cells: NDArray[Any]
+    mass: Floats | None = None
 
 
-def sum_cells(cells: Ints, terms: Floats | None, groups: int) -> Floats:
-    return np.bincount(cells, terms, 2 * groups).reshape(groups, 2).astype(np.float64, copy=False)
+@dataclass(frozen=True, slots=True)
+class Population:
+    """What a range of scores must know about the whole of each set."""
+
+    mass: Floats  # of each cell
+    odds: Floats  # what the negatives weigh in a precision, if the positives weigh 1
+    negative_size: Floats  # the effective number of independent negatives
+    curves: bool = False  # whether the ROC curves are wanted
 
 
-def cell_weights(table: Floats, groups: int) -> Floats:
-    return sum_cells(table[:, CELL].astype(np.int64), table[:, WEIGHT], groups)
+class AreaSums(NamedTuple):
+    """What some rows add to each set's figures."""
+
+    roc_auc: Floats
+    average_precision: Floats
+    cautious_precision: Floats
+    mean_drag: Floats  # how far the negatives, on average, pull AP down
+    steps: Floats  # by cell: what these rows add to the AP influence of every row above them
+    recall: Floats  # at each of `crossing.KNOTS`
+
+    def centres(self, *, fixed_rate: bool) -> Floats:
+        """What to take from the influences that `place` gives, by area and cell.
+
+        AP also moves with the share of positives that a sample has, unless that is fixed.
+        """
+        drag = self.mean_drag * fixed_rate
+        of_ap = np.column_stack((-drag, self.average_precision + drag)) - self.steps
+        return np.nan_to_num(np.array((self.roc_auc.repeat(2), of_ap.ravel())))
 
 
-def place(table: Floats, column: int, totals: Floats, above: Floats, tied: Floats | None) -> Placed:
-    """Place the rows of one range of a model's scores. O(n log n).
+def total_of(parts: Iterable[Any]) -> Any:
+    """The field-by-field sum of one or more named tuples."""
+    remaining = iter(parts)
+    total = next(remaining)
+    for part in remaining:
+        total = type(total)(*map(np.add, total, part))
+    return total
+
+
+def sum_cells(cells: NDArray[Any], terms: Floats | None, sets: int) -> Floats:
+    """The sum of each cell's terms, or the number of its rows."""
+    return np.bincount(cells, terms, 2 * sets).reshape(sets, 2).astype(np.float64, copy=False)
+
+
+def stable_order(codes: NDArray[Any], distinct: int) -> Ints:
+    """The order that brings equal codes, which are below `distinct`, together."""
+    if distinct <= 1 << 16:  # NumPy sorts 16-bit keys by radix
+        return codes.astype(np.uint16).argsort(kind="stable")
+    packed = codes.astype(np.int64) << 32 | np.arange(len(codes))
+    packed.sort()
+    return packed & 0xFFFFFFFF
+
+
+def place(
+    rows: CellRows, population: Population, above: Floats, tied: Floats | None
+) -> tuple[tuple[Floats, Floats], AreaSums]:
+    """The influences of the rows of one range of scores on either area. O(n log n).
+
+    AP's still lacks the `steps` of the higher ranges, which are to be taken off.
 
     Args:
-        totals: The weight of each cell.
-        above: The part of it that scores above the range.
-        tied: If the range is one score and the table only some of its rows, the weight of them all.
+        above: The mass of each cell that scores above the range.
+        tied: If the range is one score and these are only some of its rows, the mass of them all.
     """
-    groups = len(totals)
-    _, order = sorted_with_order(np.negative(table[:, column]))
-    if groups > 1:
-        group = table[:, CELL].astype(np.min_scalar_type(2 * groups)) >> 1
-        order = order[group[order].argsort(kind="stable")]
-    table = table.take(order, axis=0)
-    cell = table[:, CELL].astype(np.int64)
-    starts = distinct_starts(table[:, column], cell >> 1)
-    tie = np.arange(len(starts)).repeat(np.diff(starts, append=len(table)))
-    group, slot = cell[starts] >> 1, 2 * tie + (cell & 1)
+    sets = len(population.mass)
+    levels = _Levels(rows, sorted_with_order(rows.keys)[1], sets)
+    whole = levels.of_set(np.where(population.mass > 0, population.mass, 1.0))
+    gain = levels.mass / whole
+    level = gain if tied is None else levels.of_set(tied) / whole
+    higher = (levels.before(levels.mass) + levels.of_set(above)) / whole
 
-    gain = sum_cells(slot, table[:, WEIGHT], len(starts))
-    higher = gain.cumsum(axis=0) - gain
-    before_group = higher.take(group.searchsorted(np.arange(groups)), axis=0, mode="clip")
-    higher += (above - before_group).take(group, axis=0)
-    whole = np.where(totals > 0, totals, 1.0).take(group, axis=0)
-    level = gain if tied is None else tied.take(group, axis=0)
-    table[:, column] = ((higher + level / 2) / whole).take(slot ^ 1)
-
-    [corners] = gain[:, 1].nonzero()
-    gain, higher, level, whole = (
-        part.take(corners, axis=0) for part in (gain, higher, level, whole)
+    [turns] = (gain[1] > 0).nonzero()
+    owner = levels.sets[turns]
+    odds, start = population.odds[owner], higher[0, turns]
+    end = start + level[0, turns]
+    corners = Corners(
+        threshold=np.empty(0),
+        gain=gain[1, turns],
+        tp=higher[1, turns] + level[1, turns],
+        fp=odds * end,
+        fp_above=odds * start,
+        positives=1.0,
+        negatives=odds,
+        bounds=owner.searchsorted(np.arange(sets + 1)),
     )
-    fpr = higher[:, 0] / whole[:, 0], (higher[:, 0] + level[:, 0]) / whole[:, 0]
-    return Placed(table, recall_at_knots(gain[:, 1] / whole[:, 1], *fpr, group[corners], groups))
+    precision, lift, drag = precision_steps(corners)
+    steps = np.zeros_like(gain)
+    steps[0, turns], steps[1, turns] = -drag, lift
+
+    outranking, of_ap = higher + level / 2, -levels.before(steps)
+    of_ap[1, turns] += precision
+    slots = levels.row_slots()
+    influences = np.concatenate((outranking[1], 1 - outranking[0])).take(slots), of_ap.take(slots)
+    return influences, AreaSums(
+        areas.roc_auc_sum(corners),
+        areas.average_precision_sum(corners),
+        cautious_precision_sum(corners, population.negative_size[owner]),
+        corners.sum(drag * end),
+        np.column_stack((-corners.sum(drag), corners.sum(lift))),
+        recall_at_knots(corners.gain, start, end, owner, sets)
+        if population.curves
+        else np.empty(0),
+    )
+
+
+def roc_aucs(rows: CellRows, order: NDArray[Any], mass: Floats) -> Floats:
+    """The AUC of each set, given each cell's mass. O(n log n).
+
+    `order` puts the highest score first, and the keys need only tell equal scores.
+    """
+    levels = _Levels(rows, np.asarray(order).astype(np.int64), len(mass))
+    outranking = levels.before(levels.mass[:1])[0] + levels.mass[0] / 2
+    wrong = np.bincount(levels.sets, levels.mass[1] * outranking, len(mass))
+    aucs: Floats = 1 - ratio(wrong, mass[:, 0] * mass[:, 1])
+    return aucs
+
+
+class _Levels:
+    """Rows pooled where their influences are alike, set by set, highest score first.
+
+    A level is a score that has a positive, or the negatives between two of those. A number for
+    each level has a row for either class.
+    """
+
+    def __init__(self, rows: CellRows, order: NDArray[Any], sets: int) -> None:
+        cells = rows.cells.take(order)
+        if sets > 1:
+            by_set = stable_order(cells >> 1, sets)
+            order, cells = order.take(by_set), cells.take(by_set)
+        owner, positive = cells >> 1, (cells & 1).astype(np.bool_)
+        starts = _level_starts(rows.keys.take(order), owner, positive)
+        count = len(starts)
+        self._order = order
+        self._slots = np.arange(count).repeat(np.diff(starts, append=len(order)))
+        self._slots[positive.nonzero()] += count
+        mass = None if rows.mass is None else rows.mass.take(order)
+        self.mass = sum_cells(self._slots, mass, count).reshape(2, count)
+        self.sets = owner.take(starts).astype(np.int64)
+        first = distinct_starts(self.sets)
+        self._first = first.repeat(np.diff(first, append=count)) if len(first) > 1 else None
+
+    def of_set(self, cells: Floats) -> Floats:
+        """A number that each cell has, for each level."""
+        return cells.T if len(cells) == 1 else cells.T.take(self.sets, axis=1)
+
+    def before(self, terms: Floats) -> Floats:
+        """The sum of the terms of the higher levels of the same set."""
+        running = np.zeros_like(terms)
+        terms[:, :-1].cumsum(axis=1, out=running[:, 1:])
+        return running if self._first is None else running - running.take(self._first, axis=1)
+
+    def row_slots(self) -> Ints:
+        """Where each row's number is in the flattened numbers of the levels."""
+        slots = np.empty_like(self._slots)
+        slots[self._order] = self._slots
+        return slots
+
+
+def _level_starts(keys: Floats, owner: NDArray[Any], positive: NDArray[np.bool_]) -> Ints:
+    opens = np.ones(len(keys), np.bool_)
+    opens[1:] = owner[1:] != owner[:-1]
+    new_score = opens.copy()
+    new_score[1:] |= keys[1:] != keys[:-1]
+    ties = None if new_score.all() else new_score.nonzero()[0]
+    if ties is not None:
+        opens, positive = opens[ties], np.logical_or.reduceat(positive, ties)
+    opens |= positive
+    opens[1:] |= positive[:-1]
+    return opens.nonzero()[0] if ties is None else ties[opens]

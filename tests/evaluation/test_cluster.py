@@ -16,7 +16,7 @@ from polars.testing import assert_frame_equal
 from streampr import InputError, evaluate
 from streampr.common.errors import ClusterError
 from streampr.evaluation.dask import cluster
-from streampr.evaluation.dask import reading as cluster_reading
+from streampr.evaluation.dask.cluster import CLUSTER_TUNING
 from streampr.evaluation.merging import merge_states
 from streampr.evaluation.options import EvaluateOptions
 from streampr.evaluation.running import run_evaluation
@@ -36,9 +36,9 @@ def client():
 
 @pytest.fixture(autouse=True)
 def _small_shards(monkeypatch):
-    monkeypatch.setattr(cluster, "SHARD_ENTRIES", 2048)
-    monkeypatch.setattr(cluster_reading, "FEWEST_TASKS", 3)
-    monkeypatch.setattr(cluster_reading, "TASKS_PER_THREAD", 1)
+    monkeypatch.setattr(CLUSTER_TUNING, "shard_entries", 2048)
+    monkeypatch.setattr(CLUSTER_TUNING, "fewest_tasks", 3)
+    monkeypatch.setattr(CLUSTER_TUNING, "tasks_per_thread", 1)
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +55,8 @@ def folder(tmp_path_factory):
             "b": (a + random.normal(size=ROWS)).clip(1),
             "w": random.lognormal(size=ROWS) * (random.random(ROWS) < 0.9),
             "g": np.where(random.random(ROWS) < 0.5, 3, small),
+            "h": random.choice(["p", "q"], ROWS),
+            "n": random.integers(1, 4, ROWS),
             "t": 1_800_000_000 + random.integers(5 * 86_400, size=ROWS),
         }
     ).with_columns(pl.col("a").replace(a[7], None))
@@ -75,7 +77,7 @@ def assert_alike(found, expected):
 
 def assert_same_answers(found, expected):
     found, expected = found.to_dict(), expected.to_dict()
-    assert found["dropped"] == expected["dropped"] == 1
+    assert found["dropped"] == expected["dropped"] > 0
     for name in ("results", "timeline", "comparisons", "class_averages"):
         assert_alike(*(pl.json_normalize(answers[name]) for answers in (found, expected)))
 
@@ -87,9 +89,11 @@ def assert_same_answers(found, expected):
         {"by": "g", "time": "t", "every": "1d", "window": "36h", "memory": 4000},
         {"every": 700, "prevalence": 0.05, "metric": ["ks", "break_even_threshold"]},
         {"by": "g", "classes": True, "pos_label": None},
-        {"by": "g", "max_scores": 64},
+        {"by": "h", "max_scores": 64, "compare": True, "memory": 4000},
+        {"by_each": ["g", "h"], "count": "n", "compare": True},
+        {"count": "n", "time": "t", "since": "2027-01-17", "every": 1500},
     ],
-    ids=["weights and comparison", "times and spilling", "row periods", "classes", "grid"],
+    ids=["weights", "times and spilling", "row periods", "classes", "grid", "counts", "since"],
 )
 def test_answers_equal_the_local_ones(folder, client, options):
     assert_same_answers(*both(folder, client, **options))
@@ -123,7 +127,7 @@ def test_scores_are_exchanged_in_shards_and_freed_with_the_result(folder, client
 def test_tables_outlive_the_cluster_and_so_does_all_of_a_small_result(folder, client, monkeypatch):
     with Client(client.scheduler.address, set_as_default=False) as brief:
         large, local = both(folder, brief, by="g", time="t")
-        monkeypatch.setattr(cluster, "SHARD_ENTRIES", ROWS)
+        monkeypatch.setattr(CLUSTER_TUNING, "shard_entries", ROWS)
         small, _ = both(folder, brief)
     assert_same_answers(large, local)
     assert_alike(small.snapshot("a").curve(), local.snapshot("a").curve())
@@ -163,12 +167,28 @@ def test_a_source_that_workers_cannot_open_is_refused(client):
 
 
 def test_an_address_without_a_scheduler_is_named(folder, monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(CLUSTER_TUNING, "connecting", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         with pytest.raises(ClusterError, match=f"cannot reach a Dask scheduler at '{address}'"):
             evaluate(folder, **MODELS, pos_label="a", dask=address)
+
+
+def test_a_scheduler_without_workers_is_reported_and_then_given_up(folder, monkeypatch, caplog):
+    monkeypatch.setattr(CLUSTER_TUNING, "between_looks", 0.05)
+    monkeypatch.setattr(CLUSTER_TUNING, "without_workers", 0.1)
+    with cluster.local_cluster(n_workers=0) as empty:
+        address = empty.scheduler_address
+        with pytest.raises(ClusterError, match=f"{address} has had no workers for 0.1 s"):
+            evaluate(folder, **MODELS, pos_label="a", dask=address)
+    assert f"{address} has no workers: waiting" in caplog.text
+
+
+def test_narrow_scores_meet_a_threshold_as_they_do_locally(client, tmp_path):
+    scores = np.float32([0.7, 0.2] * ROWS)
+    pl.DataFrame({"y": [1, 0] * ROWS, "score": scores}).write_parquet(tmp_path / "rows.parquet")
+    assert evaluate(tmp_path, dask=client).snapshot().at(0.7).tp == ROWS
 
 
 def test_the_command_starts_and_stops_a_cluster_of_its_own(folder):

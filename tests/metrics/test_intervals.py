@@ -11,7 +11,8 @@ from sklearn.metrics import average_precision_score
 from scripts.interval_coverage import Population, coverage
 from streampr import Accumulator
 from streampr.common.tuning import TUNING
-from streampr.figures.group_summary import summarise_groups
+from streampr.figures.measuring import measure_groups
+from streampr.figures.request import Request
 from streampr.scores.groups import GroupStore, Unions
 from streampr.values.rows import Rows
 
@@ -138,13 +139,13 @@ def test_groups_in_a_block_get_the_intervals_of_their_own_snapshots(scale, preva
     store = GroupStore()
     for positive, entries in zip((True, False), rows.by_class(), strict=True):
         store.add(positive, entries, codes[labels == positive])
-    together = summarise_groups(store, Unions.of_each(store.groups), prevalence)
+    together = measure_groups(store, Unions.of_each(store.groups), Request(prevalence=prevalence))
     monkeypatch.setattr(TUNING, "range_entries", 4)
     monkeypatch.setattr(TUNING, "fence_stride", 2)
     for code in range(store.groups):
         group = rows[codes == code]
         alone = snapshot(group.positive, group.scores, group.weights).summary(prevalence=prevalence)
-        found = {name: column[code] for name, column in together.items()}
+        found = {name: column[code] for name, column in together.items() if name in alone}
         assert found == pytest.approx(alone, rel=1e-6, abs=1e-7, nan_ok=True)
 
 

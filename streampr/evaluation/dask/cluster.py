@@ -2,26 +2,43 @@
 
 import logging
 import signal
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from typing import Any
 
 from streampr.common.errors import ClusterError, InputError, import_extra
-from streampr.evaluation.comparison.sweep import Calls, Handle
 from streampr.evaluation.grouped_scores import GroupedScores
+from streampr.evaluation.rowwise.shuffle import Calls, Handle, Shelf
 from streampr.scores.groups import GroupBlock, GroupStore
 from streampr.scores.ranges import SortedRuns
 from streampr.scores.run import Run
 
 distributed = import_extra("distributed", extra="dask")
+_LOG = logging.getLogger("streampr")
 
-# How many scores a task takes at a time. An evaluation that has no more is brought home.
-SHARD_ENTRIES = 1 << 21
-CONNECT_SECONDS = 10
 
+@dataclass(slots=True)
+class ClusterTuning:
+    """The sizes of a cluster's tasks, and how long to wait for it, in seconds."""
+
+    # The scores that a task takes at a time. An evaluation that has no more is brought home.
+    shard_entries: int = 1 << 21
+    # Each task sends a slice to each shard, so thousands of small files must share a few tasks.
+    fewest_tasks: int = 32
+    tasks_per_thread: int = 4
+    connecting: float = 10
+    between_looks: float = 2  # at whether there are workers
+    without_workers: float = 30
+    # A caller's own cluster may grow on demand, through a queue of jobs.
+    own_without_workers: float = 600
+
+
+CLUSTER_TUNING = ClusterTuning()
 
 # Dask weighs each result, to run tasks where their data is and to move the excess to disk.
 sizeof = import_extra("dask.sizeof", extra="dask").sizeof
@@ -31,22 +48,23 @@ sizeof.register(
 )
 sizeof.register(GroupBlock, lambda block: block.positives.run.nbytes + block.negatives.run.nbytes)
 sizeof.register(GroupStore, lambda store: store.nbytes)
-sizeof.register(GroupedScores, lambda grouped: 8 * grouped.rows * len(grouped.totals))
+sizeof.register(GroupedScores, lambda grouped: sum(store.nbytes for store in grouped.stores()))
 
 
 class Cluster:
-    """Runs functions on workers. What it had to open itself closes with its last user."""
+    """An `Executor` on Dask's workers. What it had to open itself closes with its last user."""
 
     def __init__(self, dask: object) -> None:
         with ExitStack() as opened:
             self._client = dask if isinstance(dask, distributed.Client) else _connect(dask, opened)
             self._check_running()
+            self._is_own = self._client is dask
             self.threads = max(1, sum(self._client.nthreads().values()))
             weakref.finalize(self, opened.pop_all().close)
 
     @property
     def table_rows(self) -> int:
-        return SHARD_ENTRIES
+        return CLUSTER_TUNING.shard_entries
 
     def run(self, function: Callable[..., Any], *arguments: Any) -> Handle:
         """The future of a call, whose arguments may be futures or lists of them."""
@@ -58,8 +76,7 @@ class Cluster:
 
     def fetch(self, handles: Any) -> Any:
         try:
-            with self._client.as_current():
-                distributed.wait(handles)  # unlike `gather`, it can be interrupted quietly
+            self._wait(handles)
             return self._client.gather(handles)
         except distributed.KilledWorker as error:
             raise ClusterError(
@@ -83,9 +100,30 @@ class Cluster:
         if self._client.status == "running":
             self._client.cancel(handles)
 
-    def shelf(self) -> Callable[[Handle], Handle]:
+    def shelf(self, share: float) -> Shelf:
         """Dask itself moves to disk what its workers cannot hold."""
-        return lambda handle: handle
+        return dict
+
+    def _wait(self, handles: Any) -> None:
+        """Wait as long as there are workers. Unlike `gather`, it can be interrupted quietly."""
+        tuning, empty_since = CLUSTER_TUNING, None
+        patience = tuning.own_without_workers if self._is_own else tuning.without_workers
+        while True:
+            with suppress(TimeoutError), self._client.as_current():
+                distributed.wait(handles, tuning.between_looks)
+                return
+            self._check_running()
+            scheduler = f"the Dask scheduler at {self._client.scheduler.address}"
+            if self._client.nthreads():
+                empty_since = None
+            elif empty_since is None:
+                empty_since = time.monotonic()
+                _LOG.warning("%s has no workers: waiting up to %g s for one", scheduler, patience)
+            elif time.monotonic() - empty_since >= patience:
+                raise ClusterError(
+                    f"{scheduler} has had no workers for {patience:g} s: start some with "
+                    "`dask worker ADDRESS`, or leave out dask (--dask)"
+                )
 
     def _check_running(self) -> None:
         if self._client.status != "running":
@@ -110,7 +148,9 @@ def _connect(address: object, opened: ExitStack) -> Any:
     if address == "local":
         scheduler = opened.enter_context(local_cluster())
     try:
-        client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(
+            scheduler, timeout=CLUSTER_TUNING.connecting, set_as_default=False
+        )
     except (OSError, ValueError) as error:
         raise ClusterError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
     opened.callback(client.close)

@@ -1,36 +1,30 @@
-"""Have a cluster's workers read the parts of a source, and join what they read in one tally."""
+"""A source whose parts are read by a cluster's workers."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
 from functools import reduce
-from itertools import accumulate, chain, pairwise
-from typing import Any, cast
+from itertools import accumulate, pairwise
 
 import numpy as np
 import polars as pl
 
-from streampr.common.arrays import Floats, Ints
+from streampr.common.arrays import Ints
 from streampr.common.errors import InputError
-from streampr.evaluation.comparison.second_pass import tables_of
-from streampr.evaluation.comparison.sweep import Handle
-from streampr.evaluation.dask.cluster import Cluster
-from streampr.evaluation.dask.scores import ClusterGroups, ClusterScores, GroupsPart
+from streampr.evaluation.dask.cluster import CLUSTER_TUNING, Cluster
+from streampr.evaluation.dask.scores import ClusterGroupedScores
 from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.options import MemoryOptions, ScaleOptions
 from streampr.evaluation.outputs import budget_of
-from streampr.evaluation.running import Progress, read_scores
-from streampr.evaluation.segments import GroupIndex, display_order
-from streampr.metrics.placements import FIRST_MODEL
+from streampr.evaluation.reading import Progress, read_scores
+from streampr.evaluation.rowwise.analysis import KeptTables
+from streampr.evaluation.rowwise.shuffle import Handle
+from streampr.evaluation.rowwise.tables import Table, concatenate
+from streampr.evaluation.segments import display_order
 from streampr.scores.budget import Budget
-from streampr.sources import Batch, Reader
+from streampr.sources import Reader
 from streampr.values.labels import Labels
-
-# Each task sends a slice to each shard, so thousands of small files must share a few tasks.
-FEWEST_TASKS = 32
-TASKS_PER_THREAD = 4
 
 
 @dataclass(frozen=True)
@@ -48,8 +42,24 @@ class Share:
             yield reader
             labels = reader.labels
 
-    def batches(self) -> Iterator[Batch]:
-        return chain.from_iterable(self.readers())
+
+@dataclass(frozen=True)
+class Outline:
+    """What one task has read, without its scores."""
+
+    keys: GroupedScores
+    predictions: int
+    unlabelled: bool
+    #: Whether it has kept rows for a comparison, and whether those have weights and counts.
+    kept: tuple[bool, bool, bool]
+
+    @classmethod
+    def of(cls, part: GroupedScores) -> "Outline":
+        keys, kept = GroupedScores(part.plan), part.kept
+        keys.absorb_keys(part)
+        keys.name_labels(part.labels)
+        flags = (bool(kept.tables), kept.weighted, kept.counted) if kept else (False, False, False)
+        return cls(keys, part.predictions, part.unlabelled is not None, flags)
 
 
 class ClusterSource:
@@ -64,87 +74,93 @@ class ClusterSource:
         self._whole, self._plan, self._labels = reader, plan, reader.labels
         self._memory = MemoryOptions(memory=options.memory, spill_dir=options.spill_dir)
         parts = reader.split()
-        self.cluster = Cluster(options.dask)
-        tasks = min(len(parts), max(FEWEST_TASKS, TASKS_PER_THREAD * self.cluster.threads))
+        self._cluster = Cluster(options.dask)
+        busy = CLUSTER_TUNING.tasks_per_thread * self._cluster.threads
+        tasks = min(len(parts), max(CLUSTER_TUNING.fewest_tasks, busy))
         cuts = np.arange(tasks + 1) * len(parts) // tasks
         self._shares = [parts[start:stop] for start, stop in pairwise(cuts.tolist())]
 
-    def read(self, budget: Budget, progress: Progress) -> GroupedScores:
-        """All scores, which stay on the workers unless there are few enough to bring home."""
-        cluster, plan = self.cluster, self._plan
-        shares = zip(self._shares, self._first_rows(), strict=True)
+    def read(self, budget: Budget, progress: Progress) -> tuple[GroupedScores, KeptTables | None]:
+        """All scores, and the rows kept for a comparison, which stay on the workers.
+
+        So do the scores, unless there are few enough to bring home.
+        """
+        cluster, plan = self._cluster, self._plan
         parts = [
             cluster.run(_read, Share(readers, self._labels), plan, first, self._memory)
-            for readers, first in shares
+            for readers, first in zip(self._shares, self._first_rows(), strict=True)
         ]
         with self._cancelled_on_error(parts):
             outlines = self._outlines(parts, progress)
-        parts = [cluster.run(_as_before, p, o.rows) for p, o in zip(parts, outlines, strict=True)]
-        grouped, rows = GroupedScores(plan), sum(outline.rows for outline in outlines)
+        both = zip(parts, outlines, strict=True)
+        parts = [cluster.run(_as_before, part, outline.predictions) for part, outline in both]
+        rows = sum(outline.predictions for outline in outlines)
         if not rows or _has_blank_segment_column(outlines):
             # Only a reader of the whole can tell that a source is empty, or a JSON key never comes.
-            cluster.fetch(cluster.run(_count, Share([self._whole], self._labels)))
+            cluster.fetch(cluster.run(_count, Share([self._whole], self._labels), plan))
         if plan.max_scores is None and rows > cluster.table_rows:
-            self._leave_on_workers(grouped, parts, outlines)
+            grouped = self._left_on_workers(parts, outlines)
         else:
+            grouped = GroupedScores(plan)
             for part in parts:
-                grouped.merge(cluster.fetch(part), budget)
-        return grouped
-
-    def second_pass(self, grouped: GroupedScores) -> tuple[list[Handle], Cluster]:
-        """As `compare.local_pass`, with a table for each share."""
-        segments, width = grouped.segments.index, FIRST_MODEL + len(self._plan.models)
-        shares = (Share(readers, self._labels) for readers in self._shares)
-        return [self.cluster.run(_table, share, segments, width) for share in shares], self.cluster
+                grouped.merge(cluster.fetch(cluster.run(_without_kept_rows, part)), budget)
+        return grouped, self._kept_tables(grouped, parts, outlines) if plan.compare else None
 
     def _first_rows(self) -> Sequence[int]:
         """Only periods by rows need to know where each share starts, which costs a pass."""
         if self._plan.periods is None or self._plan.periods.timed:
             return [0] * len(self._shares)
-        counts = [
-            self.cluster.run(_count, Share(readers, self._labels)) for readers in self._shares
-        ]
+        shares = (Share(readers, self._labels) for readers in self._shares)
+        counts = [self._cluster.run(_count, share, self._plan) for share in shares]
         with self._cancelled_on_error(counts):
-            return list(accumulate(map(self.cluster.fetch, counts), initial=0))[:-1]
+            return list(accumulate(map(self._cluster.fetch, counts), initial=0))[:-1]
 
-    def _outlines(self, parts: list[Handle], progress: Progress) -> list[GroupedScores]:
+    def _outlines(self, parts: list[Handle], progress: Progress) -> list[Outline]:
         """Taken in order, so that the error is the one that a single reader would meet first."""
-        cluster, outlines = self.cluster, []
-        futures = [cluster.run(_outline, part) for part in parts]
-        for readers, future in zip(self._shares, futures, strict=True):
-            try:
-                outline: GroupedScores = cluster.fetch(future)
-                self._labels = self._labels.merged(outline.labels)
-            except InputError:
-                # Reading again, with the labels of the earlier shares, finds the file and line.
-                cluster.fetch(cluster.run(_count, Share(readers, self._labels)))
-                raise
-            outlines.append(outline)
-            progress("Reading", len(outlines) / len(parts))
+        cluster, outlines = self._cluster, []
+        futures = [cluster.run(Outline.of, part) for part in parts]
+        with self._cancelled_on_error(futures):
+            for readers, future in zip(self._shares, futures, strict=True):
+                try:
+                    outline: Outline = cluster.fetch(future)
+                    self._labels = self._labels.merged(outline.keys.labels)
+                except InputError:
+                    # Reading again, with the labels of the earlier shares, finds the file and line.
+                    cluster.fetch(cluster.run(_count, Share(readers, self._labels), self._plan))
+                    raise
+                outlines.append(outline)
+                progress("Reading", len(outlines) / len(parts))
         return outlines
 
-    def _leave_on_workers(
-        self, grouped: GroupedScores, parts: list[Handle], outlines: list[GroupedScores]
-    ) -> None:
-        cluster, segments = self.cluster, grouped.segments.index
+    def _left_on_workers(self, parts: list[Handle], outlines: list[Outline]) -> GroupedScores:
+        grouped = ClusterGroupedScores(self._plan)
         if self._plan.by:  # codes in the order in which segments are shown, and so asked for
+            segments = grouped.segments.index
             for outline in outlines:
-                segments.absorb(outline.segments.index)
+                segments.absorb(outline.keys.segments.index)
             segments.keys = segments.keys[display_order(segments.keys)]
-        codes = zip(*map(grouped.absorb_keys, outlines), strict=True)
-        for name, theirs in zip(("segments", "timeline"), codes, strict=True):
-            breakdown = getattr(grouped, name)
-            own_codes = [_inverse(mapping, len(breakdown.index)) for mapping in theirs]
-            for model in self._plan.models if len(breakdown.index) else ():
-                stores = [cluster.run(_groups, part, name, model) for part in parts]
-                breakdown.stores[model] = ClusterGroups(
-                    cluster, list(map(GroupsPart, stores, own_codes))
-                )
-        for model, held in grouped.totals.items():
-            scores = ClusterScores(cluster, [cluster.run(_total, part, model) for part in parts])
-            held.store, held.rows = cast(Any, scores), sum(outline.rows for outline in outlines)
-        grouped.dropped = sum(outline.dropped for outline in outlines)
-        grouped.name_labels(reduce(Labels.merged, (outline.labels for outline in outlines)))
+        codes = [grouped.absorb_keys(outline.keys) for outline in outlines]
+        grouped.attach(self._cluster, parts, codes)
+        grouped.name_labels(reduce(Labels.merged, (outline.keys.labels for outline in outlines)))
+        if having := [index for index, outline in enumerate(outlines) if outline.unlabelled]:
+            grouped.unlabelled = unlabelled = ClusterGroupedScores(self._plan)
+            unlabelled.segments.index = grouped.segments.index
+            unlabelled.timeline.index = grouped.timeline.index
+            theirs = [self._cluster.run(getattr, parts[index], "unlabelled") for index in having]
+            unlabelled.attach(self._cluster, theirs, [codes[index] for index in having])
+        return grouped
+
+    def _kept_tables(
+        self, grouped: GroupedScores, parts: list[Handle], outlines: list[Outline]
+    ) -> KeptTables:
+        absorb = grouped.segments.index.absorb
+        tables = [
+            self._cluster.run(_kept_table, part, absorb(outline.keys.segments.index))
+            for part, outline in zip(parts, outlines, strict=True)
+            if outline.kept[0]
+        ]
+        _, weighted, counted = map(any, zip(*(outline.kept for outline in outlines), strict=True))
+        return KeptTables(self._cluster, tables, weighted, counted)
 
     @contextmanager
     def _cancelled_on_error(self, futures: list[Handle]) -> Iterator[None]:
@@ -152,20 +168,13 @@ class ClusterSource:
         try:
             yield
         except BaseException:
-            self.cluster.cancel(futures)
+            self._cluster.cancel(futures)
             raise
 
 
-def _has_blank_segment_column(outlines: Sequence[GroupedScores]) -> bool:
-    keys = pl.concat(outline.segments.index.keys for outline in outlines)
+def _has_blank_segment_column(outlines: Sequence[Outline]) -> bool:
+    keys = pl.concat(outline.keys.segments.index.keys for outline in outlines)
     return any((column == "").all() for column in keys)
-
-
-def _inverse(codes: Ints, groups: int) -> Ints:
-    """A part's code for each of our groups. One that it lacks gets a code without rows."""
-    inverse = np.full(groups, len(codes))
-    inverse[codes] = np.arange(len(codes))
-    return inverse
 
 
 def _read(share: Share, plan: Plan, first_row: int, memory: MemoryOptions) -> GroupedScores:
@@ -173,39 +182,30 @@ def _read(share: Share, plan: Plan, first_row: int, memory: MemoryOptions) -> Gr
     for reader in share.readers():
         read_scores(reader, grouped, budget)
     for store in grouped.stores():
-        store.shrink()  # later tasks share the tally, and must find nothing left to sort
+        store.shrink()  # later tasks share the scores, and must find nothing left to sort
     return grouped
 
 
-def _count(share: Share) -> int:
-    return sum(map(len, share.batches()))
+def _count(share: Share, plan: Plan) -> int:
+    return sum(plan.within(batch).total for reader in share.readers() for batch in reader)
 
 
-def _outline(part: GroupedScores) -> GroupedScores:
-    """grouped scores's keys, labels and counts, without its scores."""
-    outline = GroupedScores(part.plan)
-    outline.segments.index, outline.timeline.index = part.segments.index, part.timeline.index
-    outline.dropped = part.dropped
-    outline.name_labels(part.labels)
-    for held in outline.totals.values():
-        held.rows = part.rows
-    return outline
-
-
-def _as_before(part: GroupedScores, rows: int) -> GroupedScores:
+def _as_before(part: GroupedScores, predictions: int) -> GroupedScores:
     """When a worker dies, Dask reads its files again."""
-    if part.rows != rows:
+    if part.predictions != predictions:
         raise InputError("the source changed while the cluster was evaluating it")
     return part
 
 
-def _total(part: GroupedScores, model: str) -> object:
-    return part.totals[model].store.freeze()
+def _without_kept_rows(part: GroupedScores) -> GroupedScores:
+    part = copy(part)
+    part.kept = None
+    return part
 
 
-def _groups(part: GroupedScores, breakdown: str, model: str) -> object:
-    return getattr(part, breakdown).stores[model]
-
-
-def _table(share: Share, segments: GroupIndex, width: int) -> Floats:
-    return next(tables_of(share.batches(), segments, math.inf), np.empty((0, width)))
+def _kept_table(part: GroupedScores, codes: Ints) -> list[Table]:
+    """A part's kept rows, under the segments' codes of the whole evaluation."""
+    assert part.kept is not None
+    table = concatenate(part.kept.tables)
+    recoded = {name: codes.take(table[name]) for name in table if name.startswith("segment")}
+    return [table | recoded]

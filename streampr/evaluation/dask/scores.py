@@ -5,40 +5,70 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import chain
 from operator import add, attrgetter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from streampr.common.arrays import Floats, Ints
-from streampr.evaluation.comparison.sweep import Handle
+from streampr.evaluation.dask.cluster import Cluster
+from streampr.evaluation.grouped_scores import GroupedScores
+from streampr.evaluation.rowwise.shuffle import Handle
 from streampr.scores.groups import GroupBlock, GroupStore, Layer, Unions, plan_blocks
 from streampr.scores.ranges import ClassRange, Ranked, ScoreRange, SortedRuns, Total, score_bounds
 from streampr.scores.run import Run, join
-
-if TYPE_CHECKING:
-    from streampr.evaluation.dask.cluster import Cluster
+from streampr.stream.row_store import Contents
+from streampr.values.rows import widest
 
 T = TypeVar("T")
 
 
+class ClusterGroupedScores(GroupedScores):
+    """Grouped scores whose keys and counts are here, and whose scores stay with the workers."""
+
+    def attach(
+        self, cluster: Cluster, parts: Sequence[Handle], codes: Sequence[tuple[Ints, Ints]]
+    ) -> None:
+        """Take the futures of some `GroupedScores`, and what `absorb_keys` gave for each."""
+        self._scores, self._bits = {}, {}
+        for model in self.plan.models:
+            contents = [cluster.run(GroupedScores.contents, part, model) for part in parts]
+            scores, bits = (
+                [cluster.run(attrgetter(name), each) for each in contents]
+                for name in ("scores", "score_bits")
+            )
+            self._scores[model] = ClusterScores(cluster, scores)
+            self._bits[model] = reduce(widest, cluster.fetch(bits))
+        for number, breakdown in enumerate((self.segments, self.timeline)):
+            own_codes = [_inverse(each[number], len(breakdown.index)) for each in codes]
+            stores = dict(breakdown.stores)
+            for model in stores if len(breakdown.index) else ():
+                theirs = (cluster.run(_store, part, number, model) for part in parts)
+                stores[model] = ClusterGroups(cluster, list(map(GroupsPart, theirs, own_codes)))
+            breakdown.stores = stores
+
+    @property
+    def rows(self) -> int:
+        scores = self._scores[self.plan.models[0]]
+        return scores.positives.rows + scores.negatives.rows
+
+    def contents(self, model: str) -> Contents:
+        return Contents(self.labels, self._scores[model], None, self._bits[model])
+
+
 class ClusterScores:
-    """The `Ranked` of several `SortedRuns`, each the future of what one task read.
+    """The `ExactScores` of several `SortedRuns`, each the future of what one task read.
 
     At the first question the parts are cut at common scores, and the slices between two cuts
     meet in one shard. From then on a fold is a task for each shard.
     """
 
-    def __init__(self, cluster: "Cluster", parts: Sequence[Handle]) -> None:
+    def __init__(self, cluster: Cluster, parts: Sequence[Handle]) -> None:
         self.cluster, self.parts = cluster, parts
         outlines = cluster.fetch([cluster.run(_outline, part) for part in parts])
         positives, negatives, fences = zip(*outlines, strict=True)
         self.positives: Total = reduce(add, positives)
         self.negatives: Total = reduce(add, negatives)
         self._bounds = score_bounds(np.concatenate(fences), cluster.table_rows)
-
-    def freeze(self) -> "ClusterScores":
-        """It stands in for a store as well."""
-        return self
 
     def pooled(self, every: Iterable[Ranked]) -> "ClusterScores":
         """The rows of several as one, on this cluster. Some may be local, having few scores."""
@@ -82,9 +112,9 @@ class GroupsPart:
 
 
 class ClusterGroups:
-    """Answers as a `GroupStore`. Small groups meet by the block, and large ones by range."""
+    """The `SortedGroups` of several stores. Small groups meet by the block, large ones by range."""
 
-    def __init__(self, cluster: "Cluster", parts: Sequence[GroupsPart]) -> None:
+    def __init__(self, cluster: Cluster, parts: Sequence[GroupsPart]) -> None:
         self._cluster, self._parts = cluster, parts
         costs = cluster.fetch_each(cluster.run(_costs, part.store, part.codes) for part in parts)
         self._costs: Ints = reduce(add, costs)
@@ -142,6 +172,17 @@ class ClusterGroups:
 
     def _fetch(self, codes: slice) -> GroupStore:
         return _store_of([self._cluster.fetch(self._block(self._each[codes]))])
+
+
+def _inverse(codes: Ints, groups: int) -> Ints:
+    """A part's code for each of our groups. One that it lacks gets a code without rows."""
+    inverse = np.full(groups, len(codes))
+    inverse[codes] = np.arange(len(codes))
+    return inverse
+
+
+def _store(part: GroupedScores, breakdown: int, model: str) -> object:
+    return (part.segments, part.timeline)[breakdown].stores[model]
 
 
 def _stop(block: slice | int) -> int:

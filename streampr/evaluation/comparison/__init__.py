@@ -1,1 +1,0 @@
-"""Paired tests of the differences between models."""

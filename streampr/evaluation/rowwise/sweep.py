@@ -1,0 +1,228 @@
+"""A sweep: every row's influence on both areas of its set, under each model, in bounded memory.
+
+For one model after another the rows are shuffled by score, and the ranges are placed from the
+highest score down. Each row's influences then go back to the table that it came from.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add, attrgetter, getitem
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streampr.common.arrays import Floats, Ints
+from streampr.evaluation.rowwise.shuffle import (
+    Dealt,
+    Executor,
+    Handle,
+    Portion,
+    Shelf,
+    Shuffle,
+    deal,
+    sample_of,
+)
+from streampr.evaluation.rowwise.splits import Split
+from streampr.evaluation.rowwise.tables import Table, column_of, concatenate
+from streampr.metrics.corners import Values, ratio
+from streampr.metrics.placements import (
+    AREAS,
+    AreaSums,
+    CellRows,
+    Population,
+    place,
+    stable_order,
+    sum_cells,
+    total_of,
+)
+
+# The shares of the free memory for all models' influences, and for one model's dealt scores.
+_FOR_INFLUENCES, _FOR_SCORES = 0.5, 0.25
+
+
+@dataclass(frozen=True)
+class View:
+    """How a sweep sees the kept rows."""
+
+    split: Split
+    weighted: bool
+    counted: bool
+    #: What the weights of each cell are divided by.
+    unit: Floats | None = None
+
+
+class SetRows:
+    """The rows of one table that a split takes. With groups, those of a set stand together."""
+
+    def __init__(self, table: Sequence[Table], view: View) -> None:
+        self._table, self._rows, split = table, None, view.split
+        positive = column_of(table, "label") == split.positive_class
+        self.cells: NDArray[Any] = positive.view(np.uint8)
+        if split.column is not None and split.sets is not None:
+            sets = split.sets.take(column_of(table, split.column))
+            [self._rows] = (sets >= 0).nonzero()
+            if "group" in table[0]:
+                self._rows = self._rows.take(stable_order(sets.take(self._rows), len(split)))
+            self.cells = (2 * sets + positive).take(self._rows)
+        self.weights = self.column("weight") if view.weighted else None
+        if self.weights is not None and view.unit is not None:
+            self.weights = self.weights / view.unit.take(self.cells)
+        self.mass = self.weights
+        if view.counted:
+            self.mass = self.column("count") * (1.0 if self.weights is None else self.weights)
+
+    def column(self, name: str) -> Floats:
+        column = column_of(self._table, name)
+        return column if self._rows is None else column.take(self._rows)
+
+
+class _Placed(NamedTuple):
+    shuffle: Shuffle
+    orders: list[Handle]
+    sums: AreaSums
+
+
+class Sweep:
+    """The sets of one split, under some models. Each of `tables` is a list of slices of tables."""
+
+    def __init__(
+        self, executor: Executor, tables: Sequence[Handle], view: View, models: Sequence[int]
+    ) -> None:
+        self.executor, self.models, self.sets = executor, models, len(view.split)
+        run, sizes, self._samples = executor.run, [], []
+        weights: Handle = np.zeros((self.sets, 2))
+        for survey in executor.run_each(_survey, ((table, view, models) for table in tables)):
+            weights = run(add, weights, run(getitem, survey, 0))
+            sizes.append(run(getitem, survey, 1))
+            self._samples.append(run(getitem, survey, 2))
+        #: Which of the tables have rows here.
+        self.filled: list[int] = np.flatnonzero(executor.fetch(sizes)).tolist()
+        self.tables = [tables[index] for index in self.filled]
+        self.weights: Floats = executor.fetch(weights)
+        # Counts stay whole. Weights become shares, so that no set drowns in another's rounding.
+        unit = np.where(view.weighted & (self.weights > 0), self.weights, 1.0)
+        self.view, self.mass = replace(view, unit=unit), self.weights / unit
+        self._placed: list[_Placed] = []
+
+    def place(
+        self, prevalence: Values, negative_size: Floats | None = None, *, curves: bool = False
+    ) -> list[AreaSums]:
+        """Place the rows under each model, and return its sums.
+
+        `prevalence` is the positive rate of all sets, or of each, or None for their own.
+        """
+        with np.errstate(over="ignore"):
+            odds = ratio(*self.weights.T) if prevalence is None else (1 - prevalence) / prevalence
+        odds = np.broadcast_to(np.nan_to_num(odds, posinf=1e300), self.sets)
+        sizes = np.ones(self.sets) if negative_size is None else negative_size
+        population = Population(self.mass, odds, sizes, curves)
+        self._placed = []
+        shelf = self.executor.shelf(_FOR_INFLUENCES)
+        samples = zip(*self.executor.fetch(self._samples), strict=True)
+        self._placed = [
+            self._place(model, Shuffle(self.executor, sample), population, shelf)
+            for model, sample in zip(self.models, samples, strict=True)
+        ]
+        sums = [placed.sums for placed in self._placed]
+        self.centres = np.array([each.centres(fixed_rate=prevalence is not None) for each in sums])
+        #: By area, model and set.
+        self.areas = np.array([[each[area] for each in sums] for area in range(len(AREAS))])
+        has_negatives, has_positives = (self.mass > 0).T
+        self.areas[0, :, ~(has_positives & has_negatives)] = np.nan
+        self.areas[1, :, ~(has_positives & (has_negatives | (prevalence is None)))] = np.nan
+        if prevalence is not None:
+            self.areas[1, :, np.broadcast_to(np.isnan(prevalence), self.sets)] = np.nan
+        return sums
+
+    def returned(self, table: int) -> list[list[Handle]]:
+        """For `influence_of`: each model's order of a table's rows, and then their influences."""
+        return [[each.orders[table], *each.shuffle.results(table)] for each in self._placed]
+
+    def _place(self, model: int, shuffle: Shuffle, population: Population, shelf: Shelf) -> _Placed:
+        executor, run = self.executor, self.executor.run
+        arguments = self.view, model, shuffle.lows, executor.shelf(_FOR_SCORES), shelf
+        dealt = list(executor.run_each(_deal, ((table, *arguments) for table in self.tables)))
+        shuffle.collect([run(getitem, each, 0) for each in dealt])
+        orders = [run(getitem, each, 1) for each in dealt]
+        del dealt, arguments
+
+        ranges = list(shuffle.ranges())
+        results = executor.run_each(_place, self._calls(shuffle, ranges, population))
+        sums: Handle = None
+        for portions in ranges:
+            steps_above = None if sums is None else run(attrgetter("steps"), sums)
+            for portion, result in zip(portions, results, strict=False):
+                shuffle.send_back(portion, run(_lowered, result, steps_above, shelf))
+                part = run(getitem, result, 2)
+                sums = part if sums is None else run(total_of, [sums, part])
+        shuffle.release()
+        return _Placed(shuffle, orders, executor.fetch(sums))
+
+    def _calls(
+        self, shuffle: Shuffle, ranges: Sequence[Sequence[Portion]], population: Population
+    ) -> Iterator[tuple[Any, ...]]:
+        """The arguments of `_place` for each portion."""
+        run, above = self.executor.run, np.zeros_like(self.mass)
+        for portions in ranges:
+            tables = (run(concatenate, shuffle.slices(portion)) for portion in portions)
+            if len(portions) == 1:
+                [table] = tables
+                mass = run(_mass, table, self.sets)
+                yield table, population, above, None
+            else:
+                mass = reduce(partial(run, add), (run(_mass, each, self.sets) for each in tables))
+                for portion in portions:
+                    yield run(concatenate, shuffle.slices(portion)), population, above, mass
+            above = run(add, above, mass)
+
+
+def influence_of(rows: SetRows, returned: Sequence[Sequence[Table]], centres: Floats) -> Floats:
+    """By model, area and row: how far each row moves the area, for each share of its class."""
+    influence = np.empty((len(returned), len(AREAS), len(rows.cells)))
+    cells = rows.cells.astype(np.int64)
+    for model, (first, *slices) in enumerate(returned):
+        order = np.asarray(first["order"]).astype(np.int64)
+        for area, name in enumerate(AREAS):
+            influence[model, area][order] = column_of(slices, name)
+            influence[model, area] -= centres[model, area].take(cells)
+    return influence
+
+
+def _survey(
+    table: Sequence[Table], view: View, models: Sequence[int]
+) -> tuple[Floats, int, list[Floats]]:
+    rows = SetRows(table, view)
+    samples = [-sample_of(rows.column(f"score{model}")) for model in models]
+    return sum_cells(rows.cells, rows.mass, len(view.split)), len(rows.cells), samples
+
+
+def _deal(
+    table: Sequence[Table], view: View, model: int, lows: Floats, shelf: Shelf, for_order: Shelf
+) -> tuple[Dealt, Table]:
+    rows = SetRows(table, view)
+    columns = {"keys": -rows.column(f"score{model}"), "cells": rows.cells}
+    if rows.mass is not None:
+        columns["mass"] = rows.mass
+    dealt, order = deal(columns, "keys", lows, shelf)
+    return dealt, for_order({"order": order.astype(np.int32)})
+
+
+def _mass(table: Table, sets: int) -> Floats:
+    return sum_cells(table["cells"], table.get("mass"), sets)
+
+
+def _place(
+    table: Table, population: Population, above: Floats, tied: Floats | None
+) -> tuple[Table, Ints, AreaSums]:
+    influences, sums = place(CellRows(**table), population, above, tied)
+    return dict(zip(AREAS, influences, strict=True)), table["cells"], sums
+
+
+def _lowered(placed: tuple[Table, Ints, AreaSums], steps: Floats | None, shelf: Shelf) -> Table:
+    """The influences without the `steps` of the higher ranges."""
+    table, cells, _ = placed
+    if steps is not None:
+        table = table | {"average_precision": table["average_precision"] - steps.take(cells)}
+    return shelf(table)

@@ -1,0 +1,162 @@
+"""Tables of rows as named columns, in memory or on disk, and the store that keeps them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from streampr.common.arrays import Floats, Ints
+from streampr.scores.spill import SpillFile
+from streampr.values.batch import Batch
+
+# A column is an array or a `SpilledColumn`. Weights and counts are left out where all are 1.
+Table = dict[str, Any]
+
+_FEWEST_ROWS = 1 << 13  # smaller tables are joined as they come
+_EXACT_INTEGERS = 1 << 53
+
+
+@dataclass(frozen=True, slots=True)
+class SpilledColumn:
+    """An array in a spill file. Slicing is free, and NumPy reads it when it needs the values."""
+
+    file: SpillFile
+    offset: int
+    rows: int
+    dtype: np.dtype[Any]
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, rows: slice) -> "SpilledColumn":
+        start, stop, _ = rows.indices(self.rows)
+        offset = self.offset + start * self.dtype.itemsize
+        return SpilledColumn(self.file, offset, stop - start, self.dtype)
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
+        return self.file.read(self.offset, self.rows, self.dtype.type)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle cannot carry the file, so it carries the values."""
+        return np.asarray, (np.asarray(self),)
+
+
+class KeptRows:
+    """The labelled rows of an evaluation, each with all its models' scores, in any order.
+
+    The columns are `label`, `score0`..., `segment0`... and `period0`... with the codes of each
+    breakdown, and where rows have them `weight`, `count` and `group`.
+    """
+
+    def __init__(self) -> None:
+        self.tables: list[Table] = []
+        self.nbytes = 0
+        self.weighted = self.counted = False
+
+    def add(self, batch: Batch, segments: Sequence[Ints], periods: Sequence[Ints]) -> None:
+        """Copy the rows that have weight, with the codes that they are filed under."""
+        if not len(batch):
+            return
+        codes = batch.class_codes
+        table: Table = {"label": batch.positive.copy() if codes is None else codes.astype(np.int32)}
+        for name, columns, dtype in (
+            ("score", batch.scores.values(), np.float64),
+            ("segment", segments, np.int32),
+            ("period", periods, np.int32),
+        ):
+            table |= {f"{name}{i}": column.astype(dtype) for i, column in enumerate(columns)}
+        for name, column in (("weight", batch.weights), ("count", batch.counts)):
+            if column is not None:
+                table[name] = column.astype(np.float64)
+        if batch.groups is not None:
+            table["group"] = group_keys(batch.groups)
+        if batch.weights is not None and not batch.weights.all():
+            table = rows_of(table, batch.weights.nonzero()[0])
+        if not length(table):
+            return
+        self.weighted |= "weight" in table
+        self.counted |= "count" in table
+        if self.tables and nbytes(self.tables[-1]) and length(self.tables[-1]) < _FEWEST_ROWS:
+            self.nbytes -= nbytes(self.tables[-1])
+            table = concatenate([self.tables.pop(), table])
+        self.nbytes += nbytes(table)
+        self.tables.append(table)
+
+    def shrink(self) -> None:
+        """Rows take the same room in any order."""
+
+    def spill(self, file: SpillFile) -> None:
+        for index, table in enumerate(self.tables):
+            self.tables[index] = spilled(table, file)
+            self.nbytes -= nbytes(table)
+
+
+def group_keys(groups: pl.Series) -> Floats:
+    """A number for each row's group: the id itself if it is a whole number, or else a 63-bit hash.
+
+    An id is the same as text and as a number, since the files of one source may differ in that.
+    """
+    numbers = groups.cast(pl.Int64, strict=False)
+    exact = numbers.is_between(-_EXACT_INTEGERS, _EXACT_INTEGERS)
+    if not groups.dtype.is_integer() and exact.any():
+        exact &= numbers.cast(pl.String) == groups  # "007" is not 7
+    keys = np.array(numbers.fill_null(0).to_numpy(), np.float64)
+    if not (exact := exact.fill_null(False)).all():
+        hashes = groups.cast(pl.String).hash().to_numpy()
+        # Without the top bit of the exponent, any bits are a finite number.
+        np.copyto(keys, (hashes & ~np.uint64(1 << 62)).view(np.float64), where=~exact.to_numpy())
+    return keys
+
+
+def length(table: Table) -> int:
+    return len(next(iter(table.values())))
+
+
+def nbytes(table: Table) -> int:
+    """The bytes that a table holds in memory."""
+    return sum(column.nbytes for column in table.values() if isinstance(column, np.ndarray))
+
+
+def rows_of(table: Table, rows: slice | NDArray[Any]) -> Table:
+    if isinstance(rows, slice):
+        return {name: column[rows] for name, column in table.items()}
+    return {name: np.asarray(column).take(rows) for name, column in table.items()}
+
+
+def column_of(tables: Sequence[Mapping[str, Any]], name: str) -> NDArray[Any]:
+    """One column of several tables end to end, in memory. It may be the table's own array."""
+    parts = [table[name] if name in table else np.ones(len(table["label"])) for table in tables]
+    return np.asarray(parts[0]) if len(parts) == 1 else np.concatenate(list(map(np.asarray, parts)))
+
+
+def concatenate(tables: Sequence[Table]) -> Table:
+    names = dict.fromkeys(name for table in tables for name in table)
+    return {name: column_of(tables, name) for name in names}
+
+
+def spilled(table: Table, file: SpillFile) -> Table:
+    return {
+        name: SpilledColumn(file, file.append(column), len(column), column.dtype)
+        if isinstance(column, np.ndarray)
+        else column
+        for name, column in table.items()
+    }
+
+
+def recut(tables: Sequence[Table], rows: int) -> list[list[Table]]:
+    """The same rows as lists of slices, with `rows` in each list but the last. Nothing is read."""
+    lists: list[list[Table]] = []
+    room = 0
+    for table in tables:
+        start = 0
+        while start < length(table):
+            if not room:
+                lists.append([])
+                room = rows
+            taken = min(room, length(table) - start)
+            lists[-1].append(rows_of(table, slice(start, start + taken)))
+            start, room = start + taken, room - taken
+    return lists
