@@ -103,6 +103,11 @@ def with_newlines(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield b"\n"
 
 
+def head_of(data: bytes, size: int = HEAD_BYTES) -> bytes:
+    """The first lines, up to the one that passes `size` bytes. They settle a file's layout."""
+    return data[: data.find(b"\n", size) + 1 or None]
+
+
 def split_head(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     """The first lines, the same at any chunk size, and then all the chunks. Neither has a BOM."""
     taken: list[bytes] = []
@@ -119,7 +124,7 @@ def split_head(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
         del start
         yield from chunks
 
-    return start[: start.find(b"\n", HEAD_BYTES) + 1 or None], all_chunks(start)
+    return head_of(start), all_chunks(start)
 
 
 def cut(chunks: Iterator[bytes], take: Take, where: str) -> Iterator[TextBlock]:

@@ -1,5 +1,6 @@
 """Turn unchecked rows into a batch: strictly for a file, leniently for a live log."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -24,7 +25,8 @@ from streampr.values.columns.categories import (
     read_names,
 )
 from streampr.values.columns.flaws import MISSING, Flaw
-from streampr.values.columns.numbers import float_bits, read_counts, read_numbers, read_weights
+from streampr.values.columns.lists import UNKNOWN_ORDER, read_scores
+from streampr.values.columns.numbers import float_bits, read_counts, read_weights
 from streampr.values.columns.times import TimeStyle, read_times
 from streampr.values.labels import KNOWN_PAIRS, LabelError, Labels
 
@@ -32,6 +34,8 @@ T = TypeVar("T")
 Flaws = list[tuple[str, Flaw]]
 _DROP_HINT = ". To skip such rows, pass --missing drop"
 _UNKNOWN_LABEL = "the label {value} is neither of the two classes (see --pos-label, --neg-label)"
+_NOT_A_CONFIDENCE = "with --predicted, a score must be from 0 to 1, not {value}"
+_UNNAMED_CLASS = re.compile("^label_(?=[01]$)")  # as Hugging Face calls the classes 0 and 1
 _TOO_MANY = "{value} positives are more than the row's count"
 _TOO_LATE = "the time {value} is more than an hour ahead of the clock"
 
@@ -60,6 +64,7 @@ class Checker:
         self.labels = labels
         self._columns, self._options, self._time_style = columns, options, time_style
         self._lenient = lenient
+        self._predictions = Labels(labels.pos_label)
         self._segments = {name: SegmentCoder() for name in columns.by}
 
     def segments(self, rows: RawRows) -> pl.DataFrame | None:
@@ -81,15 +86,22 @@ class Checker:
             return values
 
         models = columns.scores if columns.scored else ()
-        scores = {name: read(read_numbers, name, decimal) for name in models}
+        scores, pairs = {}, {}
+        for name in models:
+            index, side = rows.match.elements.get(name), int(self.labels.pos_label != "0")
+            scores[name], pairs[name] = read(read_scores, name, decimal, index, side)
+        if (predicted := columns.predicted_column) is not None:
+            [(name, confidence)] = scores.items()
+            flaws.append((name, Flaw((confidence < 0) | (confidence > 1), _NOT_A_CONFIDENCE)))
+            scores[name] = np.where(read(self._predicted, predicted), confidence, 1 - confidence)
         found: dict[str, Any] = {"by": segments, "lines": rows.places() if self._lenient else None}
-        for field, reader, name, *settings in (
+        for field, reader, column, *settings in (
             ("weights", read_weights, columns.weight, decimal),
             ("times", read_times, columns.time, self._time_style),
             ("groups", read_groups, columns.group),
             ("counts", read_counts, columns.count, decimal),
         ):
-            found[field] = None if name is None else read(reader, name, *settings)
+            found[field] = None if column is None else read(reader, column, *settings)
         if columns.time is not None and latest is not None:
             flaws.append((columns.time, Flaw(found["times"] > latest, _TOO_LATE)))
         if columns.ids:
@@ -105,6 +117,12 @@ class Checker:
             found["class_codes" if columns.classes else "positive"] = classes
         elif positives is None:
             found["labelled"] = np.zeros(size, bool)
+        if columns.classes or not {*self.labels.seen, self.labels.pos_label} <= {"0", "1", None}:
+            flaws += (
+                (name, Flaw(each, UNKNOWN_ORDER))
+                for name, each in pairs.items()
+                if each is not None
+            )
         if ignored.any() and columns.scored:  # nothing else in such a row matters
             flaws = [(name, Flaw(flaw.rows & ~ignored, flaw.reason)) for name, flaw in flaws]
         elif ignored.any():
@@ -121,7 +139,7 @@ class Checker:
         kept = np.flatnonzero(~skipped) if skipped.any() else None
         if positives is not None:  # each row becomes its positives and its negatives
             halves = np.stack([positives, counts - positives], axis=1) * ~skipped[:, None]
-            kept, side = halves.nonzero()
+            kept, half = halves.nonzero()
 
         def total(chosen: Bools) -> int:
             return int(np.count_nonzero(chosen) if counts is None else counts[chosen].sum())
@@ -134,18 +152,39 @@ class Checker:
 
         fields: dict[str, Any] = {"positive": np.zeros(0, bool), **taken(found)}
         bits = {name: float_bits(rows.column(name)) for name in models}
+        dropped = unusable & ~_union(errors, size)
+        unscored = _union([each for each in flaws if each[0] in models], size)
         batch = Batch(
             **fields,
             rows=size if kept is None else len(kept),
             scores=taken(scores),
             kept=~skipped if skipped.any() else None,
             score_bits={name: width for name, width in bits.items() if width < 64},
-            dropped=total(unusable & ~_union(errors, size)),
+            dropped=total(dropped),
+            unscored=total(dropped & unscored),
             ignored=total(ignored),
         )
         if positives is not None:
-            batch = replace(batch, positive=side == 0, counts=halves[kept, side])
+            batch = replace(batch, positive=half == 0, counts=halves[kept, half])
         return batch, faults
+
+    def _predicted(self, column: pl.Series) -> tuple[Bools, list[Flaw]]:
+        """Which rows were predicted to be positive. The classes may be spelt another way."""
+        values, codes = encode(column)
+        positive, flaws = np.zeros(len(values), bool), []
+        for code, value in enumerate(values):
+            name = label_name(value)
+            try:
+                if not (self.labels.pos_label or "").startswith("label_"):
+                    name = name and _UNNAMED_CLASS.sub("", name)
+                self._predictions = self._predictions.admit(name)
+                positive[code] = self._predictions.is_positive(name)
+            except LabelError as error:
+                rows = codes == code if name is None or self._lenient else codes >= code
+                flaws.append(Flaw(rows, MISSING if name is None else f"as a prediction, {error}"))
+                if name is not None and not self._lenient:
+                    break
+        return positive[codes], flaws
 
     def _classes(self, rows: RawRows, name: str, flaws: Flaws) -> tuple[np.ndarray, Bools]:
         """Whether each row is positive, or its class's index; and which rows are ignored."""

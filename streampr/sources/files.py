@@ -90,7 +90,7 @@ class FilePart:
         if kind == "stream":
             return stream_pieces(stream, request)
         if kind == "workbook":
-            from streampr.sources.workbooks import workbook_pieces
+            from streampr.sources.text.workbooks import workbook_pieces
 
             return workbook_pieces(io.BytesIO(stream.read()), request)
         if kind not in _SCANNERS:

@@ -9,6 +9,8 @@ import polars as pl
 
 from streampr.sources.names import Match, Request
 from streampr.sources.rows import RawRows, UnparsedChunk
+from streampr.values.columns.lists import is_vector
+from streampr.values.spelling import plain_text
 
 CHUNK_ROWS = 1 << 19
 
@@ -102,7 +104,7 @@ def _selected(schema: pl.Schema, request: Request) -> tuple[Match, list[pl.Expr]
 
 
 def _leaves(name: str, dtype: Any, column: pl.Expr) -> Iterator[tuple[str, pl.Expr]]:
-    if isinstance(dtype, pl.Struct):
+    if isinstance(dtype, pl.Struct) and not is_vector([field.name for field in dtype.fields]):
         for index, field in enumerate(dtype.fields):
             yield from _leaves(f"{name}.{field.name}", field.dtype, column.struct[index])
     else:
@@ -122,5 +124,5 @@ def _from_pandas(column: Any) -> pl.Series:
     if dtype.kind in "biuf":
         values = pl.Series(column.to_numpy(getattr(dtype, "numpy_dtype", dtype.type), na_value=0))
     else:
-        values = pl.Series(list(map(str, column.to_numpy(object))), dtype=pl.String)
+        values = pl.Series(list(map(plain_text, column.to_numpy(object))), dtype=pl.String)
     return values.set(absent, None) if absent.any() else values

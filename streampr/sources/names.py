@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -22,6 +23,15 @@ USUAL_NAMES = {
     ),
 }
 _LISTED = 20
+_MOST_WITNESSES = 16
+_VAGUE_LABELS = ("label", "labels", "class")
+_CLASS_WORDS = {"label", "labels", "class", "y", "is", "value"}
+_TRUTH_WORDS = {"truth", "groundtruth", "true", "ytrue", "gold", "golden", "gt", "actual", "target"}
+_TRUTH_WORDS |= {"real", "human", "expected", "observed", "reference", "annotation", "annotated"}
+_PREDICTED_WORDS = {"pred", "preds", "predict", "predicted", "prediction", "predictions", "hat"}
+_PREDICTED_WORDS |= {"yhat", "ypred", "model", "output", "assigned", "scored", "top"}
+_ELEMENT = re.compile(r"(.+)\[([0-9]{1,9})\]", re.DOTALL)
+_NUMBER = re.compile(r"\s*-?[0-9]+([.,][0-9]+)?\s*")
 _SOUNDS_LIKE_A_SCORE = re.compile("prob|score|confidence", re.IGNORECASE)
 
 
@@ -35,6 +45,7 @@ class Match:
     positions: dict[str, int]
     constants: dict[str, str | None]  # from the `key=value` folders above a file
     awaited: dict[str, str]  # JSON keys not seen yet, each with the error if it never comes
+    elements: dict[str, int] = field(default_factory=dict)  # the 1 of `probability[1]`
 
 
 @dataclass(frozen=True)
@@ -53,21 +64,36 @@ class Request:
         columns = self._filled(names, open_ended)
         match = Match(self.where, own_names, columns, {}, {}, {})
         for name in columns.names:
-            position = self._position(name, names)
-            if position is None:
-                match.awaited[name] = self._unknown(name, names)
+            position, whole = self._position(name, names), name
+            if position is None and name in columns.scores and (parts := _ELEMENT.fullmatch(name)):
+                whole, match.elements[name] = parts[1], int(parts[2])
+                position = self._position(whole, names)
+            if position is None and name in (columns.witnesses or ()) and name not in columns.by:
+                match.constants[name] = None
+            elif position is None:
+                match.awaited[name] = self._unknown(whole, names)
                 if not open_ended:
                     raise InputError(f"{self.where}: {match.awaited[name]}")
             elif position < len(own_names):
                 match.positions[name] = position
             else:
                 match.constants[name] = self.partitions[names[position]]
+        label = match.positions.get(columns.label or "", -1)
+        for name in columns.scores:
+            if match.positions.get(name) == label and name not in match.elements:
+                raise InputError(f"{self.where}: {quoted(name)} is both the label and a score")
         return match
 
     def numbers(self, columns: Columns) -> list[str]:
         """The columns that a parser may read as floats, because nothing needs their spelling."""
         time = None if "%" in (self.options.time_format or "") else columns.time
-        spelled = (columns.label, columns.group, columns.predicted, *columns.ids, *columns.by)
+        spelled = (
+            columns.label,
+            columns.group,
+            columns.predicted_column,
+            *columns.ids,
+            *columns.by,
+        )
         scores = columns.scores if columns.scored else ()
         numbers = (*scores, columns.weight, time, columns.count, columns.positives)
         return [name for name in numbers if name and name not in spelled]
@@ -80,27 +106,62 @@ class Request:
             label = self._usual("label", names)
             if label is None and "label" not in columns.optional:
                 label = self._awaited("label", names, open_ended)
-            columns = replace(columns, label=label, labelled=label is not None)
+            is_vague = name_key(label or "").split(".")[-1] in _VAGUE_LABELS
+            columns = replace(columns, label=label, labelled=bool(label), label_in_doubt=is_vague)
         if columns.scored and not columns.scores:
             if columns.classes:
                 # Any other column may name a class. The reader narrows them once it sees labels.
-                taken = {"", *map(name_key, columns.names)}
-                scores = [name.strip() for name in names if name_key(name) not in taken]
+                scores = self._free(names, columns)
             else:
                 scores = [self._usual("score", names) or self._awaited("score", names, open_ended)]
             columns = replace(columns, scores=tuple(dict.fromkeys(scores)))
+        if columns.witnesses is None:
+            columns = replace(columns, witnesses=self._witnesses(names, columns))
         return replace(columns, optional=())
+
+    def _free(self, names: list[str], columns: Columns) -> list[str]:
+        """The names that have no role yet."""
+        wanted = [*columns.names, *(m[1] for m in map(_ELEMENT.fullmatch, columns.scores) if m)]
+        taken = {"", *map(name_key, wanted)}
+        numbered = {self._numbered(name, names) for name in wanted}
+        return [
+            name.strip()
+            for index, name in enumerate(names)
+            if name_key(name) not in taken and index not in numbered
+        ]
+
+    def _witnesses(self, names: list[str], columns: Columns) -> tuple[str, ...]:
+        """The columns with a telling name, and then those that stand nearest to the label."""
+        if not columns.scored or columns.classes:
+            return ()
+        if columns.predicted is not None and not columns.label_in_doubt:
+            return ()
+        keys = [name_key(name) for name in names]
+        times, places = Counter(keys), {key: index for index, key in enumerate(keys)}
+        label = places.get(name_key(columns.label or ""), 0)
+        free = [name for name in self._free(names, columns) if times[name_key(name)] == 1]
+        parents = {name[: dot.start()] for name in names for dot in re.finditer(r"\.", name)}
+        free = [name for name in free if name not in parents]  # null in some JSON, else an object
+        free += filter(is_predicted_name, columns.by)
+
+        def rank(name: str) -> tuple[bool, int]:
+            is_telling = is_truth_name(name) or is_predicted_name(name)
+            return not is_telling, abs(places.get(name_key(name), 0) - label)
+
+        return tuple(sorted(dict.fromkeys(free), key=rank)[:_MOST_WITNESSES])
 
     def _usual(self, role: str, names: list[str]) -> str | None:
         by = tuple(name for name in self.columns.by if name_key(name) != role)
-        taken = set(map(name_key, replace(self.columns, by=by).names))
-        free = [name.strip() for name in names if name_key(name) not in taken]
+        free = self._free(names, replace(self.columns, by=by))
         for rank, group in enumerate(map(str.split, USUAL_NAMES[role])):
             found = [name for name in free if name_key(name) in group]
             found = found or [name for name in free if name_key(name.split(".")[-1]) in group]
             if found and rank and role == "score":
-                found = list(dict.fromkeys([*found, *filter(_SOUNDS_LIKE_A_SCORE.search, free)]))
-            if len(set(found)) > 1:
+                found += filter(_SOUNDS_LIKE_A_SCORE.search, free)
+            if role == "label" and found and name_key(found[0]) in _VAGUE_LABELS:
+                found += filter(_says_true_class, free)
+            found = list(dict.fromkeys(found))
+            if len(found) > 1:
                 raise InputError(
                     f"{self.where}: several columns could be the {role} ({_listed(found)}): "
                     f"choose with --{role}. {_inventory(names)}"
@@ -124,22 +185,34 @@ class Request:
                 f"{self.where}: duplicate column name {quoted(name)} in the header "
                 f"(columns {places}): rename all but one"
             )
-        if not found and not self.options.header:
-            return self._position(f"column_{name}", names) if name.isdigit() else None
-        return found[0] if found else None
+        return found[0] if found else self._numbered(name, names)
+
+    def _numbered(self, name: str, names: list[str]) -> int | None:
+        """The position of the column that "3" stands for, if no column has that name.
+
+        Where the header holds a number it may be a row, so there only --no-header allows this.
+        """
+        if not (name.isascii() and name.isdigit() and 0 < int(name[:9]) <= len(names)):
+            return None
+        return None if any(map(_NUMBER.fullmatch, names)) else int(name) - 1
 
     def _unknown(self, name: str, names: list[str]) -> str:
         from difflib import get_close_matches
 
-        if name in USUAL_NAMES and name not in self.columns.names:
+        by_key = {name_key(other)[:100]: other for other in names}
+        near = [by_key[key] for key in get_close_matches(name_key(name), by_key, n=1, cutoff=0.7)]
+        if name in USUAL_NAMES and (name not in self.columns.names or name in by_key):
             problem = f"no column has a usual name for the {name}: name it with --{name}."
+            free = self._free(names, self.columns)
+            near = _likely(name, free) or [each for each in near if each in free]
         else:
             problem = f"there is no column {quoted(name)}."
-        by_key = {name_key(other)[:100]: other for other in names}
-        for near in get_close_matches(name_key(name), by_key, n=1):
-            problem += f" Did you mean {quoted(by_key[near])}?"
+        if near:
+            problem += f" Did you mean {' or '.join(map(quoted, near[:3]))}?"
         message = f"{problem} {_inventory(names)}"
-        if any(re.fullmatch(r"-?\d+[.,]\d+", other.strip()) for other in names):
+        if any(_NUMBER.fullmatch(other) and not other.strip().isdigit() for other in names) or (
+            name.isdigit() and any(map(_NUMBER.fullmatch, names))
+        ):
             message += " If the file has no header, pass --no-header."
         return message
 
@@ -148,6 +221,45 @@ def name_key(name: str) -> str:
     """One spelling for "Y True", "y_true" and " y-true"."""
     plain = unicodedata.normalize("NFKC", name).casefold().strip("\ufeff\u200b \t\r\n")
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", plain)
+
+
+def is_truth_name(name: str) -> bool:
+    """Whether a column's name suggests the true class."""
+    words = _words(name)
+    suggests = (
+        words & {*_TRUTH_WORDS, "label", "labels"} or words & {"class", "outcome", "obs"} == words
+    )
+    return (
+        bool(suggests) and not words & _PREDICTED_WORDS and name_key(name) not in _VAGUE_LABELS[:2]
+    )
+
+
+def is_predicted_name(name: str) -> bool:
+    """Whether a column's name says no more than "the predicted class", or "label"."""
+    words = _words(name)
+    says_so = words & _PREDICTED_WORDS or name_key(name) in _VAGUE_LABELS[:2]
+    return bool(says_so) and words <= _PREDICTED_WORDS | _CLASS_WORDS
+
+
+def _says_true_class(name: str) -> bool:
+    """Whether a name, such as "gold_label", can mean little but the true class."""
+    words = _words(name)
+    if words & (_TRUTH_WORDS | {"correct", "test"}) and words & {"label", "labels", "class", "y"}:
+        return words <= _TRUTH_WORDS | _CLASS_WORDS | {"correct", "test", "ground"}
+    return words in ({"groundtruth"}, {"ground", "truth"}, {"ytrue"}, {"gold"}, {"gt"})
+
+
+def _likely(role: str, names: list[str]) -> list[str]:
+    """The names to suggest for a role, when none is a usual one."""
+    if role == "label":
+        return list(filter(is_truth_name, names))
+    scores = list(filter(_SOUNDS_LIKE_A_SCORE.search, names))
+    return scores or [name for name in names if re.search("pred|logit|risk", name, re.IGNORECASE)]
+
+
+def _words(name: str) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+    return set(re.findall(r"[^\W_]+", name_key(spaced)))
 
 
 def _inventory(names: list[str]) -> str:

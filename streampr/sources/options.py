@@ -34,6 +34,11 @@ class Columns:
     predicted: str | None = None
     #: "label" and "time" are taken if the source has them, and are otherwise settled as None.
     optional: Collection[str] = ()
+    #: Other columns that may show the label or the score to be the wrong one, for `doubts`.
+    #: None has them chosen, and a part that lacks one reads it as empty.
+    witnesses: tuple[str, ...] | None = ()
+    #: The label was found by a name that some tools give to the predicted class.
+    label_in_doubt: bool = False
 
     def __post_init__(self) -> None:
         for names in (self.scores, self.by):
@@ -46,7 +51,7 @@ class Columns:
             raise InputError(
                 f"{quoted(self.label)} cannot be both the true and the predicted class"
             )
-        if self.predicted is not None and (self.classes or len(self.scores) > 1):
+        if self.predicted_column is not None and (self.classes or len(self.scores) > 1):
             raise InputError("--predicted belongs to one model of two classes: name one --score")
         if self.positives is not None and self.count is None:
             raise InputError("--positives needs --count, the column of how many rows there are")
@@ -58,12 +63,21 @@ class Columns:
         return as_tuple(self.id)
 
     @property
+    def predicted_column(self) -> str | None:
+        """`predicted`, unless it says that there is none."""
+        return None if self.predicted == "none" else self.predicted
+
+    @property
     def names(self) -> list[str]:
         """Every column that is named, once."""
         scores = self.scores if self.scored else ()
         names = (self.label, *scores, self.weight, self.time, *self.by, *self.ids)
-        others = (self.count, self.positives, self.group, self.predicted)
-        return [name for name in dict.fromkeys(names + others) if name is not None]
+        others = (self.count, self.positives, self.group, self.predicted_column)
+        return [
+            name
+            for name in dict.fromkeys(names + others + (self.witnesses or ()))
+            if name is not None
+        ]
 
     def for_predictions(self, *, id: Names | None) -> "Columns":
         """What to read from predictions whose labels are in another source."""

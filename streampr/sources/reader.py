@@ -47,7 +47,7 @@ class Reader:
         self.files = [file for part in listed or () for file in part.files]
         self._is_whole = True
 
-        pieces = self._pieces(columns)
+        pieces = self._pieces(replace(columns, witnesses=None))
         first = next(pieces, None)
         if first is None:
             raise InputError("there is nothing to read: the source has no files or frames")
@@ -56,6 +56,7 @@ class Reader:
         self._held: list[UnparsedChunk] = []
         self._unread = None if self.rereadable else pieces
 
+        self._refuse_doubtful()
         for name, problem in first.match.awaited.items():
             # Where the first row must have a value, reading it finds the fault sooner.
             is_optional = options.missing == "drop" or name in self.columns.by
@@ -120,22 +121,38 @@ class Reader:
                 yield replace(piece, progress=progress)
             done += size
 
+    def _refuse_doubtful(self) -> None:
+        """Read the witnesses only if the first rows leave a doubt, and only until none is left."""
+        doubted, self.columns = self.columns, replace(self.columns, witnesses=())
+        if doubted.witnesses:
+            from streampr.sources.doubts import refuse_doubtful, worth_hearing
+
+            witnesses = worth_hearing(doubted, self._rows_ahead(self.columns))
+            if witnesses:
+                heard = replace(doubted, witnesses=witnesses)
+                refuse_doubtful(heard, self._rows_ahead(heard))
+
     def _look_ahead(self, name: str) -> Iterator[pl.Series]:
         """One column, chunk by chunk, without using up the source."""
+        scores = (name,) if name in self.columns.scores else self.columns.scores[:1]
+        return (
+            rows.column(name) for rows in self._rows_ahead(replace(self.columns, scores=scores))
+        )
+
+    def _rows_ahead(self, columns: Columns) -> Iterator[RawRows]:
+        """The first chunks of a pipe, which has settled its columns, or all chunks of files."""
         if self._unread is None:
-            scores = (name,) if name in self.columns.scores else self.columns.scores[:1]
-            pieces = self._pieces(replace(self.columns, scores=scores))
-            yield from (piece.load().column(name) for piece in pieces)
+            yield from (piece.load() for piece in self._pieces(columns))
             return
-        rows = index = 0
-        while rows < LOOK_AHEAD_ROWS:
+        count = index = 0
+        while count < LOOK_AHEAD_ROWS:
             if index == len(self._held):
                 if (piece := next(self._unread, None)) is None:
                     return
                 self._held.append(piece)
-            column = self._held[index].load().column(name)
-            rows, index = rows + len(column), index + 1
-            yield column
+            rows = self._held[index].load()
+            count, index = count + rows.frame.height, index + 1
+            yield rows
 
     def _class_scores(self) -> tuple[str, ...]:
         """The columns that are named after a class which some row has."""

@@ -55,6 +55,8 @@ class Batch:
     #: The rows left out for a missing value, and those skipped for an ignored label.
     dropped: int = 0
     ignored: int = 0
+    #: Those of the `dropped` rows that lack a score.
+    unscored: int = 0
 
     def __len__(self) -> int:
         """The number of entries, whatever their counts."""

@@ -44,8 +44,8 @@ def test_ids_keep_every_digit(read, file):
         (GOOD + GOOD, "line 4: the line is not a JSON object"),
         ('{"a":' * 5000, "line 4: the line is not a JSON object"),
         (
-            '{"label": 1, "score": [0.1, 0.9]}',
-            "line 4, column 'score': '[0.1, 0.9]' is not a number",
+            '{"label": 1, "score": [0.1, 0.5]}',
+            "line 4, column 'score': '[0.1, 0.5]' is neither one number nor",
         ),
         ('{"label": 1, "score": 9007199254740993}', "line 4, column 'score': the integer"),
         ('{"score": 1}', "line 4, column 'label': the value is missing"),

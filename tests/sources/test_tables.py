@@ -93,7 +93,7 @@ def test_scores_of_any_type_widen_exactly(read, score, expected):
     [
         ([1, 2**53 + 1], "row 2, column 'score': the integer '9007199254740993'"),
         ([0.5, float("nan")], "row 2, column 'score': the value is missing"),
-        ([[0.1, 0.9], [0.2, 0.8]], "the column's type is List"),
+        ([datetime(2024, 1, 1)] * 2, "the column's type is Datetime"),
     ],
 )
 def test_scores_that_floats_cannot_hold_are_refused(refusal, score, expected):

@@ -19,7 +19,8 @@ from streampr.values.spelling import (
 
 _INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
 _FEW = 4
-_UUID = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
+# Bytes, in hexadecimal digits.
+_ASCII, _UUID = "^([2-6].|7[^f])*$", "^(.{8})(.{4})([1-7].{3})([89ab].{3})(.{12})$"
 _CLASS_PREFIX = re.compile(r"\.?(pred|probability|proba|prob|score|p)[_. ]", re.IGNORECASE)
 
 
@@ -53,12 +54,15 @@ def label_name(value: object) -> str | None:
 
 
 def class_columns(scores: Sequence[str]) -> dict[str | None, int]:
-    """The score column of each class: "cat", or failing that "prob_cat" or ".pred_cat"."""
+    """The score column of each class: "cat", or else "prob_cat", ".pred_cat" or "probs[2]"."""
     prefixed = {
         class_name(name[match.end() :]): index
         for index, name in enumerate(scores)
         if (match := _CLASS_PREFIX.match(name))
     }
+    for index, name in enumerate(scores):
+        if match := re.search(r"\[([0-9]+)\]$", name):
+            prefixed[match[1]] = index
     return prefixed | {class_name(name): index for index, name in enumerate(scores)}
 
 
@@ -75,12 +79,11 @@ def as_text(column: pl.Series) -> pl.Series:
         text = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         odd = text.str.contains("e|^-0$")
     elif dtype == pl.Binary:
-        text = column.cast(pl.String, strict=False)
-        odd = text.is_null() & column.is_not_null()
-        if (is_long := column.bin.size() == 16).any():
-            uuids = column.bin.encode("hex").str.replace(_UUID, "$1-$2-$3-$4-$5")
-            odd = (odd & ~is_long) | (is_long & text.str.contains("[^ -~]"))
-            text = text.fill_null(uuids)
+        digits = column.bin.encode("hex")
+        is_ascii, is_uuid = digits.str.contains(_ASCII), digits.str.contains(_UUID)
+        text = column.zip_with(is_ascii, column.clear(len(column))).cast(pl.String)
+        text = digits.str.replace(_UUID, "$1-$2-$3-$4-$5").zip_with(is_uuid, text)
+        odd = ~is_ascii & ~is_uuid
     else:
         text, odd = pl.Series(column.name, dtype=pl.String).clear(len(column)), column.is_not_null()
     if len(rows := odd.arg_true()):

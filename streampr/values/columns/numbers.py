@@ -71,7 +71,8 @@ def read_counts(column: pl.Series, decimal: str | None) -> tuple[Ints, list[Flaw
 
 def float_bits(column: pl.Series) -> int:
     """The width of a column's floats. Integers and text count as 64 bits."""
-    return 32 if column.dtype == pl.Float32 else 16 if column.dtype == pl.Float16 else 64
+    dtype = getattr(column.dtype, "inner", column.dtype)
+    return 32 if dtype == pl.Float32 else 16 if dtype == pl.Float16 else 64
 
 
 def read_numbers(column: pl.Series, decimal: str | None) -> tuple[Floats, list[Flaw]]:

@@ -24,9 +24,10 @@ from streampr.sources.blocks import (
     undecodable,
     whole_lines,
 )
-from streampr.sources.json_documents import is_document, whole_objects
 from streampr.sources.names import Request
 from streampr.sources.rows import RawRows
+from streampr.sources.text.json_documents import is_document, whole_objects
+from streampr.values.columns.lists import is_vector
 from streampr.values.columns.numbers import are_plain, holds_huge
 
 KeyPath = tuple[str, ...]
@@ -83,7 +84,9 @@ class JsonLines:
             problem = next(iter(self.match.awaited.values()), "")
             raise InputError(f"{request.where}: {_NOT_ROWS}. As one row, {problem}")
         self._paths = {name: paths[index] for name, index in self.match.positions.items()}
-        self._paths |= {name: tuple(name.split(".")) for name in self.match.awaited}
+        for name in self.match.awaited:
+            whole = name.rpartition("[")[0] if name in self.match.elements else name
+            self._paths[name] = tuple(whole.split("."))
         self._floats = {
             name
             for name in request.numbers(self.match.columns)
@@ -194,7 +197,7 @@ def _decode(line: bytes) -> dict[str, Any]:
 
 def _leaves(record: dict[str, Any], prefix: KeyPath = ()) -> Iterator[tuple[KeyPath, str | None]]:
     for key, value in record.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and not is_vector(list(value)):
             yield from _leaves(value, (*prefix, key))
         else:
             yield (*prefix, key), value if isinstance(value, str | None) else json.dumps(value)

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from streampr.sources.blocks import (
     NEWLINE,
     QUOTE,
     RETURN,
+    Take,
     TextBlock,
     count,
     line_bounds,
@@ -18,10 +20,10 @@ from streampr.sources.blocks import (
     octets,
     undecodable,
 )
-from streampr.sources.header import find_header
 from streampr.sources.names import Request
-from streampr.sources.quoting import whole_records
 from streampr.sources.rows import RawRows
+from streampr.sources.text.header import find_header
+from streampr.sources.text.quoting import aligned_records, whole_records
 from streampr.values.columns.numbers import (
     are_plain,
     decimal_mark,
@@ -46,6 +48,9 @@ class Delimited:
         self.match = match = header.match
         self.header_lines = header.lines
         self._separator = header.separator
+        self.take: Take = partial(whole_records, header.separator.encode())
+        if header.is_aligned:
+            self.take = aligned_records
         self._width = len(match.names)
         self._encoding = request.options.encoding
         numbers = [name for name in request.numbers(match.columns) if name in match.positions]
@@ -60,9 +65,6 @@ class Delimited:
         plain = [name for name in samples if self._decimal != "," and are_plain(samples[name])]
         self._floats = {str(match.positions[name]) for name in plain}
         self._ends_in_number = any(match.positions[name] == self._width - 1 for name in samples)
-
-    def take(self, data: bytes, final: bool) -> TextBlock:
-        return whole_records(self._separator.encode(), data, final)
 
     def parse(self, block: TextBlock) -> RawRows:
         data = block.data

@@ -5,14 +5,15 @@ import io
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 import polars as pl
 
 from streampr.common.errors import InputError
 from streampr.sources.names import Match, Request
-from streampr.sources.quoting import whole_records
+from streampr.sources.text.quoting import aligned_records, whole_records
 from streampr.values.labels import KNOWN_PAIRS
 
 # In order of preference: a comma beside another separator is more likely a decimal comma.
@@ -30,6 +31,7 @@ class Header:
     separator: str
     lines: int  # up to the first row of data
     sample: list[list[str]]  # the first rows that are as wide as the header
+    is_aligned: bool = False  # a run of spaces is one separator
 
     def values(self, name: str) -> list[str]:
         """The sample of one column, which is empty if a folder's name gives that column."""
@@ -63,6 +65,11 @@ class _Record:
 
 def find_header(head: bytes, request: Request) -> Header:
     """The first record, under the likeliest separator, that has the wanted columns."""
+    header = _find(head, request)
+    return replace(header, is_aligned=header.separator == " " and _is_aligned(head))
+
+
+def _find(head: bytes, request: Request) -> Header:
     given = request.options.separator
     separators = [given] if given else [s for s in _SEPARATORS if s.encode() in head] or [","]
     readings = {separator: _records(head, separator) for separator in separators}
@@ -94,8 +101,23 @@ def find_header(head: bytes, request: Request) -> Header:
     return _header([names, *records[start:]], 0, separator, request)
 
 
+def _is_aligned(head: bytes) -> bool:
+    """Two spaces in a row may also enclose an empty field, but then dropping one leaves a gap."""
+    spaced, aligned = (_split(head, " ", is_aligned=each) for each in (False, True))
+    return (
+        bool(aligned)
+        and (not spaced or _evenness(aligned) >= _evenness(spaced))
+        and aligned != spaced
+    )
+
+
 def _records(head: bytes, separator: str) -> list[_Record]:
-    text = whole_records(separator.encode(), head + b"\n", True).data.decode(errors="replace")
+    return _split(head, separator, is_aligned=separator == " " and _is_aligned(head))
+
+
+def _split(head: bytes, separator: str, *, is_aligned: bool) -> list[_Record]:
+    take = aligned_records if is_aligned else partial(whole_records, separator.encode())
+    text = take(head + b"\n", True).data.decode(errors="replace")
     reader = csv.reader(io.StringIO(text), delimiter=separator)
     records: list[_Record] = []
     rows = 0

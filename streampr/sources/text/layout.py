@@ -17,11 +17,11 @@ from streampr.sources.blocks import (
     undecodable,
     with_newlines,
 )
-from streampr.sources.delimited import Delimited
-from streampr.sources.json_documents import is_document, is_json
-from streampr.sources.json_lines import JsonLines
 from streampr.sources.names import Request
 from streampr.sources.rows import UnparsedChunk
+from streampr.sources.text.delimited import Delimited
+from streampr.sources.text.json_documents import is_document, is_json
+from streampr.sources.text.json_lines import JsonLines
 
 _JSON_LINES_NAME = re.compile(r"\.(jsonl|ndjson)\b[^/\\]*$", re.IGNORECASE)
 

@@ -1,6 +1,7 @@
 """Find where CSV records end, and escape the quotes that Polars would misread."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,6 +26,19 @@ def whole_records(separator: bytes, data: bytes, final: bool) -> TextBlock:
         rest = _escaped(lines.data[used:], separator, final)
         return TextBlock(data[:used] + rest.data, used + rest.used)
     return _all_stray(lines.data, separator, quotes) or _escaped(lines.data, separator, final)
+
+
+def aligned_records(data: bytes, final: bool) -> TextBlock:
+    """The same for columns that are aligned with spaces, with one space left between fields."""
+    block = whole_records(b" ", data, final)
+    view = octets(block.data)
+    for step in (1, -1):  # a space goes if it follows a space or starts a line, or else ends one
+        is_gap = view == ord(" ")
+        if b'"' in block.data:
+            is_gap &= ~np.logical_xor.accumulate(view == QUOTE)
+        beside = np.roll(is_gap | (view == NEWLINE) | (view == RETURN), step)
+        view = view.compress(~(is_gap & beside))
+    return replace(block, data=view.tobytes())
 
 
 def _is_strict(data: bytes, separator: bytes) -> bool:
