@@ -19,6 +19,8 @@ from setuptools import setup
 
 options = ["--config-file=", "--ignore-missing-imports"]
 modules = mypycify([*options, *{sources!r}], group_name="{package}.shared", debug_level="0")
+for module in modules:  # a newer compiler's warning is no reason to run interpreted
+    module.extra_compile_args = [flag for flag in module.extra_compile_args if flag != "-Werror"]
 setup(name="{package}", packages=[], ext_modules=modules, script_args=["build_ext", "--inplace"])
 """
 

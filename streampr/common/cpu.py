@@ -96,7 +96,6 @@ def threaded_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield running.popleft().result()
 
 
-@cache
 def _is_zen4() -> bool:
     try:
         with Path("/proc/cpuinfo").open() as file:
@@ -106,6 +105,7 @@ def _is_zen4() -> bool:
     return bool(re.search(r"AuthenticAMD\s+cpu family\s+: 25\b.*avx512f", description, re.DOTALL))
 
 
+@cache
 def numpy_sorts_slowly() -> bool:
     """NumPy's AVX-512 sort leans on an instruction that AMD Zen 4 emulates, at 6 times the cost."""
     return _is_zen4() and "X86_V4" not in os.environ.get(_DISABLED_FEATURES, "")
@@ -115,3 +115,4 @@ def prefer_fast_numpy_sort() -> None:
     """Steer NumPy to its AVX2 sort. For a process of our own, before it imports NumPy."""
     if numpy_sorts_slowly() and "NPY_ENABLE_CPU_FEATURES" not in os.environ:
         os.environ.setdefault(_DISABLED_FEATURES, "X86_V4 AVX512_ICL AVX512_SPR")
+        numpy_sorts_slowly.cache_clear()

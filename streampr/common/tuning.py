@@ -29,8 +29,11 @@ class Tuning:
     threaded_sort_rows: int = 1 << 19  # from this many, two threads sort a half each
     largest_sort_copy: int = 6_000_000  # Polars cannot sort in place
 
+    small_rows: int = 1 << 12  # a first batch of up to this many is measured without the fold
     window_chunk_rows: int = 1 << 16  # the longest array in a window
     pending_rows: int = 1 << 15  # single rows that wait to join the store as one batch
+    first_pending_rows: int = 64  # and the room for them at first
+    turnover_ratio: int = 16  # a window is sorted anew once one row in so many has left
     patch_ratio: int = 16  # patching beats a new fold while under one row in so many has changed
     indexed_later_rows: int = 1 << 10  # the new rows that the smallest window's index takes
 

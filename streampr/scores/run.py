@@ -92,6 +92,10 @@ class Run:
             return below, self.scores.searchsorted(scores, "right")
         return below, below
 
+    def tied_with(self, other: "Run") -> Ints:
+        """The entries whose score another run has too."""
+        return spans(*self.ranks(other.scores[distinct_starts(other.scores)]))
+
     def find(self, wanted: "Run") -> tuple[Ints, "Run"]:
         """Match the rows of `wanted`, a run without counts, by score and weight.
 
@@ -131,7 +135,7 @@ class Run:
 
     def _claim(self, wanted: "Run") -> tuple[Ints, Ints, "Run"]:
         """The entries with a wanted score, the rows that each gives up, and the rows not found."""
-        candidates = spans(*self.ranks(wanted.scores[distinct_starts(wanted.scores)]))
+        candidates = self.tied_with(wanted)
         held = self[candidates]
         taken, lacking = claim(
             (held.scores, _or_ones(held.weights, len(held))),

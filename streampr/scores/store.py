@@ -128,12 +128,18 @@ class ClassScores:
         return at_or_above, above
 
     def holds(self, wanted: Run) -> bool:
-        """Whether a plain class has a row of its own for each of these sorted rows."""
+        """Whether memory has a row of its own for each of these sorted rows. O(log n) each."""
         if not len(wanted):
             return True
-        at_or_above, above = self.rows_from(wanted.scores)
-        below, up_to = wanted.ranks(wanted.scores)
-        return not wanted.weighted and bool((at_or_above - above >= up_to - below).all())
+        if self.plain and not wanted.weighted:
+            at_or_above, above = self.rows_from(wanted.scores)
+            below, up_to = wanted.ranks(wanted.scores)
+            return bool((at_or_above - above >= up_to - below).all())
+        self.sort()
+        lacking = join([wanted, *(gone[gone.tied_with(wanted)] for gone in self.gone)])
+        for run in self.runs:
+            _, lacking = run[run.tied_with(lacking)].without(lacking)
+        return not len(lacking)
 
     def spill(self, file: SpillFile) -> None:
         self.settle()
@@ -178,6 +184,12 @@ class ScoreStore:
     def plain(self) -> bool:
         return self.positives.plain and self.negatives.plain
 
+    @property
+    def unsorted_gone(self) -> int:
+        """The entries that have been discarded since the last sort."""
+        positives, negatives = self.positives.unsorted_gone, self.negatives.unsorted_gone
+        return (positives.rows if positives else 0) + (negatives.rows if negatives else 0)
+
     def class_rows(self) -> tuple[int, int]:
         """The positive and the negative rows of a plain store."""
         positives, negatives = (
@@ -207,9 +219,10 @@ class ScoreStore:
     def remove(self, positives: Run, negatives: Run) -> tuple[Run, Run]:
         """Take out these sorted rows, or none if any is not held. Returns those that are not.
 
-        O(log n) a row, amortised, in a plain store. Otherwise O(n).
+        O(log n) a row, amortised, unless rows are on disk. Then O(n).
         """
-        if self.plain and self.positives.holds(positives) and self.negatives.holds(negatives):
+        in_memory = not (self.positives.spilled or self.negatives.spilled)
+        if in_memory and self.positives.holds(positives) and self.negatives.holds(negatives):
             self.discard(positives, negatives)
             return EMPTY, EMPTY
         self.shrink()

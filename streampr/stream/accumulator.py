@@ -73,7 +73,7 @@ class Accumulator:
         self._timed = isinstance(size, timedelta)
 
     def update(
-        self, y_true: object, y_score: Any, *, sample_weight: float = 1.0, time: Time | None = None
+        self, y_true: object, y_score: Any, sample_weight: float = 1.0, time: Time | None = None
     ) -> None:
         """Add one prediction, in O(1).
 
@@ -128,13 +128,9 @@ class Accumulator:
         time = time if self._timed else None
         labels, rows = check_rows(before, y_true, y_score, sample_weight, time, counts=counts)
         with self._lock:
-            if cached.must_spill:
-                cached.make_room()
-            draft = cached.draft()
-            if draft.labels is not before:  # another thread has been here
-                labels = draft.labels.merged(labels)
-            draft.labels = labels
-            cached.commit(draft, draft.add(rows))
+            if cached.held.labels is not before:  # another thread has been here
+                labels = cached.held.labels.merged(labels)
+            cached.add(labels, rows)
             self._spill_if_possible()
 
     def remove(

@@ -22,15 +22,16 @@ from streampr.metrics.corners import Corners, corners_of
 from streampr.metrics.patching import Change, CornerTable
 from streampr.scores.budget import Budget
 from streampr.scores.store import ScoreStore
-from streampr.stream import tracking
+from streampr.stream import engine, tracking
 from streampr.stream.row_store import Changes, RowStore, not_held
+from streampr.stream.small import is_small, small_areas
 from streampr.stream.window_index import WindowIndex
+from streampr.values.labels import Labels
 from streampr.values.rows import Rows
 
 if TYPE_CHECKING:
     from streampr.stream.engine.events import Tracker
 
-_FEWEST_ROWS = 64  # in the pending buffer, and in the tracker's copy of the next rows to expire
 _LARGEST_ROW_BYTES = 24
 
 
@@ -42,6 +43,9 @@ class CachedRows:
         self.pending = tracking.events.PendingRows()
         self.lock = self.pending.lock
         self.must_spill = False
+        # A small first batch waits too, since its areas may be all that is ever asked for.
+        self._first: Rows | None = None
+        self._first_areas: tuple[float, float] | None = None
         self._snapshot: Snapshot | None = None
         self._table: CornerTable | None = None
         self._unpatched: tuple[list[Change], list[Change]] = ([], [])
@@ -53,6 +57,10 @@ class CachedRows:
 
     def settled(self) -> RowStore:
         """The held rows with the pending ones among them. Make any change through `draft`."""
+        if self._first is not None:
+            draft = self.held.draft()
+            draft.add(self._first)
+            self.held, self._first, self._changed = draft, None, draft.rows
         pending = self.pending
         if pending.end:
             tracker = pending.tracker
@@ -92,7 +100,22 @@ class CachedRows:
                 self._index = index
         if table is not None and self._table is None:
             self._unpatched = ([], [])
-        draft.store.tidy()
+        draft.tidy()
+
+    def add(self, labels: Labels, rows: Rows) -> None:
+        """Hold a batch, and the labels after it."""
+        if self.must_spill:
+            self.make_room()
+        held = self.settled()
+        is_first = not held.rows and held.window is None and self.pending.tracker is None
+        fits = len(rows.scores) * _LARGEST_ROW_BYTES <= self.budget.limit
+        if is_first and fits and is_small(rows) and isinstance(held.store, ScoreStore):
+            held.labels, self._first = labels, rows.copy()
+            self._first_areas = self._snapshot = self._table = None
+            return
+        draft = held.draft()
+        draft.labels = labels
+        self.commit(draft, draft.add(rows))
 
     def remove_one(self, row: Rows) -> None:
         """Take out the oldest row like this one, or raise NotHeldError. O(log n), amortised."""
@@ -110,9 +133,9 @@ class CachedRows:
         self.commit(draft, draft.remove(row))
 
     def clear(self) -> None:
-        pending, empty = self.pending, self.held.emptied()
+        pending, empty = self.pending, self.settled().emptied()
         pending.is_positive, pending.score_type = {}, None
-        self.commit(empty, None, pending.end)
+        self.commit(empty, None)
 
     def make_room(self) -> None:
         """Empty the pending buffer and keep the budget. A full disk raises, and loses nothing."""
@@ -124,7 +147,7 @@ class CachedRows:
             self.commit(self.held, None)  # the caches would keep spilled runs in memory
             self.budget.enforce([self.held.store])
         if is_full and size < TUNING.pending_rows:
-            size = min(max(_FEWEST_ROWS, 8 * size), TUNING.pending_rows)
+            size = min(max(TUNING.first_pending_rows, 8 * size), TUNING.pending_rows)
             pending.columns = tracking.empty_columns(size)
         pending.room, self.must_spill = size, False
 
@@ -138,18 +161,21 @@ class CachedRows:
 
     def count(self) -> int:
         if self.held.window is None:
-            return self.held.rows + self.pending.end - self.pending.start
+            waiting = self.pending.end - self.pending.start + len(self._first or ())
+            return self.held.rows + waiting
         tracker = self.pending.current_tracker()
         return self.settled().rows if tracker is None else tracker.rows
 
     def snapshot(self) -> Snapshot:
         held = self.settled()
         if self._snapshot is None:
-            self._snapshot = Snapshot(held.store.freeze())
+            self._snapshot = Snapshot(held.store.freeze(), held.score_bits)
             self.is_over_budget()
         return self._snapshot
 
     def roc_auc(self) -> float:
+        if self._first is not None and (both := self._areas_of_first(self._first)):
+            return both[0]
         tracker = self._tracker()
         if tracker is not None and (auc := tracker.roc_auc()) is not None:
             return auc
@@ -159,6 +185,8 @@ class CachedRows:
         return float(areas.mean_over_positives(areas.roc_auc_sum(corners), corners.positives))
 
     def average_precision(self) -> float:
+        if self._first is not None and (both := self._areas_of_first(self._first)):
+            return both[1]
         tracker = self._tracker()
         if tracker is not None and (precision := tracker.average_precision()) is not None:
             return precision
@@ -167,6 +195,12 @@ class CachedRows:
             return self.snapshot().average_precision()
         total = areas.average_precision_sum(corners)
         return float(areas.mean_over_positives(total, corners.positives))
+
+    def _areas_of_first(self, first: Rows) -> tuple[float, float] | None:
+        if self.pending.end:
+            return None
+        self._first_areas = self._first_areas or small_areas(first)
+        return self._first_areas
 
     def _take(self, end: int, *, tracked: bool) -> None:
         """Move the pending rows before `end` to the store."""
@@ -214,7 +248,9 @@ class CachedRows:
         window = self.held.window
         due, horizon = None, 0
         if window is not None:
-            wanted = min(max(_FEWEST_ROWS, 2 * self._last_tracked), TUNING.pending_rows)
+            wanted = min(
+                max(TUNING.first_pending_rows, 2 * self._last_tracked), TUNING.pending_rows
+            )
             due, horizon = window.next_to_expire(wanted)
         columns = tracking.empty_columns(0) if due is None else tracking.columns_of(due)
         tracker.resume(columns, horizon, window.latest if window else 0, self.pending.start)
@@ -229,7 +265,9 @@ class CachedRows:
             self.pending.tracker = tracker
 
     def _most_behind(self) -> int:
-        return tracking.most_behind(self.held.rows, plain=self.held.plain_store is not None)
+        """Up to how many changed rows between two reads the tree is quicker than a batch."""
+        most = TUNING.tracked_rows + self.held.rows // 512
+        return most if engine.is_compiled() else max(2, most // 64)
 
     def _tree_room(self) -> float:
         """The bytes that a tree may take. A window stays in memory whatever the budget."""
@@ -264,5 +302,5 @@ class CachedRows:
         self._table = table
 
     def _store_to_patch(self) -> ScoreStore | None:
-        is_small = self._changed * TUNING.patch_ratio < self.held.rows
-        return self.held.plain_store if is_small else None
+        is_few = self._changed * TUNING.patch_ratio < self.held.rows
+        return self.held.plain_store if is_few else None

@@ -6,7 +6,9 @@ from datetime import timedelta
 import numpy as np
 
 from streampr.common.arrays import Bools
+from streampr.common.cpu import numpy_sorts_slowly
 from streampr.common.errors import InputError
+from streampr.common.tuning import TUNING
 from streampr.common.units import format_span
 from streampr.scores.grid import Grid, GridStore
 from streampr.scores.matching import claim
@@ -45,10 +47,10 @@ class NotHeldError(InputError):
 class RowStore:
     """A store of scores and, with a window, the same rows in the order of their expiry.
 
-    After a change, call `store.tidy`.
+    After a change, call `tidy`.
     """
 
-    __slots__ = ("labels", "rows", "score_bits", "store", "window")
+    __slots__ = ("_store", "labels", "rows", "score_bits", "window")
 
     def __init__(
         self, labels: Labels, window: int | timedelta | None = None, max_scores: int | None = None
@@ -59,7 +61,9 @@ class RowStore:
                 raise InputError(f"max_scores cannot have a window: {_NO_UNDOING}")
         self.labels = labels
         self.window = None if window is None else Window(window)
-        self.store = ScoreStore() if max_scores is None else GridStore(int(max_scores))
+        self._store: ScoreStore | GridStore | None = (
+            ScoreStore() if max_scores is None else GridStore(int(max_scores))
+        )
         self.rows = 0
         self.score_bits = NO_SCORES  # of the widest floats that scores have come as
 
@@ -71,17 +75,38 @@ class RowStore:
     def emptied(self) -> "RowStore":
         """A store with the same settings, which has seen nothing."""
         labels = replace(self.labels, seen=frozenset())
-        return RowStore(labels, size_of(self.window), _max_scores(self.store))
+        return RowStore(labels, size_of(self.window), _max_scores(self._store))
+
+    @property
+    def store(self) -> ScoreStore | GridStore:
+        """The scores. When much of a window has turned over, they are sorted anew, on demand."""
+        if self._store is None:
+            store = ScoreStore()
+            for chunk in self.window.chunks if self.window else ():
+                store.add(*chunk.by_class())
+            self._store = store
+        return self._store
+
+    @store.setter
+    def store(self, store: ScoreStore | GridStore) -> None:
+        self._store = store
 
     @property
     def plain_store(self) -> ScoreStore | None:
         """The store, if all its rows are exact, unweighted and in memory."""
-        return self.store if isinstance(self.store, ScoreStore) and self.store.plain else None
+        store = self.store
+        return store if isinstance(store, ScoreStore) and store.plain else None
+
+    def tidy(self) -> None:
+        """Sort what should wait no longer. Never call it on a draft that might be dropped."""
+        if self._store is not None:
+            self._store.tidy()
 
     def draft(self) -> "RowStore":
         """A copy to try one change on. Afterwards only one of the two may be used."""
         draft = object.__new__(RowStore)
-        draft.labels, draft.rows, draft.store = self.labels, self.rows, self.store.draft()
+        draft.labels, draft.rows = self.labels, self.rows
+        draft._store = None if self._store is None else self._store.draft()
         draft.window = self.window and self.window.copy()
         draft.score_bits = self.score_bits
         return draft
@@ -168,16 +193,24 @@ class RowStore:
         if leaving:
             gone = leaving[0] if len(leaving) == 1 else Rows.concatenate(leaving)
             self.rows -= gone.total
-            if self.rows:
-                self._exact_store().discard(*gone.by_class())
+            store = self._store
+            if isinstance(store, ScoreStore) and _worth_keeping(store, len(gone), self.rows):
+                store.discard(*gone.by_class())
             else:
-                self.store = ScoreStore()
+                self._store = None
             changes.append((gone, -1))
         if entering is not None:
-            self.store.add(*entering.by_class())
+            if self._store is not None:
+                self._store.add(*entering.by_class())
             self.rows += entering.total
             changes.append((entering, 1))
         return changes
+
+
+def _worth_keeping(store: ScoreStore, leaving: int, staying: int) -> bool:
+    """Whether cancelling the rows that leave is quicker than sorting those that stay."""
+    ratio = min(3, TUNING.turnover_ratio) if numpy_sorts_slowly() else TUNING.turnover_ratio
+    return (store.unsorted_gone + leaving) * ratio < staying
 
 
 def _max_scores(scores: object) -> int | None:

@@ -21,7 +21,7 @@ from streampr.values.rows import NO_SCORES, Rows
 if TYPE_CHECKING:
     from streampr.stream.engine import events as events
 else:
-    events = engine.load()
+    events = engine.load("events")
 
 # What a distinct score takes in a tree that has just been built.
 _TREE_BYTES = 64
@@ -52,12 +52,6 @@ def rows_of(columns: "events.Columns", part: slice, *, timed: bool) -> Rows:
         np.asarray(columns.times)[part].copy() if timed else None,
         score_bits=NO_SCORES,
     )
-
-
-def most_behind(rows: int, *, plain: bool) -> int:
-    """Up to how many changed rows between two reads the tree is quicker than a batch."""
-    most = TUNING.tracked_rows + rows // (1024 if plain else 64)
-    return most if engine.is_compiled() else max(2, most // 64)
 
 
 def new_tracker(held: SortedRuns, window: Window | None, room: float) -> "events.Tracker | None":

@@ -35,7 +35,7 @@ class WindowIndex:
 
     def add(self, rows: Rows) -> bool:
         """Note rows that have entered. False once a new index would be cheaper."""
-        self._unlisted.append(Rows.concatenate([rows]))  # a copy, as the arrays may be the caller's
+        self._unlisted.append(rows.copy())  # the arrays may be the caller's
         self._room -= max(1, len(rows))
         return self._room >= 0
 

@@ -52,6 +52,17 @@ class Rows:
             self.score_bits,
         )
 
+    def copy(self) -> "Rows":
+        """The same rows in arrays of their own."""
+        return Rows(
+            self.positive.copy(),
+            self.scores.copy(),
+            None if self.weights is None else self.weights.copy(),
+            None if self.times is None else self.times.copy(),
+            None if self.counts is None else self.counts.copy(),
+            self.score_bits,
+        )
+
     @property
     def total(self) -> int:
         """The number of rows that the entries stand for."""

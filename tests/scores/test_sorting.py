@@ -1,9 +1,12 @@
+from itertools import count
+
 import numpy as np
 import polars  # noqa: F401  (the slow-processor path uses Polars only if it is loaded)
 import pytest
 
 from streampr.common.tuning import TUNING
 from streampr.scores import sorting
+from tests.interrupts import interrupted
 
 SHAPES = {
     "mixed signs": lambda rng, n: rng.choice([0.0, -0.0, np.inf, -np.inf, *rng.normal(size=n)], n),
@@ -33,3 +36,16 @@ def test_every_route_sorts(shape, size, slow_numpy, monkeypatch):
     assert sorted(order.tolist()) == list(range(len(scores)))
     sorting.sort_in_place(scores)
     assert scores.tolist() == expected
+
+
+def test_ctrl_c_loses_no_score_where_numpy_sorts_slowly(monkeypatch):
+    monkeypatch.setattr(sorting, "numpy_sorts_slowly", lambda: True)
+    monkeypatch.setattr(TUNING, "sort_block", 1_500)
+    monkeypatch.setattr(TUNING, "largest_sort_copy", 4_000)
+    original = np.random.default_rng(0).normal(size=5_000)
+    for step in count():
+        scores = original.copy()
+        if not interrupted(sorting.sort_in_place, scores, step):
+            break
+        assert (np.sort(scores) == np.sort(original)).all(), step
+    assert step > 40

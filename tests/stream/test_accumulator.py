@@ -252,3 +252,85 @@ accumulator.snapshot().best_threshold()
 print(sorted({"polars", "altair"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("options", [{}, {"window": 2_500}, {"memory": 500}, {"max_scores": 8}])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_counted_rows_give_all_that_the_expanded_rows_do(options, weighted):
+    labels, scores = sample(120, positive_rate=0.4, decimals=1)
+    rng = np.random.default_rng(0)
+    counts, weights = rng.integers(0, 90, 120), rng.choice([0.5, 3] if weighted else [1], 120)
+    counted, expanded = Accumulator(**options), Accumulator(**options)
+    for part in (slice(70), slice(70, 119), slice(119, None)):
+        columns = labels[part], scores[part], weights[part]
+        counted.update_many(*columns[:2], sample_weight=columns[2], counts=counts[part])
+        columns = [column.repeat(counts[part]) for column in columns]
+        expanded.update_many(*columns[:2], sample_weight=columns[2])
+        assert counted.roc_auc() == pytest.approx(expanded.roc_auc())
+    assert len(counted) == len(expanded)
+    assert counted.snapshot().summary() == pytest.approx(expanded.snapshot().summary())
+
+
+@pytest.mark.parametrize("window", [None, 10**13])
+def test_counted_rows_are_never_expanded(window):
+    accumulator = Accumulator(window=window)
+    for _ in range(12):
+        accumulator.update_many([1, 0, 1, 0], [2, 2, 1, 1], counts=np.array([4, 1, 1, 4]) * 10**11)
+        assert accumulator.roc_auc() == close(0.8)
+    accumulator.remove(1, 2)
+    assert len(accumulator) == (window or 12 * 10**12) - 1
+    with pytest.raises(InputError, match=r"2\*\*53"):
+        accumulator.update_many([1], [0.5], counts=2**53 - 1)
+
+
+def test_ignored_labels_are_skipped_and_take_no_place_in_a_window():
+    accumulator = Accumulator(window=2, ignore_label=[-100, "void"])
+    accumulator.update_many([1, -100], [0.9, np.nan])
+    accumulator.update(0, 0.1)
+    accumulator.update("void", None)
+    accumulator.remove(-100, 0.5)
+    assert (len(accumulator), accumulator.roc_auc()) == (2, 1)
+
+
+def test_clear_forgets_rows_and_classes_and_leaves_snapshots_alone():
+    accumulator = Accumulator(pos_label="cat", window=3)
+    for label, score in (("cat", 0.9), ("dog", 0.1)):
+        accumulator.update(label, score)
+    snapshot = accumulator.snapshot()
+    accumulator.update("dog", 0.3)
+    accumulator.clear()
+    for label, score in (("cat", 0.1), ("fox", 0.9)):
+        accumulator.update(label, score)
+    assert (snapshot.roc_auc(), accumulator.roc_auc(), accumulator.window) == (1, 0, 3)
+    with pytest.raises(InputError, match="third class"):
+        accumulator.update("dog", 0.5)
+
+
+@pytest.mark.parametrize("score", [{0: 0.3, 1: 0.7}, {True: 0.7}, [0.7], np.array([[0.7]])])
+def test_a_single_score_may_be_a_dict_of_probabilities_or_an_array_of_one(score):
+    accumulator = Accumulator()
+    accumulator.update(np.array([1]), score)
+    assert accumulator.snapshot().score_range() == (0.7, 0.7)
+    accumulator.remove(1, score)
+    assert len(accumulator) == 0
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        (1, np.nan),
+        (1, "0.5"),
+        (2, 0.5),
+        ([1, 0], 0.5),
+        (1, 0.5, -1),
+        (1, 0.5, np.inf),
+        (1, 0.5, "2"),
+    ],
+)
+def test_a_bad_row_is_refused_even_after_good_ones(row):
+    accumulator = Accumulator()
+    for label in (0, 1, 1):
+        accumulator.update(label, 0.5)
+    with pytest.raises(InputError):
+        accumulator.update(*row)
+    assert len(accumulator) == 3

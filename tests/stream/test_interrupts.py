@@ -1,13 +1,12 @@
 """Ctrl-C, raised in turn at one in seven of the calls that an operation makes."""
 
-import sys
-from inspect import CO_GENERATOR
 from itertools import count
 from operator import methodcaller as call
 
 import pytest
 
 from streampr import Accumulator
+from tests.interrupts import interrupted
 from tests.tiny import tiny_tiers
 
 LABELS = [index % 3 == 0 for index in range(40)]
@@ -44,28 +43,6 @@ def outcome(accumulator):
     return len(accumulator), accumulator.late, areas, counts
 
 
-def interrupted(operation, accumulator, step):
-    """Python raises KeyboardInterrupt on entering a function, or on leaving one written in C."""
-    steps = count()
-
-    def interrupt(frame, event, argument):
-        # A generator may be entered only to be closed, and an error there would be ignored.
-        ours = (
-            "streampr" in frame.f_globals["__name__"] and not frame.f_code.co_flags & CO_GENERATOR
-        )
-        if ours and event in ("call", "c_return") and next(steps) == step:
-            raise KeyboardInterrupt
-
-    sys.setprofile(interrupt)
-    try:
-        operation(accumulator)
-    except KeyboardInterrupt:
-        return True
-    finally:
-        sys.setprofile(None)
-    return False
-
-
 OPERATIONS = {
     "update_many": lambda accumulator: add(accumulator, slice(28, 39)),
     "roc_auc": call("roc_auc"),
@@ -97,3 +74,43 @@ def test_an_interrupted_call_is_carried_out_whole_or_not_at_all(options, name):
                 break
             assert outcome(accumulator) in allowed, step
     assert step > 20
+
+
+@pytest.mark.usefixtures("either_engine")
+@pytest.mark.parametrize("window", [8, "8s"])
+@pytest.mark.parametrize("action", ["update", "remove"])
+def test_an_interrupted_event_leaves_the_exact_values_of_an_expiring_window(window, action):
+    rows = [(LABELS[i], round(SCORES[i], 1), 1 + i % 3 / 10, TIMES[i]) for i in range(24)]
+
+    def tracked():
+        accumulator = Accumulator(window=window)
+        for row in rows[:14]:
+            accumulator.update(*row)
+            accumulator.roc_auc()
+        return accumulator
+
+    def event(accumulator):
+        if action == "update":
+            accumulator.update(*rows[14])
+        else:
+            accumulator.remove(*rows[12][:2], sample_weight=rows[12][2])
+        accumulator.average_precision()
+
+    def readings(accumulator):
+        values = []
+        for row in rows[15:19]:
+            accumulator.update(*row)
+            values += accumulator.roc_auc(), accumulator.average_precision(), len(accumulator)
+        assert accumulator.snapshot().roc_auc() == pytest.approx(values[-3], abs=1e-12)
+        return values
+
+    with tiny_tiers():
+        done = tracked()
+        event(done)
+        allowed = [pytest.approx(readings(each), abs=1e-12) for each in (tracked(), done)]
+        for step in count(step=1 if action == "update" else 7):
+            accumulator = tracked()
+            if not interrupted(event, accumulator, step):
+                break
+            assert readings(accumulator) in allowed, step
+    assert step > 2

@@ -1,7 +1,11 @@
+import copy
+import io
 import json
+import pickle
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import streampr
@@ -26,10 +30,11 @@ def filled(options):
     return accumulator
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_version_1_file_resumes_exactly(kind):
+def test_a_file_of_any_version_resumes_exactly(kind, version):
     options, held = KINDS[kind]
-    resumed, unbroken = streampr.load(FIXTURES / f"v1-{kind}.streampr"), filled(options)
+    resumed, unbroken = streampr.load(FIXTURES / f"v{version}-{kind}.streampr"), filled(options)
     for accumulator in (resumed, unbroken):
         accumulator.update("ok", 0.35, time=len(ROWS))
     assert resumed.snapshot().curve().rows() == unbroken.snapshot().curve().rows()
@@ -76,3 +81,54 @@ def test_paths_that_cannot_be_used_are_named(tmp_path):
         streampr.load(tmp_path / "absent")
     with pytest.raises(StorageError, match=r"cannot write .*absent"):
         Accumulator().save(tmp_path / "absent" / "state")
+
+
+def test_a_version_2_file_keeps_its_width_counts_and_ignored_labels():
+    accumulator = streampr.load(FIXTURES / "v2-narrow-counted-window.streampr")
+    accumulator.update(-100, np.float32(0.9))
+    accumulator.update(0, np.float32(0.8))
+    point = accumulator.snapshot().at(0.7)
+    assert (point.tp, point.fp, point.tn) == (59, 1, 40)
+
+
+def through_a_file(accumulator, folder):
+    accumulator.save(folder / "state")
+    return streampr.load(folder / "state")
+
+
+def through_a_merge(accumulator, folder):
+    empty = copy.copy(accumulator)
+    empty.clear()
+    empty.update_many([], [], time=0)
+    empty.merge(accumulator)
+    return empty
+
+
+@pytest.mark.parametrize("options", [{}, {"window": "1h"}, {"max_scores": 8}])
+@pytest.mark.parametrize("singly", [False, True])
+@pytest.mark.parametrize(
+    "way", [through_a_file, through_a_merge, lambda rows, _: pickle.loads(pickle.dumps(rows))]
+)
+def test_a_threshold_is_rounded_until_a_wider_score_comes(way, singly, options, tmp_path):
+    accumulator, labels, scores = Accumulator(**options), [0, 1], np.float32([0.2, 0.7])
+    if singly:
+        for row in zip(labels, scores, strict=True):
+            accumulator.update(*row, time=0)
+    else:
+        accumulator.update_many(labels, scores, time=0)
+    for each in (way(accumulator, tmp_path), accumulator):
+        assert each.snapshot().at(0.7).tp == np.count_nonzero(scores >= 0.7) == 1
+        each.update(0, 0.1, time=0)
+        assert each.snapshot().at(0.7).tp == 0
+
+
+def test_an_array_that_declares_more_than_it_holds_is_damaged(tmp_path):
+    filled({}).save(tmp_path / "whole")
+    boast = io.BytesIO()
+    header = {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
+    np.lib.format.write_array_header_1_0(boast, header)
+    with zipfile.ZipFile(tmp_path / "whole") as old, zipfile.ZipFile(tmp_path / "bad", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, boast.getvalue() if "scores" in name else old.read(name))
+    with pytest.raises(StateError, match=r"damaged.*1,000,000,000,000 values"):
+        streampr.load(tmp_path / "bad")

@@ -16,7 +16,8 @@ from tests import reference
 from tests.reference import close
 from tests.tiny import tiny_tiers
 
-SETTINGS = [{}, {"memory": 64}, {"window": 4}, {"window": 30}, {"window": "6s"}, {"window": "40s"}]
+SETTINGS = [{}, {"memory": 64}, {"memory": 900}]
+SETTINGS += [{"window": size} for size in (4, 30, "6s", "40s")]
 # A row, and how far its time is from the latest one.
 arrivals = st.tuples(
     st.booleans(), reference.scores, reference.weights, st.sampled_from([0, 0, 1, 1, 2, -1, -7, 9])
@@ -74,6 +75,25 @@ class Operations(RuleBasedStateMachine):
     def update_many(self, batch, reads):
         send(self.accumulator.update_many, [self.arrive(arrival) for arrival in batch])
         self.read(reads)
+
+    @rule(batch=st.lists(st.tuples(arrivals, st.integers(0, 4)), max_size=5))
+    def update_with_counts(self, batch):
+        entries = []
+        for (*row, offset), count in batch:
+            time = self.latest + offset
+            for _ in range(count):
+                self.arrive((*row, time - self.latest))
+            entries.append((*row[:2], row[2] if self.weighted else 1.0, time))
+        send(self.accumulator.update_many, entries, counts=[count for _, count in batch])
+
+    @precondition(lambda self: len(self.held) > 25)
+    @rule()
+    def clear(self):
+        self.accumulator.clear()
+        assert (len(self.accumulator), self.accumulator.latest) == (0, None)
+        self.held, self.late = [], 0
+        if self.timed:
+            self.accumulator.advance(self.latest)
 
     @rule(reads=st.permutations(["auc", "ap", "len"]))
     def read(self, reads):
@@ -154,9 +174,9 @@ class Operations(RuleBasedStateMachine):
         reference.assert_matches(self.accumulator.copy().snapshot(), self.rows())
 
 
-def send(method, rows, timed=True):
+def send(method, rows, timed=True, **more):
     labels, scores, weights, times = ([row[column] for row in rows] for column in range(4))
-    method(labels, scores, sample_weight=weights, time=times if timed else None)
+    method(labels, scores, sample_weight=weights, time=times if timed else None, **more)
 
 
 TestOperations = Operations.TestCase

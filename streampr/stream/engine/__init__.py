@@ -12,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-SOURCES = [Path(__file__).with_name(name) for name in ("events.py", "tree.py")]
+SOURCES = [Path(__file__).with_name(name) for name in ("events.py", "tree.py", "walk.py")]
 
 
 def build_name() -> str:
@@ -21,18 +21,19 @@ def build_name() -> str:
 
 
 @cache
-def load() -> Any:
-    """The module `events`: its compiled build if there is one, and otherwise its source."""
+def load(module: str) -> Any:
+    """One of the engine's modules: its compiled build if there is one, and otherwise its source."""
     if not os.environ.get("STREAMPR_INTERPRETED"):
         try:
-            return import_module(f"{build_name()}.events")
+            return import_module(f"{build_name()}.{module}")
         except (ImportError, OSError, ValueError):  # the last is a librt of another ABI
             pass
-    return import_module(f"{__name__}.events")
+    return import_module(f"{__name__}.{module}")
 
 
+@cache
 def is_compiled() -> bool:
-    return not load().__name__.startswith(__name__)
+    return not load("events").__name__.startswith(__name__)
 
 
 def description() -> str:

@@ -119,10 +119,9 @@ class Tracker:
         return _share(root.pairs + self.outside_pairs, positives * negatives)
 
     def average_precision(self) -> float | None:
-        root = self.tree.root
         if self.pairs_outside is not None or self.roc_auc() is None:
             return None
-        return _share(root.precision_sum(0.0, 0.0), root.positives)
+        return _share(self.tree.precision_sum(), self.tree.root.positives)
 
     def _enter_window(self, pending: Columns, index: i64) -> bool:
         if not self.timed:

@@ -3,7 +3,7 @@
 Each entry of a leaf is one distinct score, and each entry above stands for a child. Either way it
 holds the weight of its positives, that of its negatives, and the weight of the pairs among them
 that are in the right order, a tie counting half. A change sums these afresh along one path, so
-nothing is ever subtracted, except from the entry of the score itself: see `ScoreTree._sum`.
+no fraction is ever subtracted, except from the entry of the score itself: see `ScoreTree._sum`.
 """
 
 from typing import Final, final
@@ -20,9 +20,11 @@ FIELDS: Final = 4
 
 # The share of the lighter class that rounding may have cost before the tree must be built again.
 _TOLERANCE: Final = 1e-14
+# Half pairs are exact in a float below this.
+_MOST_EXACT: Final = 2.0**51
 # Beyond these, products of weights overflow or lose digits.
-_LIGHTEST: Final = 1e-140
-_HEAVIEST: Final = 1e140
+_LIGHTEST: Final = 1e-60
+_HEAVIEST: Final = 1e60
 
 
 @final
@@ -100,6 +102,32 @@ class Node:
         self.positives, self.negatives, self.pairs = positives, negatives, pairs
         self.corner_values = -1
 
+    def rewrite(
+        self, index: i64, positives: float, negatives: float, pairs: float, whole: bool
+    ) -> None:
+        """Change one class's weight in an entry, and the sums with it."""
+        if not whole:
+            self.write(index, positives, negatives, pairs)
+            self.add_up()
+            return
+        # Whole numbers cannot drift, so the difference will do, and it reads a sixth as much.
+        entries, at = self.entries, index * FIELDS
+        more_positives = positives - entries[at + POSITIVES]
+        more_negatives = negatives - entries[at + NEGATIVES]
+        self.positives += more_positives
+        self.negatives += more_negatives
+        self.pairs += pairs - entries[at + PAIRS]
+        self.write(index, positives, negatives, pairs)
+        self.corner_values = -1
+        rivals = 0.0
+        if more_positives:
+            for lower in range(at + FIELDS, self.size * FIELDS, FIELDS):
+                rivals += entries[lower + NEGATIVES]
+        else:
+            for higher in range(0, at, FIELDS):
+                rivals += entries[higher + POSITIVES]
+        self.pairs += (more_positives + more_negatives) * rivals
+
     def list_corners(self) -> None:
         """List each positive score of the leaves below: its weight, and the weight of this node's
         positives and of all its rows at or above it."""
@@ -108,7 +136,7 @@ class Node:
         positives = flagged = 0.0
         for leaf in self.children:
             entries = leaf.entries
-            while len(corners) < end + 3 * leaf.size:
+            while len(corners) < end + 3 * (leaf.size + 1):
                 corners = append(corners, 0.0)
             for index in range(leaf.size):
                 gain = entries[index * FIELDS + POSITIVES]
@@ -117,6 +145,7 @@ class Node:
                 # Always written, and kept for a positive: a branch would often be mispredicted.
                 corners[end], corners[end + 1], corners[end + 2] = gain, positives, flagged
                 end += 3 * i64(gain > 0)
+        corners[end], corners[end + 2] = 0.0, flagged  # pairs up with an odd one
         self.corners, self.corner_values = corners, end
 
     def precision_sum(self, positives: float, flagged: float) -> float:
@@ -133,9 +162,12 @@ class Node:
             self.list_corners()
         corners, end = self.corners, self.corner_values
         at: i64 = 0
-        while at < end:
-            total += corners[at] * (positives + corners[at + 1]) / (flagged + corners[at + 2])
-            at += 3
+        while at < end:  # two fractions at a time, since division is the slow step
+            first, second = flagged + corners[at + 2], flagged + corners[at + 5]
+            above = corners[at] * (positives + corners[at + 1]) * second
+            above += corners[at + 3] * (positives + corners[at + 4]) * first
+            total += above / (first * second)
+            at += 6
         return total
 
 
@@ -155,6 +187,7 @@ class ScoreTree:
         self.positive_remainders: dict[float, float] = {}
         self.negative_remainders: dict[float, float] = {}
         self.lost = 0.0
+        self.whole = True  # whether every sum so far has been exact
         self.loading: list[Node] = []
 
     def add(self, positive: bool, score: float, weight: float, count: i64) -> None:
@@ -162,7 +195,10 @@ class ScoreTree:
         # One power of two at a time, since weight * count would be rounded.
         while count and weight:
             if count & 1:
-                self._add(self.root, positive, score, weight)
+                root, heavier = self.root, abs(weight)
+                is_small = (root.positives + heavier) * (root.negatives + heavier) < _MOST_EXACT
+                self.whole = self.whole and is_small and _is_whole(weight)
+                self._add(root, positive, score, weight)
                 if self.root.size == self.order:
                     self._grow()
                 while self.root.size == 1 and self.root.height > 1:
@@ -181,7 +217,9 @@ class ScoreTree:
                         leaves.append(Node(self.order, 0))
                     last = leaves[-1].size
                     leaves[-1].insert(last, score)
-                self._weigh(leaves[-1], last, positive, weight)
+                self.whole = self.whole and _is_whole(weight)
+                positives, negatives = self._changed(leaves[-1], last, positive, weight)
+                leaves[-1].write(last, positives, negatives, positives * negatives / 2)
             count >>= 1
             weight *= 2
 
@@ -200,6 +238,10 @@ class ScoreTree:
         self.root = nodes[0]
         self.root.add_up()
 
+    def precision_sum(self) -> float:
+        """The sum of each positive's weight times its precision. O(distinct positive scores)."""
+        return self.root.precision_sum(0.0, _LIGHTEST * 1e-40)  # no denominator may underflow
+
     def is_precise(self) -> bool:
         """Whether the sums are still those of the rows, to within rounding."""
         return self.lost <= _TOLERANCE * min(self.root.positives, self.root.negatives)
@@ -216,32 +258,31 @@ class ScoreTree:
             index = node.place(score)
             if index == node.size or node.entries[index * FIELDS + SCORE] != score:
                 node.insert(index, score)
-            if not self._weigh(node, index, positive, weight):
+            positives, negatives = self._changed(node, index, positive, weight)
+            node.rewrite(index, positives, negatives, positives * negatives / 2, self.whole)
+            if not (positives or negatives):
                 node.delete(index)
-        else:
-            index = node.branch(score)
-            child = node.children[index]
-            self._add(child, positive, score, weight)
-            if child.size == self.order:
-                self._split(node, index)
-            elif child.size or (node.size == 1 and node is self.root):
-                node.write(index, child.positives, child.negatives, child.pairs)
-            else:
-                self.leaves -= i64(not child.height)
-                node.children.pop(index)
-                node.delete(index)
-        node.add_up()
+            return
+        index = node.branch(score)
+        child = node.children[index]
+        self._add(child, positive, score, weight)
+        node.rewrite(index, child.positives, child.negatives, child.pairs, self.whole)
+        if child.size == self.order:
+            self._split(node, index)
+        elif not child.size and (node.size > 1 or node is not self.root):
+            self.leaves -= i64(not child.height)
+            node.children.pop(index)
+            node.delete(index)
 
-    def _weigh(self, leaf: Node, index: i64, positive: bool, weight: float) -> bool:
-        """Change the weight of one class at a score. Returns whether any weight is left there."""
+    def _changed(
+        self, leaf: Node, index: i64, positive: bool, weight: float
+    ) -> tuple[float, float]:
+        """The weight of each class in an entry, once one has gained this much."""
         entries, at = leaf.entries, index * FIELDS
-        positives, negatives = entries[at + POSITIVES], entries[at + NEGATIVES]
+        score, positives, negatives = entries[at], entries[at + POSITIVES], entries[at + NEGATIVES]
         if positive:
-            positives = self._sum(True, entries[at + SCORE], positives, weight)
-        else:
-            negatives = self._sum(False, entries[at + SCORE], negatives, weight)
-        leaf.write(index, positives, negatives, positives * negatives / 2)
-        return positives != 0 or negatives != 0
+            return self._sum(True, score, positives, weight), negatives
+        return positives, self._sum(False, score, negatives, weight)
 
     def _sum(self, positive: bool, score: float, held: float, weight: float) -> float:
         """Add to the weight of a tie in twice the precision of a float, so that it cannot drift."""
@@ -286,6 +327,10 @@ class ScoreTree:
 def is_moderate(weight: float) -> bool:
     """Whether the weight of a class is one that the tree's products can bear."""
     return weight == 0 or _LIGHTEST < weight < _HEAVIEST
+
+
+def _is_whole(weight: float) -> bool:
+    return abs(weight) == 1 or weight % 1 == 0
 
 
 def _rounding_error(first: float, second: float, total: float) -> float:
