@@ -18,6 +18,7 @@ TARGETS = {
     "J": "scale.billion",
     "K": "files.start_up",
     "L": "monitor.catching_up",
+    "N": "groups.group_auc",
     "O": "joining.two_files",
 }
 MORE = {
@@ -31,6 +32,7 @@ MORE = {
     "features": "files.features",
     "functions": "training.functions training.river_loop",
     "pytorch": "training.validation_loop",
+    "groups": "groups.compare groups.many_groups",
     "folder": "scale.folder",
 }
 

@@ -14,7 +14,7 @@ from streampr.evaluation.periods import Periods
 from streampr.evaluation.rowwise.group_figures import GroupFigures
 from streampr.evaluation.rowwise.tables import KeptRows
 from streampr.evaluation.segments import GroupIndex
-from streampr.figures.group_summary import Groups
+from streampr.figures.measuring import Groups
 from streampr.scores.budget import Budget, Spillable
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.groups import GroupStore, SortedGroups
@@ -148,10 +148,6 @@ class GroupedScores:
     @property
     def dropped(self) -> int:
         return self.left_out["dropped"]
-
-    @dropped.setter
-    def dropped(self, rows: int) -> None:
-        self.left_out["dropped"] = rows
 
     @property
     def labels(self) -> Labels:

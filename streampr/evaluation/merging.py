@@ -1,4 +1,4 @@
-"""Join saved states into one evaluation, or say why they do not belong together."""
+"""`merge_states`: saved states as one evaluation, or the reason why they do not fit together."""
 
 from collections.abc import Iterable
 from os import PathLike
@@ -6,20 +6,69 @@ from pathlib import Path
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
+from streampr.common.options import Names, explain_keywords
 from streampr.common.polars_fork import require_polars
 from streampr.evaluation.grouped_scores import Plan
-from streampr.evaluation.options import MergeOptions, takes_keywords
+from streampr.evaluation.options import MergeOptions
 from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
 from streampr.evaluation.result import Evaluation, baseline_of, request_of
 from streampr.evaluation.saving import load_scores, read_plan
 
 
-def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Evaluation:
-    """Read states that `evaluate(save=...)` or `Accumulator.save` wrote, as one evaluation.
+def merge_states(
+    source: StrPath | Iterable[StrPath],
+    *,
+    report: StrPath | None = None,
+    title: str = "Model evaluation",
+    curve: StrPath | None = None,
+    save: StrPath | None = None,
+    threshold: float | None = None,
+    metric: Names = (),
+    partial_auc: float | None = None,
+    prevalence: float | None = None,
+    baseline: StrPath | None = None,
+    check: Names = (),
+    check_segments: bool = False,
+    maximize: str | None = None,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+    max_fpr: float | None = None,
+    fp_cost: float | None = None,
+    fn_cost: float | None = None,
+    memory: int | str = "1GB",
+    spill_dir: StrPath | None = None,
+) -> Evaluation:
+    """Read saved states as one evaluation, which equals that of all their rows at once.
 
-    The result equals that of evaluating all their rows at once. One state alone is just read.
-    The keywords are the options of `streampr merge`.
+    The keywords are the options of `streampr merge`. One that may be repeated takes a list.
+
+    >>> import pathlib, tempfile, polars as pl
+    >>> from streampr import evaluate
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     days = [pathlib.Path(folder, name) for name in ("monday", "tuesday")]
+    ...     _ = evaluate(pl.DataFrame({"y": [1, 0], "score": [0.9, 0.6]}), save=days[0])
+    ...     _ = evaluate(pl.DataFrame({"y": [1, 0], "score": [0.4, 0.1]}), save=days[1])
+    ...     merge_states(days).snapshot().roc_auc()
+    0.75
+
+    Returns:
+        The evaluation, as `evaluate` gives it.
+
+    Raises:
+        InputError: The states differ in their models, segments or periods, or one is damaged.
+
+    Args:
+        source: A file from `evaluate(save=...)` or `Accumulator.save`, or a list of them.
     """
+    keywords = dict(locals())
+    return run_merge(keywords.pop("source"), MergeOptions(**keywords))
+
+
+explain_keywords(merge_states, MergeOptions)
+
+
+def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Evaluation:
+    """Check that the states belong together, join them, and write the files that are asked for."""
     require_polars("merge_states")
     paths = [source] if isinstance(source, str | PathLike) else list(source)
     if not paths:
@@ -57,9 +106,6 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
     result = Evaluation(grouped, options, source=name, baseline=baseline)
     result.write(options)
     return result
-
-
-merge_states = takes_keywords(MergeOptions, run_merge, name="merge_states")
 
 
 def _obstacle(mine: Plan, theirs: Plan, *, named: bool) -> str | None:

@@ -1,14 +1,8 @@
-"""Every option, declared once: each field is a keyword of the library and a flag of the command.
+"""The options of `evaluate` and `merge_states`, which take in those of the parts below them."""
 
-A class is one group of `--help`. A function or a command takes the groups that it inherits.
-"""
-
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import update_wrapper
-from typing import ClassVar, Concatenate, ParamSpec, TypeVar
+from typing import ClassVar
 
 from streampr.common.atomic import StrPath
 from streampr.common.options import Names, flag, option
@@ -17,37 +11,6 @@ from streampr.figures.options import AnswerOptions
 from streampr.joining.options import JoinOptions
 from streampr.scores.budget import DEFAULT_MEMORY
 from streampr.sources.options import CountOptions, column_names
-
-P = ParamSpec("P")
-R = TypeVar("R")
-S = TypeVar("S")
-T = TypeVar("T")
-
-
-def takes_keywords(
-    options: Callable[P, T], function: Callable[[S, T], R], *, name: str
-) -> Callable[Concatenate[S, P], R]:
-    """Turn `function(source, options)` into `name(source, **fields)`, which editors complete."""
-
-    def call(source: S, *args: P.args, **keywords: P.kwargs) -> R:
-        try:
-            signature.bind(source, *args, **keywords)
-        except TypeError as error:  # the options class would name itself, which users never see
-            raise TypeError(f"{name}(): {error}") from None
-        return function(source, options(*args, **keywords))
-
-    own = inspect.signature(function)
-    first, *_ = own.parameters.values()
-    signature = own.replace(
-        parameters=[
-            first,
-            *inspect.signature(options).parameters.values(),
-        ]
-    )
-    update_wrapper(call, function, ("__module__", "__doc__"))
-    call.__name__ = call.__qualname__ = name
-    call.__signature__ = signature  # type: ignore[attr-defined]
-    return call  # type: ignore[return-value]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +29,8 @@ class BreakdownOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class TimelineOptions:
+    """The options for which times to take, and how to cut them into periods."""
+
     heading: ClassVar[str] = "Timeline"
 
     since: Instant | None = option(
@@ -82,14 +47,18 @@ class TimelineOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
+    """The options for several score columns."""
+
     heading: ClassVar[str] = "Several models"
 
-    compare: bool = flag("Test each pair of models for a difference in ROC AUC (DeLong).")
+    compare: bool = flag("Test each pair of models for a difference in ROC AUC and AP.")
     classes: bool = flag("Multiclass: each score column is named after a class.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryOptions:
+    """The options for scores that do not fit in memory."""
+
     heading: ClassVar[str] = "Large data"
 
     memory: int | str = option("SIZE", "Scores beyond this size move to disk.", DEFAULT_MEMORY)
@@ -98,12 +67,16 @@ class MemoryOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ScaleOptions(MemoryOptions):
+    """The further options for a large source."""
+
     max_scores: int | None = option("N", "Approximate beyond N distinct scores, in fixed memory.")
     dask: object = option("ADDRESS|local", "Read and sort on a Dask cluster.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class OutputOptions:
+    """The options for the files to write."""
+
     heading: ClassVar[str] = "Output"
 
     report: StrPath | None = option("FILE", "Write charts and tables to .html, .md, .png or .svg.")

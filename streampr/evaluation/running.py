@@ -1,58 +1,130 @@
-"""Read a source to its end, and answer for it."""
+"""`evaluate`: the steps from a source and options to an evaluation."""
 
 from dataclasses import replace
+from datetime import timedelta
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
+from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
+from streampr.common.options import Names, explain_keywords
 from streampr.common.polars_fork import require_polars
 from streampr.evaluation.grouped_scores import GroupedScores, Plan
-from streampr.evaluation.options import EvaluateOptions, takes_keywords
+from streampr.evaluation.options import EvaluateOptions
 from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
 from streampr.evaluation.periods import Periods
 from streampr.evaluation.reading import Progress, no_progress, read_scores
 from streampr.evaluation.result import Evaluation, baseline_of, request_of
-from streampr.evaluation.time_range import in_words, time_range_of
+from streampr.evaluation.time_range import Instant, in_words, time_range_of
 from streampr.scores.budget import Budget
-from streampr.sources import Columns, Reader, Source
+from streampr.sources import Reader, Source
 from streampr.values.checking import check_count
+
+
+# The keywords are written out for editors and type checkers. A test holds them to the options.
+def evaluate(
+    source: Source,
+    *,
+    label: str | None = None,
+    score: Names = (),
+    pos_label: object = None,
+    neg_label: object = None,
+    ignore_label: object = (),
+    predicted: str | None = None,
+    weight: str | None = None,
+    by: Names = (),
+    time: str | None = None,
+    missing: Literal["error", "drop"] = "error",
+    encoding: str = "utf-8",
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool = True,
+    sheet: str | None = None,
+    time_format: str | None = None,
+    timezone: str = "UTC",
+    count: str | None = None,
+    positives: str | None = None,
+    group: str | None = None,
+    by_each: Names = (),
+    report: StrPath | None = None,
+    title: str = "Model evaluation",
+    curve: StrPath | None = None,
+    save: StrPath | None = None,
+    label_wait: timedelta | str | None = None,
+    unlabelled: Literal["expire", "negative"] = "expire",
+    labels: Any = None,
+    id: Names = (),
+    label_id: Names = (),
+    label_time: str | None = None,
+    since: Instant | None = None,
+    until: Instant | None = None,
+    every: int | str | timedelta | None = None,
+    window: int | str | timedelta | None = None,
+    compare: bool = False,
+    classes: bool = False,
+    threshold: float | None = None,
+    metric: Names = (),
+    partial_auc: float | None = None,
+    prevalence: float | None = None,
+    baseline: StrPath | None = None,
+    check: Names = (),
+    check_segments: bool = False,
+    maximize: str | None = None,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+    max_fpr: float | None = None,
+    fp_cost: float | None = None,
+    fn_cost: float | None = None,
+    memory: int | str = "1GB",
+    spill_dir: StrPath | None = None,
+    max_scores: int | None = None,
+    dask: object = None,
+) -> Evaluation:
+    """Evaluate the predictions in files, a pipe or frames, exactly and in bounded memory.
+
+    The keywords are the options of `streampr eval`. One that may be repeated takes a list.
+
+    >>> import polars as pl
+    >>> rows = pl.DataFrame({"y": [1, 0, 1, 0], "score": [0.9, 0.6, 0.4, 0.1], "shop": [*"aabb"]})
+    >>> result = evaluate(rows, by="shop", threshold=0.5, check="roc_auc>=0.7")
+    >>> result.snapshot().roc_auc(), result.passed
+    (0.75, True)
+    >>> result.summary().select("segment", "roc_auc", "recall").rows()
+    [('', 0.75, 0.5), ('shop=a', 1.0, 1.0), ('shop=b', 1.0, 0.0)]
+
+    Returns:
+        The figures of each model, segment and period, with the rows behind them.
+
+    Raises:
+        InputError: An option or a row cannot be used. The message names the file and the line.
+
+    Args:
+        source: A path, a glob, a folder, a cloud address or a list of those; "-" for standard
+            input; a Polars or pandas frame, a dict of columns or anything with an Arrow stream; or
+            an iterable of frames.
+    """
+    keywords = dict(locals())
+    return run_evaluation(keywords.pop("source"), EvaluateOptions(**keywords))
+
+
+explain_keywords(evaluate, EvaluateOptions)
 
 
 def run_evaluation(
     source: Source, options: EvaluateOptions, progress: Progress = no_progress
 ) -> Evaluation:
-    """Evaluate the predictions in files, a pipe or frames, exactly and in bounded memory.
-
-    >>> import polars as pl
-    >>> rows = pl.DataFrame({"y": [1, 0, 1, 0], "score": [0.9, 0.6, 0.4, 0.1]})
-    >>> evaluate(rows).snapshot().roc_auc()
-    0.75
-
-    `source` is a path, a glob, a folder or a list of those; "-" for standard input; a Polars
-    DataFrame or LazyFrame; a pandas frame; or an iterable of frames. The keywords are the options
-    of `streampr eval`, with underscores for hyphens, and `header=False` for `--no-header`.
-    """
+    """Check every option, read the source once, and write the files that are asked for."""
     require_polars("evaluate")
-    request_of(
-        options, Plan((), (), None, options.classes, options.max_scores, group=options.group)
-    )
-    if options.max_scores is not None:
-        check_count(options.max_scores, "max_scores", least=2)
-    _check_combinations(options)
+    plan, budget = _plan(options), budget_of(options)
+    request_of(options, plan)
     check_outputs(options)
-    budget, periods = budget_of(options), _periods_of(options)
-    time_range = _time_range_of(options)
-    breakdowns = options.breakdowns(options.by)
-    by = tuple(dict.fromkeys(chain(*breakdowns)))
-    columns = options.columns(by=by, classes=options.classes, optional=_optional_columns(options))
-    reader = _open(source, columns, options, budget, progress)
+    reader = _open(source, options, plan, budget, progress)
     protect_inputs(options, reader.files)
-    models = reader.columns.scores
-    plan = Plan(models, by, periods, options.classes, options.max_scores, breakdowns, time_range)
-    plan = replace(plan, compare=options.compare, group=options.group)
-    if options.compare and len(models) < 2:
+    plan = replace(plan, models=reader.columns.scores)
+    if plan.compare and len(plan.models) < 2:
         raise InputError("compare (--compare) needs two models or more: repeat score (--score)")
     baseline = baseline_of(options, plan, budget)
+
     if options.dask is None:
         grouped, kept = read_scores(reader, GroupedScores(plan), budget, progress), None
     else:
@@ -61,9 +133,10 @@ def run_evaluation(
         grouped, kept = ClusterSource(reader, plan, options).read(budget, progress)
     if options.labels is not None:
         grouped.left_out.update(reader.left_out)
-    if time_range and not grouped.predictions:
-        raise InputError(f"{reader.name}: no row has a time {in_words(time_range)}")
+    if plan.time_range and not grouped.predictions:
+        raise InputError(f"{reader.name}: no row has a time {in_words(plan.time_range)}")
     grouped.prevalence = options.prevalence
+
     analysis = None
     if plan.compare or plan.group is not None:
         from streampr.evaluation.rowwise.analysis import Analysis, KeptTables
@@ -83,10 +156,37 @@ def run_evaluation(
     return result
 
 
-evaluate = takes_keywords(EvaluateOptions, run_evaluation, name="evaluate")
+def _plan(options: EvaluateOptions) -> Plan:
+    """The plan but for its models, which only the source can name."""
+    _check_combinations(options)
+    if options.max_scores is not None:
+        check_count(options.max_scores, "max_scores", least=2)
+    timezone = options.reading().timezone
+    periods = Periods.of(options.every, options.window, timezone)
+    time_range = time_range_of(options.since, options.until, timezone)
+    if options.time is not None:
+        periods = periods or Periods.of("1d", None, timezone)
+    elif time_range or (periods and periods.timed):
+        needing = "since and until" if time_range else "periods of time"
+        raise InputError(f"{needing} need the column of times: name it with time (--time)")
+    breakdowns = options.breakdowns(options.by)
+    return Plan(
+        models=(),
+        by=tuple(dict.fromkeys(chain(*breakdowns))),
+        breakdowns=breakdowns,
+        periods=periods,
+        time_range=time_range,
+        classes=options.classes,
+        max_scores=options.max_scores,
+        compare=options.compare,
+        group=options.group,
+    )
 
 
 def _check_combinations(options: EvaluateOptions) -> None:
+    options.id_columns()  # which refuses the options of a join without one
+    if options.labels is not None and options.dask is not None:
+        raise InputError("dask (--dask) reads one source, so it cannot be combined with --labels")
     if options.compare and options.classes:
         raise InputError("compare (--compare) needs models of one label, not one for each class")
     if options.group is not None and options.dask is not None:
@@ -101,37 +201,16 @@ def _check_combinations(options: EvaluateOptions) -> None:
         )
 
 
-def _optional_columns(options: EvaluateOptions) -> frozenset[str]:
-    """Scores alone can be held against a baseline, but not compared with each other or grouped."""
-    needs_labels = options.compare or options.group is not None or options.labels is not None
-    return frozenset(() if options.baseline is None or needs_labels else ["label"])
-
-
 def _open(
-    source: Source, columns: Columns, options: EvaluateOptions, budget: Budget, progress: Progress
+    source: Source, options: EvaluateOptions, plan: Plan, budget: Budget, progress: Progress
 ) -> Any:
     """The source's reader, or that of its join with the labels."""
-    options.id_columns()  # which refuses the options of a join without one
-    if options.labels is None:
-        return Reader(source, columns, options)
-    if options.dask is not None:
-        raise InputError("dask (--dask) reads one source, so it cannot be combined with --labels")
-    from streampr.joining.reader import JoinedReader
+    columns = options.columns(by=plan.by, classes=plan.classes)
+    if options.labels is not None:
+        from streampr.joining.reader import JoinedReader
 
-    return JoinedReader(source, columns, options, options, budget, progress)
-
-
-def _time_range_of(options: EvaluateOptions) -> range | None:
-    time_range = time_range_of(options.since, options.until, options.reading().timezone)
-    if time_range and options.time is None:
-        raise InputError("since and until need the column of times: name it with time (--time)")
-    return time_range
-
-
-def _periods_of(options: EvaluateOptions) -> Periods | None:
-    periods = Periods.of(options.every, options.window, options.timezone)
-    if periods is None and options.time is not None:
-        return Periods.of("1d", None, options.timezone)
-    if periods and periods.timed and options.time is None:
-        raise InputError("periods of time need the column of times: name it with time (--time)")
-    return periods
+        return JoinedReader(source, columns, options, options, budget, progress)
+    # Scores alone can be held against a baseline, but not compared with each other or grouped.
+    if options.baseline is not None and not plan.compare and plan.group is None:
+        columns = replace(columns, optional={"label"})
+    return Reader(source, columns, options)
