@@ -232,7 +232,7 @@ class GroupedScores:
         for mine, theirs in pairs:
             for model, total in mine.totals.items():
                 total.merge(theirs.contents(model))
-                total.store.tidy()
+                total.tidy()
             mine.segments.merge(theirs.segments, segment_codes, make_room)
             mine.timeline.merge(theirs.timeline, timeline_codes, make_room)
 
@@ -253,7 +253,7 @@ class GroupedScores:
             bits = batch.score_bits.get(model, 64)
             rows = Rows(positive, batch.scores[model], batch.weights, None, batch.counts, bits)
             self.totals[model].add(rows)
-            self.totals[model].store.tidy()
+            self.totals[model].tidy()
             self.segments.add(model, rows, placed.segments)
             self.timeline.add(model, rows, placed.timeline)
 

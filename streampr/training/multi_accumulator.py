@@ -233,7 +233,7 @@ class MultiAccumulator:
         """One assignment, so that Ctrl-C leaves every class with the same rows."""
         self._stores, self._waiting, self._waiting_scores = stores, list[ClassRows](), 0
         for each in stores:
-            each.store.tidy()
+            each.tidy()
 
     def _make_room(self) -> None:
         stores = [each.store for each in self._settled()]

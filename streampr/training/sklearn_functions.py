@@ -17,7 +17,8 @@ from streampr.metrics.sample import Sample
 from streampr.scores.groups import GroupBlock, GroupedRun
 from streampr.scores.ranges import SortedRuns
 from streampr.scores.run import Run, bounds_from, sort_entries
-from streampr.training.targets import Target, checked_columns, checked_rows
+from streampr.stream.small import small_areas
+from streampr.training.targets import Target, checked_columns, checked_rows, usual_rows
 from streampr.values.arrays import as_array
 from streampr.values.rows import Rows
 
@@ -62,10 +63,12 @@ def roc_auc_score(
         raise InputError(f"max_fpr must be above 0 and at most 1, not {max_fpr!r}")
     _check_choice("multi_class", multi_class, ("raise", "ovr", "ovo"))
     _check_choice("average", average, _AVERAGES)
-    target, scores = Target(y_true), as_array(y_score, "y_score")
     area = (
         _Area(partial(areas.partial_auc, max_fpr=max_fpr)) if max_fpr and max_fpr < 1 else _ROC_AUC
     )
+    if (rows := usual_rows(y_true, y_score, sample_weight)) is not None:
+        return area.of(rows)
+    target, scores = Target(y_true), as_array(y_score, "y_score")
     if target.multilabel:
         return area.averaged(target.members(), scores, sample_weight, average)
     if len(target.classes) <= 2 and (scores.ndim != 2 or scores.shape[1] <= 2):
@@ -112,7 +115,10 @@ def average_precision_score(
         scikit-learn gives 0.
     """
     _check_choice("average", average, _AVERAGES)
-    target, area = Target(y_true), _AVERAGE_PRECISION
+    area = _AVERAGE_PRECISION
+    if pos_label == 1 and (rows := usual_rows(y_true, y_score, sample_weight)) is not None:
+        return area.of(rows)
+    target = Target(y_true)
     if not target.multilabel and len(target.classes) <= 2:
         positive = target.is_class(pos_label, required=len(target.classes) == 2)
         return area.of(checked_rows(positive, y_score, sample_weight))
@@ -190,10 +196,12 @@ def precision_recall_curve(
 class _Area:
     """One of the areas, and scikit-learn's ways to average it."""
 
-    def __init__(self, measure: Callable[[Sample], Any]) -> None:
-        self._measure = measure
+    def __init__(self, measure: Callable[[Sample], Any], among_small: int | None = None) -> None:
+        self._measure, self._among_small = measure, among_small
 
     def of(self, rows: Rows) -> float:
+        if self._among_small is not None and (both := small_areas(rows)):
+            return both[self._among_small]
         return float(self._measure(Sample(_ranked(rows))))
 
     def averaged(self, members: Bools, y_score: Any, weights: Any, average: str | None) -> Any:
@@ -244,8 +252,8 @@ def _over_positives(term_sum: Callable[[Corners], Any]) -> Callable[[Sample], An
     )
 
 
-_ROC_AUC = _Area(_over_positives(areas.roc_auc_sum))
-_AVERAGE_PRECISION = _Area(_over_positives(areas.average_precision_sum))
+_ROC_AUC = _Area(_over_positives(areas.roc_auc_sum), 0)
+_AVERAGE_PRECISION = _Area(_over_positives(areas.average_precision_sum), 1)
 
 
 def _ranked(rows: Rows) -> SortedRuns:

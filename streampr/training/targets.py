@@ -66,6 +66,16 @@ class Target:
         return ", ".join(map(repr, self.classes[:10])) + ", ..." * (len(self.classes) > 10)
 
 
+def usual_rows(y_true: Any, y_score: Any, weights: Any) -> Rows | None:
+    """The rows of two plain columns whose labels are 1 and 0 or -1, at the cost of one check."""
+    plain = type(y_true) is type(y_score) is np.ndarray and y_true.ndim == y_score.ndim == 1
+    try:
+        is_numeric = plain and y_true.dtype.kind in "biuf"
+        return check_rows(_UNNAMED, y_true, y_score, weights)[1] if is_numeric else None
+    except LabelError:
+        return None
+
+
 def checked_rows(positive: Bools, y_score: Any, weights: Any) -> Rows:
     return check_rows(_UNNAMED, positive, y_score, weights)[1]
 
