@@ -56,7 +56,12 @@ class JoinedReader:
         _refuse_unfit(source, columns, options)
         predictions = Reader(source, columns.for_predictions(id=ids), reading)
         columns = replace(columns, scores=predictions.columns.scores)
-        labels = Reader(options.labels, options.label_columns(columns), reading)
+        try:
+            labels = Reader(options.labels, options.label_columns(columns), reading)
+        except InputError as error:
+            if options.label_id or not any(f"no column {quoted(n)}" in str(error) for n in ids):
+                raise
+            raise InputError(f"{error} Name the labels' key with --label-id.") from None
         _refuse_shared_files(predictions, labels)
         self._keeper = ArrayKeeper(budget.limit // _SHARE_OF_MEMORY, budget.folder)
         self._predictions = PredictionSide(predictions, self._keeper)

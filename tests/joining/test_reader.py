@@ -193,3 +193,8 @@ def test_labels_among_the_predictions_files_are_refused(tmp_path):
     (tmp_path / "b.csv").write_text("id,label\n1,1\n")
     with pytest.raises(InputError, match=r"b\.csv is among both"):
         reader_of(tmp_path, tmp_path / "b.csv", id="id")
+
+
+def test_a_key_that_the_labels_lack_points_to_label_id():
+    with pytest.raises(InputError, match=r"no column 'id'.*'order'.*--label-id"):
+        reader_of({"id": [1], "score": [1]}, {"order": [1], "label": [1]}, id="id")
