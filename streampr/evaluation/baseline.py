@@ -55,6 +55,16 @@ class Baseline:
         self.periods = own.periods
         #: The positive rate at which its figures are taken, if that is not the observed one.
         self.prevalence = grouped.prevalence or prevalence
+        if plan.group is not None and own.group is None:
+            raise InputError(
+                f"the baseline {name} was saved without group (--group), so its errors take rows "
+                "as independent: save it again with --group"
+            )
+        if own.group is not None and self.prevalence != grouped.prevalence:
+            raise InputError(
+                f"the baseline {name} was saved with --group, so its errors are known only at its "
+                "own prevalence: save it again with --prevalence"
+            )
         self._tables = Tables(grouped)
         #: Its own name for each segment that the later rows may have too.
         self._segments = {

@@ -92,8 +92,8 @@ class Breakdown:
                 mine.add(positive, entries, codes[groups])
                 make_room()
             if isinstance(mine, GridGroups) and isinstance(theirs, GridGroups):
-                for code, grid in theirs.grids.items():
-                    mine.grids[int(codes[code])].merge(grid.freeze())
+                for code, grid in theirs.grids().items():
+                    mine.add_grid(int(codes[code]), grid)
 
 
 class PlacedRows(NamedTuple):

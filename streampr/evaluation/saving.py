@@ -14,6 +14,7 @@ from streampr.evaluation.grouped_scores import Breakdown, GroupedScores, Plan
 from streampr.evaluation.periods import Periods
 from streampr.evaluation.rowwise.group_figures import GroupFigures
 from streampr.scores.budget import Budget, Spillable
+from streampr.scores.grid import Grid
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.run import Run
 from streampr.stream import state
@@ -129,7 +130,7 @@ def _plan(archive: Archive) -> Plan:
 
 
 def _grids(store: GridGroups) -> Iterator[tuple[int, Contents]]:
-    return ((code, Contents(Labels(), grid.freeze())) for code, grid in store.grids.items())
+    return ((code, Contents(Labels(), grid)) for code, grid in store.grids().items())
 
 
 def _describe_grids(breakdown: Breakdown) -> list[list[tuple[int, dict[str, Any]]]]:
@@ -181,7 +182,9 @@ def _restore_groups(
                 held = state.restore(
                     archive, description, f"{name}/{number}/{code}", lambda _: None
                 )
-                store.grids[int(own_codes[code])].merge(held.store.freeze())
+                if not isinstance(grid := held.store.freeze(), Grid):
+                    raise ValueError("its groups are not valid")
+                store.add_grid(int(own_codes[code]), grid)
         for positive, class_name in _CLASS_NAMES.items():
             for columns in archive.pieces(f"{name}/{number}/{class_name}"):
                 codes = columns.pop("groups").repeat(columns.pop("sizes"))

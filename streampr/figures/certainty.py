@@ -4,68 +4,53 @@ import math
 from collections.abc import Callable
 from itertools import product
 
-from streampr.common.arrays import Bools
+import numpy as np
+
 from streampr.figures.figure import Figure
 from streampr.figures.rounding import tenths
 from streampr.figures.workings import Workings, shared
 from streampr.metrics import bounds, stability
 from streampr.metrics.bounds import Bounds
-from streampr.metrics.corners import Corners
-from streampr.metrics.sample import Sample
-
-UNKNOWN = Bounds(math.nan, math.nan)
+from streampr.metrics.corners import Values
+from streampr.metrics.sample import where
 
 
 def bounds_of(figure: Figure, workings: Workings) -> Bounds:
-    """Values that enclose the exact figure of one set of rows, or NaN if none are known."""
+    """Values that enclose the exact figure, or NaN where none are known."""
     assert figure.compute
-    if figure.bounds is None:
-        return UNKNOWN
-    if figure.bounds == "exact":
-        return Bounds(*[figure.compute(workings)] * 2)
-    if figure.bounds != "monotone":
-        found: Bounds = figure.bounds(workings)
-        return found
-    return bounds.enclosing([figure.compute(each) for each in _extremes(workings)], figure.limits)
+    value = figure.compute(workings) * 1.0
+    if figure.bounds == "exact" or not np.any(workings.approximate):
+        return Bounds(value, value)
+    if figure.bounds == "monotone":
+        values = [figure.compute(each) for each in _extremes(workings)]
+    else:
+        values = figure.bounds(workings) if figure.bounds else [value * math.nan]
+    ends = bounds.enclosing(values, figure.limits)
+    return Bounds(*(where(workings.approximate, end, value) for end in ends))
 
 
-def of_area(enclose: Callable[[Corners, Bools], Bounds]) -> Callable[[Workings], Bounds]:
-    return lambda workings: bounds.of_area(workings.sample, enclose)
-
-
-def of_calibration_error(workings: Workings) -> Bounds:
+def of_calibration_error(workings: Workings) -> list[Values]:
     return bounds.of_calibration_error(workings.sample, tenths(workings.score_bits))
 
 
-def of_psi(workings: Workings) -> Bounds:
+def of_psi(workings: Workings) -> list[Values]:
     (cuts, baseline), (lowest, *_, highest) = workings.baseline_bins(), _extremes(workings)
     above = lowest.shares_above(cuts), highest.shares_above(cuts)
-    found = stability.psi_bounds(above, cuts, baseline, workings.predictions)
-    return bounds.enclosing([found.low, found.high], (0.0, math.inf))
+    return stability.psi_extremes(above, cuts, baseline, workings.predictions)
 
 
-def of_best(rate: str) -> Callable[[Workings], Bounds]:
+def of_best(rate: str) -> Callable[[Workings], list[Values]]:
     """Every threshold of a grid is one of the exact scores too, so their best is no worse."""
 
-    def enclose(workings: Workings) -> Bounds:
+    def extremes(workings: Workings) -> list[Values]:
         assert workings.settings.goal
-        if workings.settings.goal.maximize != rate:
-            return UNKNOWN
-        return bounds.enclosing([getattr(workings.best(), rate), 1.0], (-1.0, 1.0))
+        highest = 1.0 if workings.settings.goal.maximize == rate else math.nan
+        return [getattr(workings.best(), rate), workings.filled(highest)]
 
-    return enclose
+    return extremes
 
 
 @shared
 def _extremes(workings: Workings) -> list[Workings]:
     """The rows with each class at the bottom or the top of its cells, from all low to all high."""
-    return [
-        Workings(
-            Sample(bounds.at_cell_ends(workings.sample.rows, tops)),
-            workings.settings,
-            workings.score_bits,
-            workings.unlabelled and bounds.at_cell_ends(workings.unlabelled, tops),
-            workings.reference,
-        )
-        for tops in product((False, True), repeat=2)
-    ]
+    return [workings.at_tops(tops) for tops in product((False, True), repeat=2)]

@@ -25,7 +25,10 @@ NEEDS = {
     "classes": "--classes",
     "monitor": "streampr monitor",
 }
-INTERVAL_ENDS = ("_low", "_high")
+AREAS = ("roc_auc", "average_precision")
+AVERAGES = ("macro", "weighted", "micro")
+# The limits of figures that are no shares.
+ANY, NOT_NEGATIVE, SIGNED = (-math.inf, math.inf), (0.0, math.inf), (-1.0, 1.0)
 
 
 class Section(NamedTuple):
@@ -83,7 +86,7 @@ class Figure:
     #: Gives the `Interval` if it has one, or else the standard error.
     error: Formula | None = None
     #: What is certain under `max_scores`. An "exact" figure stays so. A "monotone" one moves only
-    #: one way as the scores of a class rise. Any other may give its own `Bounds`.
+    #: one way as the scores of a class rise. Any other may give its extreme values.
     bounds: Literal["exact", "monotone"] | Formula | None = None
     #: Says why it is undefined in a result that has rows.
     undefined: Callable[[Row], str] = lacking_class
@@ -102,7 +105,7 @@ class Figure:
     @property
     def columns(self) -> tuple[str, ...]:
         """Those that a condition may name."""
-        return self.name, *(self.name + end for end in INTERVAL_ENDS if self.interval)
+        return self.name, *(self.name + end for end in ("_low", "_high") if self.interval)
 
     def text(self, value: float | None, decimals: int = 3, limit: float | None = None) -> str:
         """A value as it is shown. It never looks to be on the wrong side of `limit`."""

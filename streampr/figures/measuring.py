@@ -1,11 +1,11 @@
 """The requested figures of one snapshot, or of every set of groups in a store.
 
-Small sets are measured by the block, and large ones alone, through the same formulas.
+Small sets are measured by the block, large ones alone, and sliding windows by the stretch. All go
+through the same formulas.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -17,9 +17,9 @@ from streampr.figures.certainty import bounds_of
 from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot
 from streampr.figures.workings import Reference, Workings
-from streampr.metrics.sample import Sample
+from streampr.metrics import sliding
+from streampr.metrics.sample import Sample, SampleRows
 from streampr.metrics.summary import interval_columns
-from streampr.scores.grid import Grid
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.groups import GroupBlock, GroupStore, SortedGroups, Unions
 
@@ -27,29 +27,17 @@ Groups = GroupStore | GridGroups
 Columns = dict[str, NDArray[Any]]
 
 
-def measure(
-    snapshot: Snapshot, request: Request, reference: Reference | None = None
-) -> dict[str, Any]:
+def measure(snapshot: Snapshot, request: Request, reference: Reference | None = None) -> Columns:
     """A number for each column of a result. On a grid, some figures get certain bounds too."""
-    workings = Workings(
-        snapshot.sample, request, snapshot.score_bits, snapshot.unlabelled, reference
-    )
-    columns = _columns(workings, request)
-    if not isinstance(snapshot.ranked, Grid):
-        return columns
-    columns |= _exact_bounds(columns, request)
-    columns["approximate"] = snapshot.approximate
-    for figure in request.bounded if snapshot.approximate else ():
-        bounds = bounds_of(figure, workings)
-        columns |= {f"{figure.name}_at_least": bounds.low, f"{figure.name}_at_most": bounds.high}
-    return columns
+    bits, unlabelled = snapshot.score_bits, snapshot.unlabelled
+    return _columns(Workings(snapshot.sample, request, bits, unlabelled, reference), request)
 
 
 def measure_groups(
-    store: SortedGroups | GridGroups,
+    store: SortedGroups,
     unions: Unions,
     request: Request,
-    unlabelled: SortedGroups | GridGroups | None = None,
+    unlabelled: SortedGroups | None = None,
     reference: Reference | None = None,
     score_bits: int = 64,
 ) -> Columns:
@@ -58,66 +46,63 @@ def measure_groups(
     `unlabelled` holds the rows without a label under the same codes.
     """
     stores = [store] if unlabelled is None else [store, unlabelled]
-
-    def alone(index: int) -> dict[str, Any]:
-        members = unions[index : index + 1].members().tolist()
-        labelled, *others = (each.freeze(members) for each in stores)
-        snapshot = Snapshot(labelled, score_bits, next(iter(others), None))
-        return measure(snapshot, request, reference and reference[index])
-
-    if grids := [each for each in stores if isinstance(each, GridGroups)]:
-        # Small sets are exact and go by the block. There, the others stand in as empty sets.
-        pooled = np.any([each.may_be_pooled(unions) for each in grids], axis=0)
-        small = replace(unions, stops=np.where(pooled, unions.starts, unions.stops))
-        first, *others = (each.first for each in grids)
-        columns = measure_groups(
-            first, small, request, next(iter(others), None), reference, score_bits
+    job = _Job(request, score_bits, reference)
+    local = [each for each in stores if isinstance(each, GroupStore)]
+    stretches = []
+    if len(local) == len(stores):
+        groups = int(unions.codes.max(initial=0)) + 1
+        stretches = sliding.stretches(
+            unions, np.sum([each.sizes(groups) for each in local], axis=0)
         )
-        columns |= _exact_bounds(columns, request) | {"approximate": pooled.copy()}
-        for index in pooled.nonzero()[0].tolist():
-            for name, value in alone(index).items():
-                columns[name][index] = value
-        return columns
-
-    exact = [each for each in stores if not isinstance(each, GridGroups)]
-    plan = _common_plan([each.plan(unions) for each in exact])
-    # These use every thread themselves, and sort the store, which blocks then only read.
-    large = {index: alone(index) for index in plan if isinstance(index, int)}
-    slices = [sets for sets in plan if isinstance(sets, slice)]
-    blocks = _measure_blocks(
-        exact, unions, slices, partial(_of_block, request, score_bits), reference
-    )
-    parts = [large[sets] if isinstance(sets, int) else next(blocks) for sets in plan]
-    return {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
+    slides = np.zeros(len(unions), np.bool_)
+    for stretch in stretches:
+        slides[stretch] = True
+    [others] = (~slides).nonzero()
+    parts = list(job[others].by_plan(stores, unions[others])) if len(others) else []
+    parts += threaded_map(lambda sets: job[sets].by_sliding(local, unions[sets]), stretches)
+    order = slides.argsort(kind="stable").argsort()
+    return {name: column[order] for name, column in _joined(parts).items()}
 
 
-def _measure_blocks(
-    stores: list[SortedGroups],
-    unions: Unions,
-    slices: list[slice],
-    function: Any,
-    reference: Reference | None,
-) -> Iterator[Columns]:
-    sets = [unions[each] for each in slices]
-    if len(stores) == 1 and reference is None:
-        return stores[0].map_blocks(partial(function, None), sets)
-    # A block needs its own part of the reference, or a block of another store, so they meet here.
-    references = (reference and reference[each] for each in slices)
-    blocks = zip(references, *(store.map_blocks(_itself, sets) for store in stores), strict=True)
-    return threaded_map(lambda arguments: function(*arguments), blocks)
+@dataclass(frozen=True)
+class _Job:
+    """What is asked of some sets. Rows come as the labelled ones, and then any others."""
+
+    request: Request
+    score_bits: int
+    reference: Reference | None
+
+    def __getitem__(self, sets: Any) -> "_Job":
+        return _Job(self.request, self.score_bits, self.reference and self.reference[sets])
+
+    def __call__(self, rows: SampleRows, others: SampleRows | None = None) -> Columns:
+        workings = Workings(Sample(rows), self.request, self.score_bits, others, self.reference)
+        return _columns(workings, self.request)
+
+    def by_plan(self, stores: Sequence[SortedGroups], unions: Unions) -> Iterator[Columns]:
+        plan = _common_plan([store.plan(unions) for store in stores])
+        # These use every thread themselves, and sort the store, which blocks then only read.
+        large = {
+            index: self[index](
+                *(store.freeze(unions[index : index + 1].members().tolist()) for store in stores)
+            )
+            for index in plan
+            if isinstance(index, int)
+        }
+        slices = [sets for sets in plan if isinstance(sets, slice)]
+        sets = [unions[each] for each in slices]
+        if len(stores) == 1 and self.reference is None:
+            blocks = stores[0].map_blocks(self, sets)
+        else:  # a block needs its own part of the reference, or another store's, so they meet here
+            met = zip(slices, *(store.map_blocks(_itself, sets) for store in stores), strict=True)
+            blocks = threaded_map(lambda each: self[each[0]](*each[1:]), met)
+        return (large[each] if isinstance(each, int) else next(blocks) for each in plan)
+
+    def by_sliding(self, stores: Sequence[GroupStore], windows: Unions) -> Columns:
+        return _joined([self[sets](*scores) for sets, scores in sliding.slide(stores, windows)])
 
 
-def _of_block(
-    request: Request,
-    score_bits: int,
-    reference: Reference | None,
-    block: GroupBlock,
-    unlabelled: GroupBlock | None = None,
-) -> Columns:
-    return _columns(Workings(Sample(block), request, score_bits, unlabelled, reference), request)
-
-
-def _columns(workings: Workings, request: Request) -> dict[str, Any]:
+def _columns(workings: Workings, request: Request) -> Columns:
     columns: dict[str, Any] = {}
     for figure in request.figures:
         if figure.compute is None:
@@ -130,12 +115,19 @@ def _columns(workings: Workings, request: Request) -> dict[str, Any]:
     if request.errors:
         columns["effective_positives"] = workings.sample.positives.effective_rows * 1.0
         columns["effective_negatives"] = workings.sample.negatives.effective_rows * 1.0
+    if workings.sample.approximate is not None:
+        columns["approximate"] = workings.approximate
+        for figure in request.bounded:
+            bounds = bounds_of(figure, workings)
+            columns |= {
+                f"{figure.name}_at_least": bounds.low,
+                f"{figure.name}_at_most": bounds.high,
+            }
     return columns
 
 
-def _exact_bounds(columns: dict[str, Any], request: Request) -> dict[str, Any]:
-    ends = ("least", "most")
-    return {f"{f.name}_at_{end}": columns[f.name] * 1.0 for f in request.bounded for end in ends}
+def _joined(parts: Sequence[Columns]) -> Columns:
+    return {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
 
 
 def _common_plan(plans: list[list[slice | int]]) -> list[slice | int]:

@@ -455,6 +455,7 @@ class Snapshot:
         return Confusion(float(point.threshold), *counts)
 
     def _bounds(self, name: str, value: float) -> Bounds:
-        return (
-            bounds_of(FIGURES[name], self._workings()) if self.approximate else Bounds(value, value)
-        )
+        if not self.approximate:
+            return Bounds(value, value)
+        bounds = bounds_of(FIGURES[name], self._workings())
+        return Bounds(float(bounds.low), float(bounds.high))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -17,11 +18,9 @@ from streampr.metrics.class_means import ClassMean, Term, class_means, standard_
 from streampr.metrics.confusion import Confusion, confusion
 from streampr.metrics.corners import Values, ratio
 from streampr.metrics.expected import Calibration, Expected
-from streampr.metrics.sample import Sample, where
+from streampr.metrics.sample import Sample, SampleRows, where
 from streampr.metrics.summary import summarise
 from streampr.metrics.thresholds import Goal
-from streampr.scores.groups import GroupBlock
-from streampr.scores.ranges import Ranked
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -93,14 +92,24 @@ class Workings:
         sample: Sample,
         settings: Settings,
         score_bits: int = 64,
-        unlabelled: Ranked | GroupBlock | None = None,
+        unlabelled: SampleRows | None = None,
         reference: Reference | None = None,
     ) -> None:
-        self.sample, self.unlabelled, self.reference = sample, unlabelled, reference
+        self.reference = reference
         self.settings, self.prevalence, self.score_bits = settings, settings.prevalence, score_bits
         #: The labelled rows and any others.
         self.samples = [sample] if unlabelled is None else [sample, Sample(unlabelled)]
         self.results: dict[Any, Any] = {}
+
+    @property
+    def sample(self) -> Sample:
+        """The labelled rows."""
+        return self.samples[0]
+
+    @property
+    def approximate(self) -> Values:
+        """Whether `max_scores` has put different scores together."""
+        return np.any([s.approximate for s in self.samples if s.approximate is not None], axis=0)
 
     @property
     def rows(self) -> Values:
@@ -114,6 +123,12 @@ class Workings:
     def cut(self) -> Values:
         """The threshold as scores are compared with it."""
         return as_score(self.settings.threshold, self.score_bits)
+
+    def at_tops(self, tops: Sequence[bool]) -> "Workings":
+        """Those of `Sample.at_tops`."""
+        moved = copy(self)
+        moved.samples, moved.results = [each.at_tops(tops) for each in self.samples], {}
+        return moved
 
     def filled(self, value: Values) -> Values:
         """One value for every group."""

@@ -1,21 +1,14 @@
 """What metrics could be at best and at worst, when scores are known only to within their cells."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
-from streampr.common.arrays import Bools, Floats
+from streampr.common.arrays import Floats
 from streampr.metrics import areas, calibration
-from streampr.metrics.corners import Corners, corners_of, ratio
-from streampr.metrics.sample import Sample
-from streampr.scores.grid import Grid
-from streampr.scores.groups import GroupBlock
-from streampr.scores.ranges import ClassRange, Ranked, ScoreRange, Total
-
-T = TypeVar("T")
+from streampr.metrics.corners import Corners, Values, ratio
+from streampr.metrics.sample import Sample, SortedScores, where
 
 # The exact value is itself computed in floats, so certain bounds leave room for its rounding.
 _ROUNDING = 1e-12
@@ -43,83 +36,67 @@ class Bounds:
     high: float
 
 
-def enclosing(values: Sequence[float], limits: tuple[float, float]) -> Bounds:
-    """From the least of some values to the greatest. Both are NaN if any value is."""
-    low, high = float(np.min(values)), float(np.max(values))
-    room = _ROUNDING * max(abs(low), abs(high), 1.0) if math.isfinite(high - low) else 0.0
-    if low == high and low.is_integer():  # a count, or a rate of none or all
-        room = 0.0
-    return Bounds(*np.clip([low - room, high + room], *limits).tolist())
+@np.errstate(invalid="ignore", over="ignore")  # scores may be infinite
+def enclosing(values: Sequence[Values], limits: tuple[float, float]) -> list[Values]:
+    """The least and the greatest of some values, rounded outward. Both are NaN if any value is."""
+    low, high = np.min(values, axis=0), np.max(values, axis=0)
+    whole = (low == high) & (low == np.rint(low))  # a count, or a rate of none or all
+    size = np.maximum(np.maximum(abs(low), abs(high)), 1.0)
+    room = where(np.isfinite(size) & ~whole, _ROUNDING * size, 0.0)
+    return [np.clip(end, *limits) for end in (low - room, high + room)]
 
 
-def at_cell_ends(rows: Ranked | GroupBlock, tops: Sequence[bool]) -> Ranked | GroupBlock:
-    """The rows of a grid with the positives, the negatives or both at the top of their cells."""
-    return _Moved(rows, rows.positives, rows.negatives, tops) if isinstance(rows, Grid) else rows
+def of_roc_auc(sample: Sample) -> list[Values]:
+    """At best a cell's positives all outrank its negatives, and at worst none does."""
+    return [ratio(end, sample.positives.weight) for end in sample.total(_roc_auc_sums)]
 
 
-def of_area(sample: Sample, enclose: Callable[[Corners, Bools], Bounds]) -> Bounds:
-    """`enclose` is given the corners of a grid, and which of them hold different scores."""
-    grid = sample.rows
-    assert isinstance(grid, Grid)
-    [corners] = grid.map(corners_of)
-    return enclose(corners, _tops(grid, corners.threshold) > corners.threshold)
-
-
-def of_calibration_error(sample: Sample, inner_edges: Floats) -> Bounds:
-    """A row adds its cell's width to the gaps at most, or 2 if it may belong in another bin."""
-    assert isinstance(sample.rows, Grid)
-    cells, error = sample.rows.cells, calibration.calibration_error(sample, inner_edges)
-    first, last = (inner_edges.searchsorted(end, "right") for end in (cells.low, cells.high))
-    reach = np.where(first == last, cells.high.clip(0, 1) - cells.low.clip(0, 1), 2.0)
-    room = ratio(cells.weight.sum(axis=0) @ reach, sample.weight)
-    return enclosing([error - room, error + room], (0.0, 1.0))
-
-
-def roc_auc_bounds(corners: Corners, unordered: Bools) -> Bounds:
-    worst = replace(corners, fp_above=np.where(unordered, corners.fp, corners.fp_above))
-    best = _positives_first(corners, unordered)
-    return _bounds(areas.roc_auc_sum(worst), areas.roc_auc_sum(best), corners)
-
-
-def average_precision_bounds(corners: Corners, unordered: Bools) -> Bounds:
+def of_average_precision(sample: Sample) -> list[Values]:
     """At best a cell's positives tie above its negatives. At worst they trickle in below them."""
+    return [ratio(end, sample.positives.weight) for end in sample.total(_precision_sums)]
+
+
+def of_calibration_error(sample: Sample, inner_edges: Floats) -> list[Values]:
+    """A row adds its cell's width to the gaps at most, or 2 if it may belong in another bin."""
+
+    def reach(scores: SortedScores) -> Values:
+        total = 0.0
+        for side in scores:
+            assert side.tops is not None
+            low, high = side.run.scores.clip(0, 1), side.tops.clip(0, 1)
+            first, last = (inner_edges.searchsorted(end, "right") for end in (low, high))
+            total += side.weigh(np.where(first == last, high - low, 2.0))
+        return total
+
+    error = calibration.calibration_error(sample, inner_edges)
+    room = ratio(sample.total(reach), sample.weight)
+    return [error - room, error + room]
+
+
+def _roc_auc_sums(scores: SortedScores) -> Floats:
+    corners = scores.corners
+    worst = replace(corners, fp_above=np.where(_unordered(scores), corners.fp, corners.fp_above))
+    return np.array([areas.roc_auc_sum(worst), areas.roc_auc_sum(_positives_first(scores))])
+
+
+def _precision_sums(scores: SortedScores) -> Floats:
+    corners = scores.corners
     flagged_before = corners.tp - corners.gain + corners.fp
     growth = corners.gain / np.where(corners.fp > 0, flagged_before, np.inf)
     trickled = corners.gain - corners.fp * np.log1p(growth)  # the integral of precision over them
     tied = corners.gain * (corners.tp / (corners.tp + corners.fp))
-    best = areas.average_precision_sum(_positives_first(corners, unordered))
-    return _bounds(corners.sum(np.where(unordered, trickled, tied)), best, corners)
+    worst = corners.sum(np.where(_unordered(scores), trickled, tied))
+    return np.array([worst, areas.average_precision_sum(_positives_first(scores))])
 
 
-def _positives_first(corners: Corners, unordered: Bools) -> Corners:
-    return replace(corners, fp=np.where(unordered, corners.fp_above, corners.fp))
+def _positives_first(scores: SortedScores) -> Corners:
+    corners = scores.corners
+    return replace(corners, fp=np.where(_unordered(scores), corners.fp_above, corners.fp))
 
 
-def _bounds(worst: float, best: float, corners: Corners) -> Bounds:
-    room = _ROUNDING * corners.positives
-    return Bounds(
-        *(areas.mean_over_positives(end, corners.positives) for end in (worst - room, best + room))
-    )
-
-
-@dataclass(frozen=True)
-class _Moved:
-    grid: Grid
-    positives: Total
-    negatives: Total
-    tops: Sequence[bool]
-
-    def map(self, function: Callable[[ScoreRange], T]) -> Iterator[T]:
-        def moved(side: ClassRange, top: bool) -> ClassRange:
-            run = replace(side.run, scores=_tops(self.grid, side.run.scores))
-            return replace(side, run=run) if top else side
-
-        return self.grid.map(
-            lambda scores: function(
-                ScoreRange(*map(moved, (scores.positives, scores.negatives), self.tops))
-            )
-        )
-
-
-def _tops(grid: Grid, lows: Floats) -> Floats:
-    return grid.cells.high[grid.cells.low.searchsorted(lows)]
+def _unordered(scores: SortedScores) -> Values:
+    """Which corners hold different scores. Where any does, each entry is a cell, and a corner."""
+    positives = scores.positives
+    assert positives.tops is not None
+    unordered = positives.tops > positives.run.scores
+    return unordered if unordered.any() else False

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from streampr.common.arrays import Floats, Ints
 from streampr.scores.ranges import ClassRange, ScoreRange
-from streampr.scores.run import Run, distinct_starts
+from streampr.scores.run import Run, bounds_from, distinct_starts
 
 # A number for one set of rows, or an array with an element for each of several groups.
 Values = Any
@@ -118,7 +118,7 @@ def corners_of_groups(
     below = up_to = first + _search_groups(negatives, negative_bounds, threshold, bounds, "left")
     if len(negatives) and (negatives.scores.take(below, mode="clip") == threshold).any():
         up_to = first + _search_groups(negatives, negative_bounds, threshold, bounds, "right")
-    [tp] = _weight_until(Run(threshold, gain), bounds, [np.arange(len(gain))], bounds[1:][group])
+    [tp] = _weight_until(positives, positive_bounds, [starts], positive_bounds[1:][group])
     fp, fp_above, total = _weight_until(negatives, negative_bounds, [below, up_to, first], end)
     return Corners(threshold, gain, tp, fp, fp_above, tp[bounds[:-1][group]], total, bounds)
 
@@ -174,7 +174,10 @@ def _weight_until(run: Run, bounds: Ints, positions: Sequence[Ints], end: Ints) 
 
 def cumsum_groups(terms: NDArray[Any], bounds: Ints) -> Floats:
     """The running sum within each group."""
-    # One running sum less each group's start would drown a light group in a heavy one's error.
+    if terms.dtype.kind == "i":
+        running = bounds_from(terms)
+        return (running[1:] - running[bounds[:-1]].repeat(np.diff(bounds))).astype(np.float64)
+    # With floats, that would drown a light group in the rounding of a heavy one before it.
     sums = terms.astype(np.float64)
     for start, stop in pairwise(bounds.tolist()):
         part = sums[start:stop]

@@ -6,7 +6,8 @@ a block of groups there is one part, and the result is an array with an element 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -28,6 +29,7 @@ from streampr.metrics.corners import (
     sum_groups,
 )
 from streampr.scores.grid import Grid
+from streampr.scores.grid_blocks import GridBlock
 from streampr.scores.groups import GroupBlock, GroupedRun
 from streampr.scores.ranges import ClassRange, Ranked, ScoreRange, Total
 from streampr.scores.run import Run
@@ -57,7 +59,7 @@ class ClassSize(NamedTuple):
         return cls(rows, weight, np.nan_to_num(ratio(1.0, squares)))
 
 
-@dataclass(slots=True)
+@dataclass
 class ClassScores:
     """The entries that one class has in a range of scores, or in each group of a block."""
 
@@ -65,6 +67,7 @@ class ClassScores:
     size: ClassSize
     above: float = 0.0  # the weight of the class in higher ranges
     bounds: Ints | None = None  # with groups, where each one starts, and where the last ends
+    tops: Floats | None = None  # on a grid, the highest score of each entry's cell
 
     def each(self, values: Values) -> Values:
         """A value of each group, repeated for its entries."""
@@ -160,21 +163,33 @@ class SortedScores:
         return SortedScores(self.positives.squared(), self.negatives.squared(), weighted=True)
 
 
+SampleRows = Ranked | GroupBlock | SortedScores
+
+
 class Sample:
     """One set of rows, or a block of small groups."""
 
-    def __init__(self, rows: Ranked | GroupBlock) -> None:
-        self.rows = rows
+    def __init__(self, rows: SampleRows) -> None:
+        #: On a grid, whether it has put different scores together. None for exact rows.
+        self.approximate: Values = None
         self._folds: dict[Any, list[Any]] = {}
-        self._block: SortedScores | None = None
-        if isinstance(rows, GroupBlock):
-            first, second = map(_class_of_block, (rows.positives, rows.negatives))
-            self.positives, self.negatives = first.size, second.size
-            self.weighted = first.run.weighted or second.run.weighted
-            self._block = SortedScores(first, second, self.weighted)
+        self._rows: Ranked | SortedScores
+        if isinstance(rows, GridBlock):
+            self._rows, self.approximate = scores_of_block(rows), rows.approximate
+            for side, tops, counts in zip(self._rows, rows.tops, rows.rows, strict=True):
+                side.tops, side.size = tops, side.size._replace(rows=counts)
+        elif isinstance(rows, Grid):
+            [self._rows], self.approximate = rows.map(_of_range), rows.cells.level > 0
+            for side in self._rows:
+                side.tops = rows.cells.high[rows.cells.low.searchsorted(side.run.scores)]
         else:
-            self.positives, self.negatives = map(ClassSize.of, (rows.positives, rows.negatives))
-            self.weighted = rows.positives.weighted or rows.negatives.weighted
+            self._rows = scores_of_block(rows) if isinstance(rows, GroupBlock) else rows
+        if isinstance(self._rows, SortedScores):
+            self.positives, self.negatives = (side.size for side in self._rows)
+        else:
+            self.positives, self.negatives = map(
+                ClassSize.of, (self._rows.positives, self._rows.negatives)
+            )
 
     @property
     def weight(self) -> Values:
@@ -188,10 +203,10 @@ class Sample:
         kept = all(argument is None for argument in arguments)
         if kept and function in self._folds:
             return self._folds[function]
-        if isinstance(self.rows, GroupBlock):
-            parts = [function(self._block, *arguments)]
+        if isinstance(self._rows, SortedScores):
+            parts = [function(self._rows, *arguments)]
         else:
-            parts = list(self.rows.map(partial(_on_range, function, arguments)))
+            parts = list(self._rows.map(partial(_on_range, function, arguments)))
         if kept:
             self._folds[function] = parts
         return parts
@@ -207,9 +222,20 @@ class Sample:
     def score_range(self) -> tuple[Values, Values]:
         """The lowest and the highest score. NaN without rows."""
         low, high = self.highest(_outermost)
-        if isinstance(self.rows, Grid):
-            high = np.fmax.reduce(self.rows.cells.high, initial=math.nan)
         return 0.0 - low, high + 0.0  # neither is then -0.0
+
+    def at_tops(self, tops: Sequence[bool]) -> "Sample":
+        """The rows of a grid with the positives, the negatives or both at their cells' tops."""
+        assert isinstance(self._rows, SortedScores)
+        first, second = (
+            replace(side, run=replace(side.run, scores=side.tops))
+            if top and side.tops is not None
+            else side
+            for side, top in zip(self._rows, tops, strict=True)
+        )
+        moved = copy(self)
+        moved._rows, moved._folds = SortedScores(first, second, self._rows.weighted), {}
+        return moved
 
 
 def where(condition: Values, value: Values, otherwise: Values = math.nan) -> Values:
@@ -218,23 +244,32 @@ def where(condition: Values, value: Values, otherwise: Values = math.nan) -> Val
     return chosen[()]
 
 
-def _class_of_block(groups: GroupedRun) -> ClassScores:
-    held = groups.with_weight()
-    return ClassScores(held.run, ClassSize.of_groups(groups), bounds=held.bounds)
+def scores_of_block(block: GroupBlock) -> SortedScores:
+    first, second = (
+        ClassScores(held.run, ClassSize.of_groups(groups), bounds=held.bounds)
+        for groups in (block.positives, block.negatives)
+        for held in [groups.with_weight()]
+    )
+    return SortedScores(first, second, first.run.weighted or second.run.weighted)
 
 
-def _on_range(function: Callable[..., T], arguments: tuple[Any, ...], scores: ScoreRange) -> T:
+def _of_range(scores: ScoreRange) -> SortedScores:
     first, second = (
         ClassScores(side.run, ClassSize.of(side.total), side.above)
         for side in (scores.positives, scores.negatives)
     )
-    return function(SortedScores(first, second, scores.weighted), *arguments)
+    return SortedScores(first, second, scores.weighted)
+
+
+def _on_range(function: Callable[..., T], arguments: tuple[Any, ...], scores: ScoreRange) -> T:
+    return function(_of_range(scores), *arguments)
 
 
 def _outermost(scores: SortedScores) -> Floats:
     """The lowest score with its sign turned, and the highest."""
-    (low, high), (other_low, other_high) = (side.ends() for side in scores)
-    return np.array([-np.fmin(low, other_low), np.fmax(high, other_high)])
+    lows = [side.ends()[0] for side in scores]
+    highs = [side.ends()[1] if side.tops is None else side.highest(side.tops) for side in scores]
+    return np.array([-np.fmin(*lows), np.fmax(*highs)])
 
 
 def _mass(run: Run) -> NDArray[Any]:

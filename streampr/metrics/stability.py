@@ -7,7 +7,6 @@ import numpy as np
 
 from streampr.common.arrays import Floats
 from streampr.common.tuning import TUNING
-from streampr.metrics.bounds import Bounds
 from streampr.metrics.corners import Values, ratio
 from streampr.metrics.sample import SortedScores, where
 from streampr.scores.ranges import SortedRuns, score_bounds
@@ -85,12 +84,14 @@ def psi(shares: Floats, baseline: Floats, rows: Values) -> Values:
     return where(known, np.nansum(_terms(shares, baseline), axis=0))
 
 
-def psi_bounds(above: tuple[Floats, Floats], cuts: Floats, baseline: Floats, rows: int) -> Bounds:
+def psi_extremes(
+    above: Sequence[Floats], cuts: Floats, baseline: Floats, rows: Values
+) -> list[Values]:
     """What the index can be, given the least and the most weight that can lie above each cut."""
     least, most = map(_with_ends, above)
     low, high = (_smoothed(a[:-1] - b[1:], cuts, rows) for a, b in ((least, most), (most, least)))
     worst = np.where(_terms(low, baseline) > _terms(high, baseline), low, high)
-    return Bounds(*(psi(shares, baseline, rows) for shares in (baseline.clip(low, high), worst)))
+    return [psi(shares, baseline, rows) for shares in (baseline.clip(low, high), worst)]
 
 
 def _with_ends(above: Floats) -> Floats:

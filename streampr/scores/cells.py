@@ -19,7 +19,7 @@ _MANTISSA_BITS = 52
 _LEVELS_PER_BIT = 4
 # Small magnitudes coarsen first: logits spread over dozens of them, with hardly a row in each.
 _HEAD_START = np.rint(_LEVELS_PER_BIT * np.log2(1 + (1022 - np.arange(2048)).clip(0, 64) / 2))
-_DELAY = (_HEAD_START.max() - _HEAD_START).astype(np.int64)
+_DELAY = (_HEAD_START.max() - _HEAD_START).astype(np.int16)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Cells:
     @classmethod
     def of(cls, run: Run, *, positive: bool, level: int) -> "Cells":
         """Pool a sorted run of one class, in which every entry has weight."""
-        starts = _starts(_meeting_levels(run.scores), level)
+        starts = _starts(meeting_levels(run.scores), level)
         mass = run.mass()
         weight, norm = np.zeros((2, 2, len(starts)))
         side = 0 if positive else 1
@@ -49,25 +49,30 @@ class Cells:
             norm[side] = np.hypot.reduceat(norms, starts)
         return cls(run.scores[starts], np.maximum.reduceat(run.scores, starts), weight, norm, level)
 
+    @classmethod
+    def end_to_end(cls, parts: Sequence["Cells"]) -> "Cells":
+        """The cells of several grids, no longer in order."""
+        low, high, weight, norm = (
+            np.concatenate([getattr(part, name) for part in parts], axis=-1)
+            for name in ("low", "high", "weight", "norm")
+        )
+        return cls(low, high, weight, norm, max(part.level for part in parts))
+
 
 NO_CELLS = Cells(np.empty(0), np.empty(0), np.empty((2, 0)), np.empty((2, 0)))
 
 
 def pool(parts: Sequence[Cells], max_cells: int) -> Cells:
     """Put cells together on the finest grid that needs no more than `max_cells`."""
-    low = np.concatenate([part.low for part in parts])
-    order = low.argsort(kind="stable")
-    low = low[order]
-    meeting = _meeting_levels(low)
-    level = max(part.level for part in parts)
+    every = Cells.end_to_end(parts)
+    order = every.low.argsort(kind="stable")
+    low, level = every.low[order], every.level
+    meeting = meeting_levels(low)
     if len(low) > max_cells:
         cells_at = len(low) - np.bincount(meeting).cumsum()
         level = max(level, int((cells_at <= max_cells).argmax()))
     starts = _starts(meeting, level)[: len(low)]
-    high, weight, norm = (
-        np.concatenate([getattr(part, name) for part in parts], axis=-1).take(order, axis=-1)
-        for name in ("high", "weight", "norm")
-    )
+    high, weight, norm = (x.take(order, axis=-1) for x in (every.high, every.weight, every.norm))
     return Cells(
         low[starts],
         np.maximum.reduceat(high, starts),
@@ -81,15 +86,17 @@ def _starts(meeting: Ints, level: int) -> Ints:
     return np.concatenate(([True], meeting > level)).nonzero()[0]
 
 
-def _meeting_levels(scores: Floats) -> Ints:
+def meeting_levels(scores: Floats) -> Ints:
     """For each two neighbours among sorted scores, the first level that puts them in one cell."""
-    zones = scores.searchsorted((0.0, 0.5, np.nextafter(1.0, 2.0)))
-    magnitude = np.abs(scores)
-    magnitude[zones[1] : zones[2]] = 1 - magnitude[zones[1] : zones[2]]
-    bits = magnitude.view(np.int64)
+    zone = (scores >= 0).view(np.int8) + (scores >= 0.5) + (scores > 1)
+    bits = np.where(zone == 2, 1 - scores, np.abs(scores)).view(np.int64)
     differing = bits[1:] ^ bits[:-1]
-    # Clearing the second-highest bit keeps the conversion to float from rounding up.
-    dropped = np.frexp(differing & ~(differing >> 1))[1].astype(np.int64)
-    dropped[zones[(zones > 0) & (zones < len(scores))] - 1] = 64
-    delay = np.where(dropped > _MANTISSA_BITS, _DELAY.max(), _DELAY[bits[1:] >> _MANTISSA_BITS])
-    return np.where(dropped, dropped * _LEVELS_PER_BIT + delay, 0)
+    # As a float, its exponent tells the highest bit. Without the next bit it cannot round up.
+    differing &= ~(differing >> 1)
+    exponent = differing.astype(np.float64).view(np.int64) >> _MANTISSA_BITS
+    dropped = (exponent.astype(np.int16) - 1022).clip(0)
+    dropped[zone[1:] != zone[:-1]] = 64
+    delay = _DELAY.take(bits[1:] >> _MANTISSA_BITS)
+    delay[dropped > _MANTISSA_BITS] = _DELAY.max()
+    levels: Ints = (dropped * _LEVELS_PER_BIT + delay) * (dropped > 0)
+    return levels

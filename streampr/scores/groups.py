@@ -5,7 +5,7 @@ A store for each group would spend more on Python than on sorting.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -20,8 +20,19 @@ from streampr.scores.spill import AnyRun, SpilledRun, SpillFile
 
 T = TypeVar("T")
 
-# Unsorted rows are sorted this many at a time at most, which bounds the memory that it takes.
-UNSORTED_ROWS = 1 << 24
+
+@dataclass
+class GroupTuning:
+    """The sizes at which work on groups is cut up. They change speed and memory, never a result."""
+
+    unsorted_entries: int = 1 << 24  # the most that are sorted at a time, which bounds the memory
+    pooled_entries: int = 1 << 11  # what a group should gather before it is pooled into its grid
+    sliding_entries: int = 1 << 22  # the most that windows share in one sort
+    sliding_work: int = 1 << 18  # the fewest that they must add up to, for that to pay
+    sliding_corners: int = 1 << 16  # about as many of their corners are measured at a time
+
+
+GROUP_TUNING = GroupTuning()
 # Grouping this many rows at a time stays in cache, and is twice as fast as grouping a million.
 _CACHED_ROWS = 1 << 18
 
@@ -106,7 +117,7 @@ class Unions:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, sets: slice) -> "Unions":
+    def __getitem__(self, sets: slice | Ints) -> "Unions":
         return Unions(self.codes, self.starts[sets], self.stops[sets])
 
     def members(self) -> Ints:
@@ -195,7 +206,10 @@ class GroupStore:
             grouped = GroupedRun.of(entries[part], codes[part], self.groups)
             layers.append(Layer(grouped.run, grouped.bounds, is_sorted=False))
         unsorted = [layer for layer in layers if not layer.is_sorted]
-        if sum(len(layer.entries) + len(layer.bounds) for layer in unsorted) >= UNSORTED_ROWS:
+        if (
+            sum(len(layer.entries) + len(layer.bounds) for layer in unsorted)
+            >= GROUP_TUNING.unsorted_entries
+        ):
             self._sort(layers)
 
     def entries(self) -> Iterator[tuple[bool, Run, Ints]]:
@@ -223,16 +237,20 @@ class GroupStore:
 
     def costs(self, groups: int) -> Ints:
         """Each group's entries, and one more for each layer: finding it there costs as much."""
-        layers = [*self.layers[0], *self.layers[1]]
-        return _sizes(layers, groups) + len(layers)
+        return self.sizes(groups) + sum(map(len, self.layers))
+
+    def sizes(self, groups: int) -> Ints:
+        """The entries of each of the groups 0 to `groups`."""
+        return _sizes([*self.layers[0], *self.layers[1]], groups)
 
     def map_blocks(self, function: Callable[[GroupBlock], T], sets: list[Unions]) -> Iterator[T]:
         """The function's result for the block of each of `sets`."""
         return threaded_map(lambda unions: function(self.block(unions)), sets)
 
-    def block(self, unions: Unions) -> GroupBlock:
-        """The rows of each set, as one sorted group."""
-        return GroupBlock(*(_joined(layers, unions) for layers in self.layers))
+    def block(self, unions: Unions, *others: "GroupStore") -> GroupBlock:
+        """The rows of each set as one sorted group, with those that other stores have of it."""
+        sides = zip(*(store.layers for store in (self, *others)), strict=True)
+        return GroupBlock(*(_joined(list(chain(*layers)), unions) for layers in sides))
 
     def shrink(self) -> None:
         for layers in self.layers:

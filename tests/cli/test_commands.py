@@ -163,4 +163,4 @@ def test_help_and_the_manual_name_every_option(command, monkeypatch):
 def test_version(command):
     status, out, _ = command("--version")
     assert status == 0
-    assert re.fullmatch(r"streampr \d+\.\d+\.\d+\n", out)
+    assert re.fullmatch(r"streampr \d+\.\d+\.\d+ \(.+\)\n", out)

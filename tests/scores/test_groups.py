@@ -10,13 +10,15 @@ from hypothesis import strategies as st
 from streampr import Accumulator
 from streampr.common.tuning import TUNING
 from streampr.figures.catalogue import FIGURES
+from streampr.figures.conditions import Condition
 from streampr.figures.measuring import measure, measure_groups
 from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot
+from streampr.metrics.sliding import stretches
 from streampr.metrics.thresholds import Goal
 from streampr.scores.budget import Budget
 from streampr.scores.grid_groups import GridGroups
-from streampr.scores.groups import GroupStore, Unions
+from streampr.scores.groups import GROUP_TUNING, GroupStore, Unions
 from streampr.scores.run import Run
 from tests import reference
 from tests.tiny import tiny_tiers
@@ -50,15 +52,20 @@ def rows_of(batches, codes):
     return [row for batch in batches for row, code in batch if code in codes]
 
 
-def assert_summaries_match(store, batches, prevalence=None, max_scores=None):
-    request = Request(
+def every_figure(prevalence=None):
+    return Request(
         threshold=0.5,
         prevalence=prevalence,
         partial_auc=0.3,
         goal=Goal("mcc", min_recall=0.3),
         named=frozenset(FIGURES) - {"mean_score"},  # sums of huge scores depend on their order
+        conditions=tuple(map(Condition.parse, ("ks>0", "calibration_error>0", "flag_rate>0"))),
         errors=True,
     )
+
+
+def assert_summaries_match(store, batches, prevalence=None, max_scores=None):
+    request = every_figure(prevalence)
     figures = measure_groups(store, UNIONS, request)
     for index in range(len(UNIONS)):
         rows = rows_of(batches, UNIONS[index : index + 1].members())
@@ -74,7 +81,7 @@ def assert_summaries_match(store, batches, prevalence=None, max_scores=None):
 def test_sets_of_groups_have_the_summary_of_their_rows(batches, memory, block_entries, reweigh):
     with (
         tiny_tiers(),
-        patch("streampr.scores.groups.UNSORTED_ROWS", 20),
+        patch.object(GROUP_TUNING, "unsorted_entries", 20),
         patch.object(TUNING, "range_entries", block_entries),
     ):
         store = filled(GroupStore(), batches, memory)
@@ -93,10 +100,52 @@ def test_a_copy_by_entries_has_the_same_curves(batches, memory):
 
 
 @settings(max_examples=25)
-@given(batches, st.sampled_from([2, 6, 100]))
-def test_each_set_gets_the_grid_that_its_rows_would_get_alone(batches, max_scores):
-    store = filled(GridGroups(max_scores), batches, 100)
-    assert_summaries_match(store, batches, max_scores=max_scores)
+@given(
+    batches, st.sampled_from([2, 6, 100]), st.sampled_from([100, 10**6]), st.sampled_from([9, 999])
+)
+def test_each_set_gets_the_grid_that_its_rows_would_get_alone(batches, max_scores, memory, block):
+    batches *= 3
+    with (
+        patch.object(TUNING, "range_entries", block),
+        patch.object(GROUP_TUNING, "pooled_entries", 1),
+    ):
+        store = filled(GridGroups(max_scores), batches, memory)
+        assert_summaries_match(store, batches, max_scores=max_scores)
+
+
+@pytest.mark.parametrize("corners", [1, 200, 10**4], ids="{} corners at a time".format)
+@pytest.mark.parametrize("kind", ["distinct", "tied", "counted", "weighted"])
+def test_sliding_windows_have_the_figures_that_they_have_when_sorted_apart(
+    kind, corners, monkeypatch
+):
+    random, stores = np.random.default_rng(0), (GroupStore(), GroupStore())
+    for store, positive in ((stores[0], True), (stores[0], False), (stores[1], False)):
+        # Some windows have no positives, and some no rows.
+        codes = (
+            random.integers(40 if positive else 60, size=150)
+            + 30 * random.integers(2, size=150) * 3
+        )
+        scores = random.random(150).round(15 if kind == "distinct" else 1)
+        counts = random.integers(1, 4, 150) if kind == "counted" else None
+        weights = random.integers(4, size=150) / 3 if kind == "weighted" and not positive else None
+        store.add(positive, Run(scores, counts, weights), codes)
+    stops = np.arange(1, 151)
+    windows = Unions(np.arange(150), (stops - 25).clip(0), stops)
+    apart = measure_groups(stores[0], windows, every_figure(), stores[1])
+    monkeypatch.setattr(GROUP_TUNING, "sliding_work", 50)
+    monkeypatch.setattr(GROUP_TUNING, "sliding_corners", corners)
+    assert len(stretches(windows, sum(store.sizes(150) for store in stores))) > 5
+    for name, values in measure_groups(stores[0], windows, every_figure(), stores[1]).items():
+        assert values == pytest.approx(apart[name], abs=1e-7, nan_ok=True), name
+
+
+def test_the_storage_of_grids_stops_growing_with_the_rows():
+    random, store = np.random.default_rng(0), GridGroups(8)
+    for _ in range(20):
+        store.add(True, Run(random.random(5000)), random.integers(10, size=5000))
+    assert store.nbytes < 10 * 8 * (GROUP_TUNING.pooled_entries + 100)
+    assert sum(grid.positives.rows for grid in store.grids().values()) > 99_000
+    assert all(len(grid.cells.low) <= 8 for grid in store.grids().values())
 
 
 def test_grids_take_entries_with_counts():

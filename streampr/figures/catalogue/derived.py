@@ -1,0 +1,101 @@
+"""The entries that are another figure in a new light: changed, expected, estimated, averaged."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from streampr.figures.figure import AREAS, AVERAGES, SIGNED, Figure, lacking_class
+from streampr.metrics.expected import Expected
+from streampr.metrics.summary import interval_in
+
+
+def derived(plain: Mapping[str, Figure]) -> Iterator[Figure]:
+    def like(
+        name: str, new_name: str, heading: str, meaning: str, *needs: str, **more: Any
+    ) -> Figure:
+        """Each text has {} where the plain figure's stands."""
+        figure = plain[name]
+        inside = [
+            text if text[1].isupper() or heading.startswith("{") else text.lower()
+            for text in (figure.heading, figure.short)
+        ]
+        fields: dict[str, Any] = {
+            "name": new_name.format(name),
+            "heading": heading.format(inside[0]),
+            "abbreviation": heading.format(inside[1]),
+            "meaning": meaning.format(figure.heading),
+            "needs": figure.needs | set(needs),
+            **dict.fromkeys(("compute", "error", "bounds")),
+        }
+        return replace(figure, **fields | more)
+
+    def expected(name: str) -> Figure:
+        method = getattr(Expected, name)
+        return like(
+            name,
+            "expected_{}",
+            "Expected {}",
+            "{} that the scores imply, if a score still means what it did in the baseline",
+            compute=lambda w: w.expected(method)[0],
+            error=lambda w: w.expected(method)[1],
+            section="expected",
+            needs=plain[name].needs - {"labels"} | {"baseline"},
+            follows_positive_rate=False,
+            interval=False,
+            detail=False,
+            undefined=lambda row: (
+                "none flagged"
+                if name == "precision" and row.get("flag_rate") == 0
+                else "no calibration"
+            ),
+        )
+
+    with_rates = (*AREAS, "precision", "recall")
+    for name in AREAS:
+        yield like(
+            name,
+            "{}_change",
+            "{} change",
+            "{} less the baseline's",
+            "baseline",
+            section="change",
+            limits=SIGNED,
+            style="signed",
+            undefined=partial(lacking_class, otherwise="not in baseline"),
+        )
+    yield like(
+        "average_precision",
+        "{}_at_baseline_rate",
+        "{} at the baseline's rate",
+        "{}, with negatives weighted to the baseline's positive rate",
+        "baseline",
+        compute=lambda w: w.summary_at_baseline_rate()["average_precision"],
+        error=lambda w: interval_in(w.summary_at_baseline_rate(), "average_precision"),
+        section="change",
+        detail=True,
+        follows_positive_rate=False,
+    )
+    yield from map(expected, (*with_rates, "positive_rate"))
+    for name in with_rates:
+        yield like(
+            name,
+            "estimated_{}",
+            "Estimated {}",
+            "{}, corrected for the labels still to come",
+            "monitor",
+            section="estimated",
+            follows_positive_rate=False,
+            interval=True,
+        )
+    for name in AREAS:
+        for average in AVERAGES:
+            yield like(
+                name,
+                f"{average}_{{}}",
+                f"{average.capitalize()} {{}}",
+                f"{{}}: the {average} average over the classes",
+                "classes",
+                section="classes",
+                interval=False,
+            )

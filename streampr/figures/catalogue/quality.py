@@ -1,0 +1,197 @@
+"""The entries of the sizes, and of the figures that judge all thresholds at once."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from streampr.figures import certainty
+from streampr.figures.figure import ANY, NOT_NEGATIVE, Figure, lacking_class
+from streampr.figures.rounding import tenths
+from streampr.metrics import areas, bounds, calibration, thresholds
+from streampr.metrics.class_means import (
+    ClassMean,
+    Formula,
+    Term,
+    first_share,
+    overall_mean,
+    standard_error,
+)
+from streampr.metrics.corners import ratio
+from streampr.metrics.summary import interval_in
+
+
+def sizes() -> Iterator[Figure]:
+    size = partial(Figure, section="sizes", style="count", limits=NOT_NEGATIVE, bounds="exact")
+    yield size("rows", "Rows", "The rows that have a label", lambda w: w.rows)
+    yield size("positives", "Positives", "The positive rows", lambda w: w.sample.positives.rows)
+    size = partial(size, detail=True)
+    yield size("negatives", "Negatives", "The negative rows", lambda w: w.sample.negatives.rows)
+    yield size(
+        "positive_rate",
+        "Positive rate",
+        "The positives' share of the weight of labelled rows",
+        lambda w: ratio(w.sample.positives.weight, w.sample.weight),
+        style="share",
+        limits=(0.0, 1.0),
+        follows_positive_rate=True,
+        error=lambda w: standard_error(
+            first_share, [*map(ClassMean.of_size, (w.sample.positives, w.sample.negatives))]
+        ),
+    )
+    yield size(
+        "positive_weight",
+        "Positive weight",
+        "The weight of the positive rows",
+        lambda w: w.sample.positives.weight * 1.0,
+    )
+    yield size(
+        "negative_weight",
+        "Negative weight",
+        "The weight of the negative rows",
+        lambda w: w.sample.negatives.weight * 1.0,
+    )
+
+
+def ranking() -> Iterator[Figure]:
+    entry = partial(Figure, better="higher", bounds="monotone")
+    yield entry(
+        "roc_auc",
+        "ROC AUC",
+        "The chance that a positive scores higher than a negative",
+        lambda w: w.summary()["roc_auc"],
+        interval=True,
+        error=lambda w: interval_in(w.summary(), "roc_auc"),
+        bounds=lambda w: bounds.of_roc_auc(w.sample),
+    )
+    yield entry(
+        "average_precision",
+        "Average precision",
+        "The mean, over the positives, of the precision at each one's score",
+        lambda w: w.summary()["average_precision"],
+        abbreviation="Avg precision",
+        follows_positive_rate=True,
+        interval=True,
+        error=lambda w: interval_in(w.summary(), "average_precision"),
+        bounds=lambda w: bounds.of_average_precision(w.sample),
+    )
+    yield entry(
+        "break_even",
+        "Break-even",
+        "The precision that equals recall",
+        lambda w: w.summary()["break_even"],
+        follows_positive_rate=True,
+    )
+    yield entry(
+        "partial_auc",
+        "Partial AUC",
+        "The ROC AUC up to a false positive rate, standardised so that chance is 0.5",
+        lambda w: areas.partial_auc(w.sample, w.settings.partial_auc or 1.0),
+        needs=frozenset({"labels", "partial_auc"}),
+    )
+    entry = partial(entry, given="named")
+    yield entry(
+        "ks",
+        "KS",
+        "The widest gap between the classes' distributions",
+        lambda w: areas.ks(w.sample),
+    )
+    yield entry(
+        "eer",
+        "Equal error rate",
+        "The error rate at which the false positive and false negative rates are equal",
+        lambda w: areas.equal_error_rate(w.sample),
+        abbreviation="EER",
+        better="lower",
+    )
+    yield entry(
+        "break_even_threshold",
+        "Break-even at",
+        "The score that flags as many rows as there are positives",
+        lambda w: thresholds.break_even_threshold(w.sample, w.prevalence),
+        better=None,
+        limits=ANY,
+        style="score",
+        follows_positive_rate=True,
+    )
+
+
+def probabilities() -> Iterator[Figure]:
+    def of_means(formula: Formula, term: Term) -> dict[str, Any]:
+        return {
+            "compute": lambda w: formula(w.probability_means(term)),
+            "error": lambda w: standard_error(formula, w.probability_means(term)),
+        }
+
+    loss = partial(
+        Figure,
+        better="lower",
+        needs=frozenset({"labels", "probabilities"}),
+        given="named",
+        follows_positive_rate=True,
+        bounds="monotone",
+        undefined=lambda row: "not probabilities",
+    )
+    relative = partial(
+        loss, limits=NOT_NEGATIVE, undefined=partial(lacking_class, otherwise="not probabilities")
+    )
+    yield loss(
+        "brier_score",
+        "Brier score",
+        "The mean squared difference between score and label",
+        **of_means(overall_mean, calibration.squared_error),
+    )
+    yield loss(
+        "log_loss",
+        "Log loss",
+        "The mean negative log of the probability given to the true class",
+        limits=NOT_NEGATIVE,
+        **of_means(overall_mean, calibration.log_loss),
+    )
+    yield relative(
+        "normalized_entropy",
+        "Normalized entropy",
+        "The log loss over that of always predicting the positive rate",
+        **of_means(calibration.normalized_entropy, calibration.log_loss),
+    )
+    yield relative(
+        "calibration_ratio",
+        "Calibration ratio",
+        "The sum of the scores over the positives, which is 1 if they are right on average",
+        better=None,
+        **of_means(calibration.calibration_ratio, calibration.score),
+    )
+    yield loss(
+        "calibration_error",
+        "Calibration error",
+        "The mean gap between score and outcome, over ten equal bins",
+        lambda w: calibration.calibration_error(w.sample, tenths(w.score_bits)),
+        bounds=certainty.of_calibration_error,
+    )
+
+
+def of_groups() -> Iterator[Figure]:
+    entry = partial(
+        Figure,
+        better="higher",
+        needs=frozenset({"labels", "group"}),
+        interval=True,
+        undefined=partial(lacking_class, otherwise="no mixed group"),
+    )
+    yield entry(
+        "group_auc", "Group AUC", "The mean ROC AUC of the groups with both classes, by their rows"
+    )
+    yield entry(
+        "group_auc_unweighted",
+        "Unweighted group AUC",
+        "The mean ROC AUC of the groups with both classes, each counted once",
+    )
+    yield entry(
+        "groups",
+        "Groups",
+        "The groups that have both classes",
+        better=None,
+        limits=NOT_NEGATIVE,
+        style="count",
+        interval=False,
+        bounds="exact",
+    )
