@@ -1,46 +1,71 @@
-"""What every followed source provides."""
+"""What every followed source provides: blocks of lines or rows, and a position to go on from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
+from streampr.sources.rows import RawRows
+
+#: Where a line or row stands, such as {"source": "log.csv", "line": 7}.
 Place = dict[str, str | int]
 
 
 @dataclass(frozen=True)
 class LogBlock:
-    """Whole lines that stand `offset` bytes into something that begins with `head`.
-
-    `place` says where the line of an index stands. With `more`, further lines follow at once.
-    A `torn` block is a line that its writer never finished.
-    """
+    """Whole lines that stand `offset` bytes into something that begins with `head`."""
 
     data: bytes
-    name: str
+    #: The file, or a name that tells the format.
+    path: str
     head: bytes
     offset: int
+    #: Gives the place of the line with an index.
     place: Callable[[int], Place]
+    #: Further lines follow at once.
     more: bool = False
+    #: It is a line that its writer never finished.
     torn: bool = False
 
 
-# How many of a block's bytes make whole records, which may span lines.
-Whole = Callable[[LogBlock], int]
+@dataclass(frozen=True)
+class TableBlock:
+    """Rows of a Parquet or Arrow file or a workbook, or why the file has none that can be used."""
+
+    name: str
+    rows: RawRows | str
+
+
+Block = LogBlock | TableBlock
+
+
+class Decoder(Protocol):
+    """The little that a feed must know of columns and formats, to cut its input into blocks."""
+
+    def whole_bytes(self, block: LogBlock) -> int:
+        """How many of a block's bytes make whole records, which may span lines."""
+
+    def table_rows(self, path: Path) -> Iterator[RawRows | str]:
+        """The wanted columns of a table, or why it lacks them. InputError means damage."""
 
 
 class Feed(ABC):
-    """`behind` is true while more may be there already, and `ended` once no more can come.
-
-    `unfinished` is true while a half-written line is held back.
-    `gaps` collects a sentence for each stretch of input that could not be read.
-    """
+    """A source that may go on growing."""
 
     def __init__(self, name: str) -> None:
         self.name = name
+        #: More may be there already.
         self.behind = True
+        #: No more can come.
         self.ended = False
+        #: A half-written line is held back.
         self.unfinished = False
+        #: The messages that wait, if the source tells.
+        self.lag: int | None = None
+        #: Why a part of the source cannot be read now. That part does not count as `behind`.
+        self.trouble: str | None = None
+        #: A sentence for each stretch of input that was lost, until the caller takes it.
         self.gaps: list[str] = []
 
     @property
@@ -49,16 +74,13 @@ class Feed(ABC):
         return False
 
     @abstractmethod
-    def read(self) -> LogBlock | None:
-        """The next lines, if there are any now."""
+    def read(self) -> Block | None:
+        """The next lines or rows, if there are any now."""
 
     @abstractmethod
     def position(self) -> dict[str, Any]:
         """JSON from which a new feed goes on after the last block."""
 
     @abstractmethod
-    def close(self) -> None: ...
-
-
-def by_line(name: str, lines_before: int) -> Callable[[int], Place]:
-    return lambda index: {"source": name, "line": lines_before + index + 1}
+    def close(self) -> None:
+        """Let go of files and connections."""

@@ -1,22 +1,19 @@
-"""Follow a Kafka topic of JSON messages. Its offsets live in the checkpoint, not in the broker."""
+"""A followed Kafka topic of JSON messages. Its offsets are in the checkpoint, not in the broker."""
 
 import logging
-import math
 import time
-from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from streampr.common.errors import InputError, import_extra
 from streampr.monitor.following.feed import Feed, LogBlock, Place
 from streampr.monitor.following.lines import head_of
+from streampr.monitor.following.partition import Partition
 
 SCHEME = "kafka://"
-MESSAGES_PER_READ = 50_000
-CONNECT_SECONDS = 15
-SURVEY_SECONDS = 30
+_DEFAULTS = {"group.id": "streampr", "fetch.queue.backoff.ms": 10}
 _OURS = {
     "enable.auto.commit": False,
     "enable.partition.eof": True,
@@ -25,21 +22,27 @@ _OURS = {
 
 log = logging.getLogger(__name__)
 
-# Timestamp, partition, offset and value. This is also the order in which they are handed on.
-_Message = tuple[int, int, int, bytes]
+
+@dataclass(slots=True)
+class KafkaTuning:
+    """Sizes and seconds, which tests shrink."""
+
+    messages_per_read: int = 50_000
+    read_seconds: float = 0.1
+    connect_seconds: float = 15
+    survey_seconds: float = 30  # between looks for new partitions and lost leaders
+    stalled_seconds: float = 60  # of waiting for a partition that has more to give
 
 
-@dataclass
-class _Partition:
-    next_offset: int | None = None
-    timestamp: int = 0
-    fetched: list[_Message] = field(default_factory=list)
-    at_end: bool = False
-    paused: bool = False
+KAFKA_TUNING = KafkaTuning()
 
 
 class KafkaFeed(Feed):
-    """Partitions are merged by timestamp, so a backlog has one order however it is fetched."""
+    """The messages of every partition, as they come: no partition waits for another.
+
+    A busy partition never reports its end, so it counts as caught up at the end that it had when
+    the read began, or with `once` when it first answered.
+    """
 
     def __init__(
         self, address: str, settings: Mapping[str, str], position: Mapping[str, Any], *, once: bool
@@ -49,105 +52,177 @@ class KafkaFeed(Feed):
         if not (brokers and self._topic):
             raise InputError(f"a topic is written {SCHEME}HOST:PORT/TOPIC, not {address}")
         self._kafka = import_extra("confluent_kafka", extra="kafka")
-        self._once = once
-        self._partitions = {int(key): _Partition(*rest) for key, rest in position.items()}
-        self._assigned: set[int] = set()
-        self._heard = time.monotonic()
-        defaults = {"bootstrap.servers": brokers, "group.id": "streampr", "logger": log}
+        self._once, self._is_answering, self._was_cut_off, self._last_error = once, True, False, ""
+        self._partitions = {
+            int(key): Partition(self._name_of(key), *saved)
+            for key, saved in position.items()
+            if key.isdigit()
+        }
+        self._assigned, self._leaderless = set[int](), set[int]()
+        defaults = {**_DEFAULTS, "bootstrap.servers": brokers, "logger": log}
+        ours = {**_OURS, "error_cb": self._note_error}
         try:
-            self._consumer = self._kafka.Consumer({**defaults, **settings, **_OURS})
-            self._survey(CONNECT_SECONDS)
+            self._consumer = self._kafka.Consumer({**defaults, **settings, **ours})
+            self._survey(KAFKA_TUNING.connect_seconds)
         except self._kafka.KafkaException as error:
             raise InputError(f"cannot read {address}: {error.args[0].str()}") from None
 
     def read(self) -> LogBlock | None:
-        if time.monotonic() - self._surveyed > SURVEY_SECONDS:
-            with suppress(self._kafka.KafkaException):
-                self._survey(1)
-        self._fetch()
-        messages = self._in_order()
-        self.behind = any(each.fetched or not each.at_end for each in self._partitions.values())
+        if time.monotonic() - self._surveyed > KAFKA_TUNING.survey_seconds:
+            try:
+                self._survey(KAFKA_TUNING.connect_seconds / 5)
+            except self._kafka.KafkaException:
+                self._is_answering = False
+        self._seek()
+        self._note_ends()
+        messages = self._fetch()
+        self._note_progress()
         if not messages:
             return None
 
         def place(index: int) -> Place:
-            _, partition, offset, _ = messages[index]
-            return {"source": self.name, "partition": partition, "offset": offset}
+            message = messages[index]
+            return {
+                "source": self.name,
+                "partition": message.partition(),
+                "offset": message.offset(),
+            }
 
-        data = b"".join([message[3].replace(b"\n", b" ") + b"\n" for message in messages])
+        data = b"\n".join([(each.value() or b"").replace(b"\n", b" ") for each in messages]) + b"\n"
         return LogBlock(data, f"{self._topic}.jsonl", head_of(data), 0, place)
 
     def position(self) -> dict[str, Any]:
-        return {str(key): [p.next_offset, p.timestamp] for key, p in self._partitions.items()}
+        return {str(key): partition.saved() for key, partition in self._partitions.items()}
 
     def close(self) -> None:
         self._consumer.close()
 
+    def _name_of(self, key: object) -> str:
+        return f"partition {key} of {self.name}"
+
+    def _at(self, key: int, *offset: int) -> Any:
+        return self._kafka.TopicPartition(self._topic, key, *offset)
+
     def _survey(self, timeout: float) -> None:
-        """Take on every partition that is not being read yet."""
+        """Learn which partitions there are. Only a topic that is made anew can have fewer."""
         self._surveyed = time.monotonic()
         topic = self._consumer.list_topics(self._topic, timeout).topics[self._topic]
         if topic.error:
             raise self._kafka.KafkaException(topic.error)
-        self._partitions = {
-            key: self._partitions.get(key, _Partition()) for key in topic.partitions
-        }
-        for key in self._partitions.keys() - self._assigned:
-            self._assign(key, self._partitions[key].next_offset)
+        self._is_answering = True
+        self._leaderless = {key for key, each in topic.partitions.items() if each.leader < 0}
+        for key in sorted(self._partitions.keys() - topic.partitions.keys()):
+            self.gaps.append(f"{self._name_of(key)} is gone: whatever was unread in it is lost")
+            self._unassign(key)
+            del self._partitions[key]
+        for key in topic.partitions.keys() - self._partitions.keys():
+            self._partitions[key] = Partition(self._name_of(key))
 
-    def _assign(self, key: int, offset: int | None) -> None:
-        start = self._kafka.OFFSET_BEGINNING if offset is None else offset
-        partition = [self._kafka.TopicPartition(self._topic, key, start)]
+    def _unassign(self, key: int) -> None:
         if key in self._assigned:
-            self._consumer.incremental_unassign(partition)
-        self._consumer.incremental_assign(partition)
-        self._assigned.add(key)
+            self._consumer.incremental_unassign([self._at(key)])
+            self._assigned.remove(key)
 
-    def _fetch(self) -> None:
-        events = self._consumer.consume(MESSAGES_PER_READ, 0.1)
-        for event in events:
-            key = event.partition()
-            if event.error():
-                self._note(event.error(), key)
-            elif partition := self._partitions.get(key):
-                fetched = partition.fetched
-                timestamp = max(
-                    event.timestamp()[1], fetched[-1][0] if fetched else partition.timestamp
-                )
-                fetched.append((timestamp, key, event.offset(), event.value() or b""))
-                partition.at_end = False
-        if any(not event.error() for event in events):
-            self._heard = time.monotonic()
-        elif self._once and time.monotonic() - self._heard > 4 * CONNECT_SECONDS:
-            raise InputError(f"cannot read {self.name}: its brokers have stopped answering")
-
-    def _note(self, error: Any, key: int) -> None:
-        if error.code() == self._kafka.KafkaError._PARTITION_EOF:
-            self._partitions[key].at_end = True
-        elif error.code() == self._kafka.KafkaError._AUTO_OFFSET_RESET:
-            self.gaps.append(
-                f"partition {key} of {self.name} no longer holds offset "
-                f"{self._partitions[key].next_offset}: going on from its oldest message"
-            )
-            self._assign(key, None)
-        elif error.fatal():
-            raise InputError(f"cannot read {self.name}: {error.str()}")
-        else:
-            log.warning("%s: %s", self.name, error.str())
-
-    def _in_order(self) -> list[_Message]:
-        """Take the messages before which no partition can bring another."""
-        unfinished = [each.fetched for each in self._partitions.values() if not each.at_end]
-        horizon = min((each[-1] if each else () for each in unfinished), default=(math.inf,))
-        messages: list[_Message] = []
+    def _seek(self) -> None:
         for key, partition in self._partitions.items():
-            if count := bisect_right(partition.fetched, horizon):
-                partition.timestamp, _, offset, _ = partition.fetched[count - 1]
-                partition.next_offset = offset + 1
-                messages += partition.fetched[:count]
-                del partition.fetched[:count]
-            if (full := len(partition.fetched) > MESSAGES_PER_READ) != partition.paused:
-                switch = self._consumer.pause if full else self._consumer.resume
-                switch([self._kafka.TopicPartition(self._topic, key)])
-                partition.paused = full
-        return sorted(messages)
+            if partition.must_seek:
+                self._unassign(key)
+                wanted = partition.wanted
+                offset = self._kafka.OFFSET_BEGINNING if wanted is None else wanted
+                self._consumer.incremental_assign([self._at(key, offset)])
+                self._assigned.add(key)
+                partition.must_seek = False
+
+    def _high(self, key: int) -> int:
+        """The end of a partition, as of the last fetch. It is negative before the first."""
+        return int(self._consumer.get_watermark_offsets(self._at(key), cached=True)[1])
+
+    def _note_ends(self) -> None:
+        for key, partition in self._partitions.items():
+            if (partition.end is None or not self._once) and (high := self._high(key)) >= 0:
+                partition.end = high
+
+    def _note_error(self, error: Any, partition: Partition | None = None) -> None:
+        """After any break, the topic of this name may be another one."""
+        if error.fatal():
+            raise InputError(f"cannot read {self.name}: {error.str()}")
+        self._last_error = f" ({error.str()})"
+        if partition:
+            partition.check()
+        else:
+            self._was_cut_off = True
+
+    def _fetch(self) -> list[Any]:
+        codes, started = self._kafka.KafkaError, time.monotonic()
+        events = self._consumer.consume(KAFKA_TUNING.messages_per_read, KAFKA_TUNING.read_seconds)
+        is_full = len(events) == KAFKA_TUNING.messages_per_read
+        for partition in self._partitions.values():
+            partition.waited += 0 if is_full else time.monotonic() - started
+        runs, messages = defaultdict[int, list[Any]](list), []
+
+        def take_run(key: int) -> Partition | None:
+            """Hand over a partition's messages so far, unless they are void."""
+            run, partition = runs.pop(key, None), self._partitions.get(key)
+            if not partition or partition.must_seek or self._was_cut_off:
+                return None
+            if run:
+                messages.extend(partition.take(run))
+                self._leaderless.discard(key)
+                self._is_answering = True
+            return None if partition.must_seek else partition
+
+        for event in events:
+            if (error := event.error()) is None:
+                runs[event.partition()].append(event)
+            elif error.code() not in (codes._PARTITION_EOF, codes._AUTO_OFFSET_RESET):
+                self._note_error(error, take_run(event.partition()))
+            elif concerned := take_run(event.partition()):
+                if error.code() == codes._PARTITION_EOF:
+                    concerned.reached_end(event.offset())
+                else:
+                    self._out_of_range(event.partition(), concerned)
+        for key in list(runs):
+            take_run(key)
+        for partition in self._partitions.values():
+            if self._was_cut_off:
+                partition.check()
+            self.gaps += partition.gaps
+            partition.gaps.clear()
+        self._was_cut_off = False
+        return messages
+
+    def _out_of_range(self, key: int, partition: Partition) -> None:
+        try:
+            marks = self._consumer.get_watermark_offsets(self._at(key), timeout=1)
+        except self._kafka.KafkaException:
+            marks = None
+        if marks and not marks[0] <= (partition.wanted or 0) <= marks[1]:
+            partition.out_of_range(*marks)
+        else:  # the log has grown again, or the broker is away
+            partition.check()
+
+    def _note_progress(self) -> None:
+        stalled, self.behind, self.lag = [], False, 0
+        # The consumer's own position also passes the markers of transactions.
+        for at in self._consumer.position([self._at(key) for key in self._partitions]):
+            key, partition = at.partition, self._partitions[at.partition]
+            is_moving = partition.is_checking or partition.must_seek
+            reached = max(partition.next_offset or 0, -1 if is_moving else at.offset)
+            if partition.at_end:
+                partition.waited = 0.0
+            else:
+                self.lag += max(self._high(key) - reached, 0)
+            is_done = not is_moving and partition.end is not None and reached >= partition.end
+            if key in self._leaderless:
+                stalled.append(f"{partition.name} has no leader")
+            elif partition.at_end or is_done:
+                continue
+            elif partition.waited > KAFKA_TUNING.stalled_seconds:
+                stalled.append(f"{partition.name} does not answer{self._last_error}")
+            else:
+                self.behind = True
+        trouble = "; ".join(stalled[:3]) + f" and {len(stalled) - 3} more" * (len(stalled) > 3)
+        trouble = trouble if self._is_answering else f"the brokers of {self.name} do not answer"
+        if trouble and not self.trouble:
+            log.warning("%s", trouble)
+        self.trouble = trouble or None

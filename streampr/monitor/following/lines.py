@@ -1,10 +1,11 @@
-"""Cut a stream that is still being written into whole lines, and remember how far that got."""
+"""A stream that is still being written, cut into whole lines, and a cursor for how far that got."""
 
 import json
 import zlib
 from dataclasses import dataclass, replace
+from typing import Any
 
-from streampr.monitor.following.feed import LogBlock, Whole, by_line
+from streampr.monitor.following.feed import Decoder, LogBlock, Place
 from streampr.sources.blocks import HEAD_BYTES, LONGEST_LINE, NEWLINE, count
 
 MARK_BYTES = 1024
@@ -12,26 +13,44 @@ MARK_BYTES = 1024
 
 @dataclass
 class Cursor:
-    """How far a file has been read. `mark` recognises it by content, whatever it is called now.
-
-    `stamp` is its size and time of change when nothing of it was left to read.
-    """
+    """How far a file has been read, and how to recognise it whatever it is called now."""
 
     name: str
     inode: int = 0
+    #: In bytes of text, or in rows of a table.
     offset: int = 0
     lines: int = 0
+    #: A checksum of the first and the last bytes before the offset.
     mark: int = 0
-    skipping: bool = False  # the rest of a line that is too long
+    #: A checksum of the first `start_length` bytes, by which a copy of the file is looked up.
+    start: int | None = None
+    #: The rest of a line that is too long is still to come.
+    skipping: bool = False
+    #: A table's size in bytes when it was marked.
+    table_bytes: int = 0
+    #: The file's size and time of change when nothing of it was left to read.
     stamp: list[int] | None = None
+
+    @property
+    def start_length(self) -> int:
+        """Nearly all of the head that has been read, in one of a few hundred lengths."""
+        size = min(self.table_bytes or self.offset, HEAD_BYTES)
+        spare_bits = max(size.bit_length() - 6, 0)
+        return size >> spare_bits << spare_bits
+
+    def saved(self) -> dict[str, Any]:
+        """The fields that differ from a new cursor's."""
+        return {name: value for name, value in vars(self).items() if value}
 
 
 class LineCutter:
-    """`head` and `tail` are the first and the last bytes before the cursor."""
+    """A buffer that gives whole records. `head` and `tail` begin and end what is before them."""
 
-    def __init__(self, cursor: Cursor, whole: Whole, head: bytes = b"", tail: bytes = b"") -> None:
-        self.cursor, self._whole, self.head, self._tail = cursor, whole, head, tail
-        self.rest = b""
+    def __init__(
+        self, cursor: Cursor, path: str, decoder: Decoder, head: bytes = b"", tail: bytes = b""
+    ) -> None:
+        self.cursor, self.head, self.rest = cursor, head, b""
+        self._path, self._decoder, self._tail = path, decoder, tail
 
     def mark(self) -> int:
         return zlib.crc32(self.head[:MARK_BYTES] + self._tail)
@@ -51,9 +70,9 @@ class LineCutter:
             end = len(self.rest)
         if not end:
             return None
-        block = self._block(end)
+        block = replace(self._block(end), more=more)
         if block.data.endswith(b"\n"):
-            block = replace(block, data=block.data[: self._whole(replace(block, more=more))])
+            block = replace(block, data=block.data[: self._decoder.whole_bytes(block)])
         return self._take(block)
 
     def finish(self, *, torn: bool) -> LogBlock | None:
@@ -62,26 +81,30 @@ class LineCutter:
         return block and replace(block, torn=torn and not block.data.endswith(b"\n"))
 
     def _block(self, size: int) -> LogBlock:
-        cursor, data = self.cursor, self.rest[:size]
+        data, name, before = self.rest[:size], self.cursor.name, self.cursor.lines
         head = self.head if len(self.head) > HEAD_BYTES else head_of(self.head + data)
-        return LogBlock(data, cursor.name, head, cursor.offset, by_line(cursor.name, cursor.lines))
+
+        def place(index: int) -> Place:
+            return {"source": name, "line": before + index + 1}
+
+        return LogBlock(data, self._path, head, self.cursor.offset, place)
 
     def _take(self, block: LogBlock) -> LogBlock | None:
-        data = block.data
+        cursor, data = self.cursor, block.data
         if not data:
             return None
         self.rest = self.rest[len(data) :]
-        self.head = block.head[: self.cursor.offset + len(data)]
+        self.head = block.head[: cursor.offset + len(data)]
         self._tail = (self._tail + data[-MARK_BYTES:])[-MARK_BYTES:]
-        self.cursor.offset += len(data)
-        self.cursor.lines += count(data, NEWLINE)
-        self.cursor.mark = self.mark()
+        cursor.offset += len(data)
+        cursor.lines += count(data, NEWLINE)
+        cursor.mark, cursor.start = self.mark(), zlib.crc32(self.head[: cursor.start_length])
         return block
 
 
-def head_of(data: bytes) -> bytes:
+def head_of(data: bytes, size: int = HEAD_BYTES) -> bytes:
     """The first lines, from which a layout is settled."""
-    return data[: data.find(b"\n", HEAD_BYTES) + 1 or None]
+    return data[: data.find(b"\n", size) + 1 or None]
 
 
 def _is_json_object(line: bytes) -> bool:

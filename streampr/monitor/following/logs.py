@@ -1,29 +1,21 @@
-"""Read one file from a cursor on: growing text, compressed text, or a table."""
+"""One file, read from a cursor on: growing text, compressed text, or a table."""
 
-import io
 import os
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-import polars as pl
-import polars.selectors as cs
-
-from streampr.monitor.following.feed import LogBlock, Whole, by_line
+from streampr.common.errors import InputError
+from streampr.monitor.following.feed import Decoder, LogBlock, TableBlock
 from streampr.monitor.following.lines import MARK_BYTES, Cursor, LineCutter, head_of
 from streampr.sources.blocks import HEAD_BYTES
+from streampr.sources.files import ARCHIVES, TABLES, format_of
 
 BLOCK_BYTES = 4 << 20
-TABLE_ROWS = 100_000
-COMPRESSED = (".gz", ".zst", ".bz2", ".xz")
-_TABLES: dict[str, Callable[..., pl.LazyFrame]] = {
-    ".parquet": pl.scan_parquet,
-    ".arrow": pl.scan_ipc,
-    ".feather": pl.scan_ipc,
-}
+#: How the name of a rotated file may end, as a pattern.
+ARCHIVE_SUFFIX = rf"(?:\.(?:{'|'.join(ARCHIVES)}))?"
 
 
 class ReplacedError(Exception):
@@ -35,17 +27,16 @@ class UnreadableError(Exception):
 
 
 class TextLog:
-    """The file stays open, so it can be read to its end after it is renamed or deleted."""
+    """A file of lines. It stays open, so it can be read to its end once renamed or deleted."""
 
-    def __init__(self, path: Path, cursor: Cursor, whole: Whole) -> None:
+    def __init__(self, path: Path, cursor: Cursor, decoder: Decoder) -> None:
         self._raw = path.open("rb")
-        self._plain = path.suffix not in COMPRESSED
         self.cursor = replace(cursor, name=path.name, inode=self.stat().st_ino)
         self.more = True
         try:
-            self._file: IO[bytes] = self._raw if self._plain else _decompressed(self._raw)
+            self._file = _unpacked(self._raw)
             head, self._last = self._skip(cursor.offset)
-            self._lines = LineCutter(self.cursor, whole, head, self._last)
+            self._lines = LineCutter(self.cursor, str(path.absolute()), decoder, head, self._last)
             if self._lines.mark() != cursor.mark:
                 raise ReplacedError
         except BaseException:
@@ -65,12 +56,14 @@ class TextLog:
         return os.fstat(self._raw.fileno())
 
     def read(self) -> LogBlock | None:
-        if self._plain:
+        if self._file is self._raw:
             at, descriptor = self.cursor.offset + len(self._lines.rest), self._raw.fileno()
             data = os.pread(descriptor, BLOCK_BYTES, at)
             # Reading the last bytes again shows a truncation, even if the file has since regrown.
             if os.pread(descriptor, len(self._last), at - len(self._last)) != self._last:
                 raise ReplacedError
+            if not self.cursor.offset and _format(self._raw) in (*ARCHIVES, *TABLES):
+                raise ReplacedError  # it was opened before its first bytes were written
         else:
             data = self._read(BLOCK_BYTES)
         self._last = (self._last + data[-MARK_BYTES:])[-MARK_BYTES:]
@@ -87,7 +80,7 @@ class TextLog:
         """Move to an offset. Returns the first and the last bytes before it."""
         start = self._read(min(offset, 16 * HEAD_BYTES))
         tail, at = start[-MARK_BYTES:], len(start)
-        if self._plain and at < offset - MARK_BYTES:
+        if self._file is self._raw and at < offset - MARK_BYTES:
             at = self._file.seek(offset - MARK_BYTES)
         while at < offset:
             if not (data := self._read(min(offset - at, BLOCK_BYTES))):
@@ -103,68 +96,75 @@ class TextLog:
 
 
 class TableLog:
-    """Rows are handed on as JSON Lines, so that bad ones are rejected as in any log."""
+    """A file of typed rows, read as `eval` reads it. Of these, only an Arrow stream can grow."""
 
     unfinished, head = False, b""
 
-    def __init__(self, path: Path, cursor: Cursor) -> None:
-        self._stat = path.stat()
-        with path.open("rb") as file:
-            file.seek(max(self._stat.st_size - MARK_BYTES, 0))
-            mark = zlib.crc32(file.read())
-        if cursor.offset and cursor.mark != mark:
+    def __init__(self, path: Path, cursor: Cursor, decoder: Decoder) -> None:
+        self._path, self._decoder, self._stat = path, decoder, path.stat()
+        size = self._stat.st_size
+        if cursor.offset and cursor.mark != self._mark(cursor.table_bytes):
             raise ReplacedError
-        self.cursor = replace(cursor, name=path.name, inode=self._stat.st_ino, mark=mark)
-        self._scan = _TABLES[path.suffix](path, glob=False, hive_partitioning=False)
-        self.more = True
+        self.cursor = replace(cursor, name=path.name, inode=self._stat.st_ino, table_bytes=size)
+        self.cursor.mark = self._mark(size)
+        self.cursor.start = zlib.crc32(first_bytes(path)[: self.cursor.start_length])
+        self.more = cursor.stamp != stamp_of(self._stat)
+        self._chunks, self._passed = decoder.table_rows(path), 0
 
     def stat(self) -> os.stat_result:
         return self._stat
 
-    def read(self) -> LogBlock | None:
-        if not self.more:
-            return None
-        first, text = self.cursor.offset, io.BytesIO()
-        try:
-            rows = self._scan.slice(first, TABLE_ROWS).drop(cs.binary()).collect()
-            rows = rows.cast({pl.Float32: pl.Float64})
-            # JSON has no infinities, but they can be read from text.
-            infinite = [each.name for each in rows.select(cs.float()) if each.is_infinite().any()]
-            rows.cast(dict.fromkeys(infinite, pl.String)).write_ndjson(text)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise UnreadableError(error) from error
-        self.cursor.offset += rows.height
-        self.more = rows.height == TABLE_ROWS
-        data, name = text.getvalue(), self.cursor.name
-        return LogBlock(data, name, head_of(data), 0, by_line(name, first)) if data else None
+    def read(self) -> TableBlock | None:
+        if (now := stat_of(self._path)) and stamp_of(now) != stamp_of(self._stat):
+            raise ReplacedError
+        while self.more:
+            try:
+                rows = next(self._chunks, None)
+            except InputError as error:
+                raise UnreadableError(str(error).removeprefix(f"{self._path}: ")) from error
+            if rows is None or isinstance(rows, str):
+                self.more, self.cursor.stamp = False, stamp_of(self._stat)
+                return None if rows is None else TableBlock(self.cursor.name, rows)
+            known, self._passed = self.cursor.offset - self._passed, self._passed + len(rows.frame)
+            if known < len(rows.frame):
+                self.cursor.offset = self.cursor.lines = self._passed
+                new = replace(rows, frame=rows.frame[known:], first=0)
+                return TableBlock(
+                    self.cursor.name, replace(new, offsets=rows.places()[known:].copy)
+                )
+        return None
 
     def finish(self, *, torn: bool) -> None:
         return None
 
     def close(self) -> None:
-        return None
+        self._chunks = iter(())
+
+    def _mark(self, size: int) -> int:
+        """Files of one schema may end alike. Version 1 noted no size, and marked only the end."""
+        ends = HEAD_BYTES if size else MARK_BYTES
+        with self._path.open("rb") as file:
+            start = file.read(min(size, ends))
+            file.seek(at := max((size or self._stat.st_size) - ends, 0))
+            return zlib.crc32(start + file.read((size or self._stat.st_size) - at))
 
 
 Log = TextLog | TableLog
 
 
-def open_log(path: Path, cursor: Cursor, whole: Whole) -> Log:
-    """Raises ReplacedError unless the file is the one that the cursor was in."""
-    return TableLog(path, cursor) if path.suffix in _TABLES else TextLog(path, cursor, whole)
-
-
-def resumed(path: Path, cursor: Cursor, whole: Whole) -> Log | None:
+def resumed(path: Path, cursor: Cursor, decoder: Decoder) -> Log | None:
     """The file open at the cursor, if it is there and is the one that the cursor was in."""
     try:
-        return open_log(path, cursor, whole)
+        is_table = format_of(first_bytes(path, 8)) in TABLES
+        return (TableLog if is_table else TextLog)(path, cursor, decoder)
     except (FileNotFoundError, IsADirectoryError, ReplacedError, UnreadableError):
         return None
 
 
-def first_bytes(path: Path) -> bytes:
-    """The start of a file's text, or nothing if it cannot be read."""
+def first_bytes(path: Path, size: int = HEAD_BYTES) -> bytes:
+    """The start of a file, unpacked, or nothing if it cannot be read."""
     with suppress(Exception), path.open("rb") as file:  # each compression library has its own
-        return (_decompressed(file) if path.suffix in COMPRESSED else file).read(HEAD_BYTES)
+        return _unpacked(file).read(size)
     return b""
 
 
@@ -175,7 +175,18 @@ def stat_of(path: Path) -> os.stat_result | None:
         return None
 
 
-def _decompressed(file: IO[bytes]) -> IO[bytes]:
+def stamp_of(stat: os.stat_result) -> list[int]:
+    return [stat.st_size, stat.st_mtime_ns]
+
+
+def _format(file: IO[bytes]) -> Any:
+    return format_of(os.pread(file.fileno(), 8, 0))
+
+
+def _unpacked(file: IO[bytes]) -> IO[bytes]:
+    if (kind := _format(file)) not in ARCHIVES:
+        return file
     from xopen import xopen
 
-    return xopen(file, "rb", threads=0)
+    unpacked: IO[bytes] = xopen(file, "rb", threads=0, format=kind)
+    return unpacked

@@ -1,88 +1,150 @@
-"""Turn a feed's lines into events, with the readers of `sources`."""
+"""A feed's blocks as checked batches, read by the code that `eval` reads with."""
 
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
-import polars as pl
 
 from streampr.common.errors import InputError
-from streampr.monitor.following.feed import Feed, LogBlock, Whole
-from streampr.monitor.following.inputs import Losses
-from streampr.monitor.records import FURTHEST_AHEAD, UNLABELLED, wall_clock
-from streampr.sources import Batch, BlockParser, Columns, ReadOptions, Rejected
-from streampr.sources.names import name_key
+from streampr.common.text import quoted
+from streampr.monitor.following.feed import Block, Decoder, Feed, LogBlock, Place, TableBlock
+from streampr.monitor.following.kept import KeptLines, RejectedLines
+from streampr.monitor.following.lines import head_of
+from streampr.sources import Batch, Columns
+from streampr.sources.blocks import LONGEST_LINE
+from streampr.sources.files import FilePart
+from streampr.sources.lenient import BlockParser, ClassVote, Rejected, check_table
+from streampr.sources.options import ReadingOptions
+from streampr.sources.rows import RawRows
 from streampr.values.labels import Labels
 
 # So many first lines without a column show a mistyped name, rather than bad lines.
 PROOF_LINES = 100
+# A source that has given rows before has failed if it gives so many lines and no row.
+FAILURE_LINES = 20
+_SHOWN_BYTES = 2000
+# The path under which a table's rejected rows are kept.
+_TABLE_ROWS = "rows.jsonl"
 
 log = logging.getLogger(__name__)
 
 
-class ParsedFeed:
-    """`columns` is `settled` by the first good row, and then holds for every later file.
+class Losses(Protocol):
+    """The account of what could not be used."""
 
-    If the source has a column `optional_time`, that becomes its time.
+    def reject(self, place: dict[str, Any], reason: str, text: str) -> None: ...
+    def recover(self, lines: int, /) -> None: ...
+    def gap(self, sentence: str) -> None: ...
+
+
+class ParsedFeed:
+    """One followed source, as batches. Its first good row settles `columns` for every later file.
+
+    Rejected lines are kept, and tried again when the reading options or the classes change. With
+    `once`, the source has `ended` when its end is first reached.
     """
 
     def __init__(
         self,
-        open_feed: Callable[[dict[str, Any], Whole], Feed],
+        open_feed: Callable[[dict[str, Any], Decoder], Feed],
         columns: Columns,
-        options: ReadOptions,
+        options: ReadingOptions,
         saved: dict[str, Any],
         losses: Losses,
+        kept_in: Path,
         *,
-        optional_time: str | None = None,
         once: bool = False,
     ) -> None:
-        self.columns, self._options, self._losses = columns, options, losses
-        self._optional_time, self._once = optional_time, once
-        self._classes: Labels | None = None
-        if settled := saved.get("settled"):
-            names = {"label": settled["label"], "time": settled["time"]}
-            self.columns = replace(columns, scores=tuple(settled["scores"]), **names)
-            self._classes = Labels(settled["pos_label"], frozenset(settled["classes"]))
-        self._parser: tuple[bytes, BlockParser] | None = None
-        self._new_parser(b"{}\n", "")  # which refuses options that do not suit a live log
-        self._open_feed = open_feed
-        self.feed = open_feed(saved.get("position", {}), self._whole)
+        self.columns, self._options, self._losses, self._once = columns, options, losses, once
         self.behind, self.ended = True, False
+        #: The lines and rows of this run, and those of them that were rejected.
+        self.lines = self.rejected = 0
+        self._last_reason: str | None = saved.get("last_reason")
+        self._parser: tuple[tuple[str, bytes], BlockParser] | None = None
+        BlockParser(b"{}\n", columns, options)  # which refuses options that do not suit a live log
+        self._is_settled = bool(settled := saved.get("settled") or {})
+        if settled:
+            found = {"label": settled["label"], "time": settled["time"], "optional": ()}
+            labelled = settled["label"] is not None
+            self.columns = replace(
+                columns, scores=tuple(settled["scores"]), labelled=labelled, **found
+            )
+        classes = frozenset(settled.get("classes", ()))
+        # Version 1 counted no votes.
+        votes = saved.get("votes", dict.fromkeys(classes, PROOF_LINES))
+        self._vote = ClassVote(options, votes, classes)
+        self._refuse_swapped_classes(Labels(settled.get("pos_label"), classes))
+        self._kept = RejectedLines(kept_in, saved.get("kept", {}))
+        if saved.get("reading") != self._reading():
+            self._kept.retry_all()
+        self._open_feed = open_feed
+        self.feed = open_feed(saved.get("position", {}), self)
 
     @property
     def timed(self) -> bool:
         return self.columns.time is not None
 
-    def read(self) -> pl.DataFrame | None:
-        if self.feed.mistaken:
-            self.feed = self._open_feed({}, self._whole)
-        block = self.feed.read()
-        self.behind, self.ended = self.feed.behind, self.feed.ended
-        while self.feed.gaps:
-            self._losses.gap(self.feed.gaps.pop(0))
-        if self._once and self.feed.unfinished and not self.behind:
-            log.info("%s ends in an unfinished line, which waits for the next run", self.feed.name)
-        return self._events(block) if block else None
+    @property
+    def lag(self) -> int | None:
+        return self.feed.lag
+
+    @property
+    def trouble(self) -> str | None:
+        return self.feed.trouble
+
+    def read(self) -> Batch | None:
+        """The next rows, if there are any now."""
+        batch = None
+        if self._kept.is_retrying:
+            batch = self._retried(lines) if (lines := self._kept.take()) else None
+        elif not self._is_drained:
+            if self.feed.mistaken:
+                self.feed = self._open_feed({}, self)
+            batch = self._batch(block) if (block := self.feed.read()) else None
+            while self.feed.gaps:
+                self._losses.gap(self.feed.gaps.pop(0))
+            if self._is_drained and self.feed.unfinished:
+                log.info(
+                    "%s ends in an unfinished line, which waits for the next run", self.feed.name
+                )
+        self.behind = self.feed.behind or self._kept.is_retrying
+        self.ended = self._is_drained and not self._kept.is_retrying
+        if batch and not (self.columns.scored or self.columns.labelled):  # a list of the positives
+            return replace(batch, positive=np.ones(len(batch), np.bool_), labelled=None)
+        return batch
+
+    def failure(self) -> str | None:
+        """Why this run got nothing from the source, or not all of it."""
+        is_hopeless = self.rejected >= FAILURE_LINES or not self._is_settled
+        if self._last_reason and self.rejected == self.lines and is_hopeless:
+            return f"every line of {self.feed.name} was rejected. The last: {self._last_reason}"
+        return self.trouble
 
     def saved(self) -> dict[str, Any]:
-        columns, classes = self.columns, self._classes
-        settled = classes and {
-            "label": columns.label,
-            "scores": columns.scores,
-            "time": columns.time,
-            "pos_label": classes.pos_label,
-            "classes": sorted(classes.seen),
+        labels = self._vote.labels
+        settled = {
+            "label": self.columns.label,
+            "scores": self.columns.scores,
+            "time": self.columns.time,
+            "pos_label": labels.pos_label,
+            "classes": sorted(labels.seen),
         }
-        return {"position": self.feed.position(), "settled": settled}
+        return {
+            "position": self.feed.position(),
+            "settled": settled if self._is_settled else None,
+            "votes": dict(self._vote.votes),
+            "reading": self._reading(),
+            "kept": self._kept.saved(),
+            "last_reason": None if self._is_settled else self._last_reason,
+        }
 
     def close(self) -> None:
         self.feed.close()
 
-    def _whole(self, block: LogBlock) -> int:
+    def whole_bytes(self, block: LogBlock) -> int:
         """A header is left unread until a row follows, as it may be all that tells files apart."""
         try:
             parser = self._parser_for(block)
@@ -92,70 +154,144 @@ class ParsedFeed:
             return 0
         return parser.whole_bytes(block.data, more=block.more)
 
-    def _events(self, block: LogBlock) -> pl.DataFrame | None:
-        if block.torn:
-            self._reject_all(block, "the file was rotated in the middle of this line")
-            return None
+    def table_rows(self, path: Path) -> Iterator[RawRows | str]:
+        part = FilePart(str(path), path.absolute())
+        chunks = part.pieces(self.columns, self._options)
+        try:
+            opening = next(chunks)
+        except InputError as error:
+            next(part.pieces(Columns(labelled=False, scored=False), self._options))  # damaged?
+            yield str(error)
+        else:
+            yield opening.load()
+            yield from (chunk.load() for chunk in chunks)
+
+    @property
+    def _is_drained(self) -> bool:
+        return self.feed.ended or (self._once and not self.feed.behind)
+
+    def _batch(self, block: Block) -> Batch | None:
+        if isinstance(block, TableBlock):
+            batch, rejected = self._from_table(block)
+            self._keep(_TABLE_ROWS, b"", rejected)
+        elif block.torn:
+            reason = "the file was rotated in the middle of this line"
+            batch, rejected = None, _every_line(block.data, reason)
+        else:
+            batch, rejected = self._from_lines(block, is_new=True)
+        for each in rejected:
+            start = each.record[:_SHOWN_BYTES].partition(b"\n")[0].removesuffix(b"\r")
+            text = start.decode(self._options.encoding, "backslashreplace")
+            self._losses.reject(_place(block, each.place), each.reason, text)
+            self._last_reason = each.reason
+        self.rejected += len(rejected)
+        self.lines += len(rejected) + _rows_behind(batch)
+        return batch
+
+    def _retried(self, lines: KeptLines) -> Batch | None:
+        head = head_of(lines.head + lines.data)
+        block = LogBlock(lines.data, lines.path, head, len(lines.head), lambda index: {})
+        batch, rejected = self._from_lines(block, is_new=False)
+        self._losses.recover(max(lines.count - len(rejected), 0))
+        self.lines += _rows_behind(batch)
+        return batch
+
+    def _from_lines(self, block: LogBlock, *, is_new: bool) -> tuple[Batch | None, list[Rejected]]:
         try:
             parser = self._parser_for(block)
         except InputError as error:
-            if self._classes is None:
+            if is_new and not self._is_settled:
                 raise
-            self._reject_all(block, str(error))
-            return None
+            rejected = _every_line(block.data, str(error))
+            self._keep(block.path, _first_lines(block, 0) if block.offset else b"", rejected)
+            return None, rejected
         header = block.data[: max(parser.header_bytes - block.offset, 0)]
         if not (body := block.data[len(header) :]):
-            return None
-        batch, rejected = parser.parse(
-            body, header.count(b"\n"), latest=wall_clock() + FURTHEST_AHEAD
-        )
-        if len(batch):
-            self.columns, self._classes = parser.columns, parser.labels
-        elif self._classes is None and (self._once or len(rejected) >= PROOF_LINES):
-            _refuse_absent_column(parser, rejected, block.name)
-        for line in rejected:
-            self._losses.reject(block.place(line.line), line.reason, line.text)
-        self._losses.dropped += batch.dropped
-        return _frame(batch, labelled=self.columns.labelled, scored=self.columns.scored)
+            return None, []
+        rows = parser.rows(body)
+        batch, rejected = parser.check(body, rows, self._classes(rows, is_new=is_new))
+        self._settle(rows, batch, rejected if is_new else [])
+        self._keep(block.path, _first_lines(block, parser.header_bytes), rejected)
+        skipped = header.count(b"\n")
+        return batch, [replace(each, place=each.place + skipped) for each in rejected]
 
-    def _reject_all(self, block: LogBlock, reason: str) -> None:
-        for index, line in enumerate(block.data.split(b"\n")):
-            if line.strip():
-                text = line.decode(self._options.encoding, "backslashreplace")
-                self._losses.reject(block.place(index), reason, text)
+    def _from_table(self, block: TableBlock) -> tuple[Batch | None, list[Rejected]]:
+        if isinstance(rows := block.rows, str):
+            if not self._is_settled:
+                raise InputError(rows)
+            self._losses.gap(f"none of {block.name} could be used: {rows}")
+            return None, [Rejected(1, rows, b"")]
+        batch, rejected = check_table(rows, self._options, self._classes(rows, is_new=True))
+        self._settle(rows, batch, rejected)
+        return batch, rejected
+
+    def _classes(self, rows: RawRows, *, is_new: bool) -> Labels:
+        """The two classes, once new rows have had their vote."""
+        before, votes = self._vote.labels.seen, self._vote.votes.copy()
+        if is_new:
+            self._vote.count(rows)
+        if (now := self._vote.labels.seen) != before:
+            self._kept.retry_all()
+            for name in filter(votes.get, sorted(before - now)):
+                self._losses.gap(
+                    f"the classes of {self.feed.name} have turned out to be "
+                    f"{' and '.join(map(quoted, sorted(now)))}, but up to {votes[name]:,} rows "
+                    f"with the label {quoted(name)} have been counted"
+                )
+        return self._vote.labels
+
+    def _settle(self, rows: RawRows, batch: Batch, rejected: list[Rejected]) -> None:
+        if self._is_settled:
+            return
+        if _rows_behind(batch) > batch.dropped:
+            self.columns, self._is_settled = rows.match.columns, True
+        elif rejected and rows.match.names and (self._once or len(rejected) >= PROOF_LINES):
+            for problem in rows.match.awaited.values():
+                raise InputError(f"{rows.match.where}: {problem}")
+
+    def _keep(self, path: str, head: bytes, rejected: list[Rejected]) -> None:
+        records = [each.record for each in rejected if 0 < len(each.record) <= LONGEST_LINE]
+        if records:
+            data = b"".join(record.removesuffix(b"\n") + b"\n" for record in records)
+            self._kept.add(KeptLines(path, len(records), head, data))
 
     def _parser_for(self, block: LogBlock) -> BlockParser:
-        if self._parser is None or self._parser[0] != block.head:
-            self._parser = block.head, self._new_parser(block.head, block.name)
+        key = block.path, block.head
+        if self._parser is None or self._parser[0] != key:
+            self._parser = key, BlockParser(block.head, self.columns, self._options, block.path)
         return self._parser[1]
 
-    def _new_parser(self, head: bytes, name: str) -> BlockParser:
-        if self._classes is None and self._optional_time is not None:
-            with suppress(InputError):
-                timed = replace(self.columns, time=self._optional_time)
-                parser = BlockParser(head, timed, self._options, name=name)
-                if name_key(self._optional_time) in map(name_key, parser.names):
-                    return parser
-        return BlockParser(head, self.columns, self._options, name=name, labels=self._classes)
+    def _reading(self) -> str:
+        return repr(self._options)
+
+    def _refuse_swapped_classes(self, before: Labels) -> None:
+        labels = self._vote.labels
+        for name in sorted(before.seen & labels.seen):
+            if self.columns.labelled and before.is_positive(name) != labels.is_positive(name):
+                was = "positive" if before.is_positive(name) else "negative"
+                raise InputError(
+                    f"rows with the label {quoted(name)} have been counted as {was}: give the "
+                    "same --pos-label and --neg-label as before, or another folder"
+                )
 
 
-def _refuse_absent_column(parser: BlockParser, rejected: list[Rejected], name: str) -> None:
-    present = set(map(name_key, parser.names))
-    if present and rejected and not present >= set(map(name_key, parser.columns.names)):
-        raise InputError(f"{name}: {rejected[-1].reason}")
+def _rows_behind(batch: Batch | None) -> int:
+    """The sound lines that gave a batch."""
+    return 0 if batch is None else len(batch) + batch.dropped + batch.ignored
 
 
-def _frame(batch: Batch, *, labelled: bool, scored: bool) -> pl.DataFrame:
-    """The columns of `records`, in their order."""
-    rows = len(batch)
-    columns: dict[str, Any] = {} if batch.ids is None else {"id": batch.ids}
-    columns["label"] = (
-        batch.positive.view(np.int8) if labelled else np.full(rows, UNLABELLED, np.int8)
-    )
-    arrival = pl.repeat(wall_clock() if scored else None, rows, dtype=pl.Int64, eager=True)
-    columns["time"] = arrival if batch.times is None else batch.times
-    columns |= {} if batch.weights is None else {"weight": batch.weights}
-    columns |= {f"score{index}": scores for index, scores in enumerate(batch.scores.values())}
-    for index, values in enumerate(() if batch.by is None else batch.by):
-        columns[f"by{index}"] = values.cast(pl.String)
-    return pl.DataFrame(columns)
+def _first_lines(block: LogBlock, header_bytes: int) -> bytes:
+    """The header, and a few lines that show the layout."""
+    lines = head_of(block.head[: header_bytes + 8 * _SHOWN_BYTES], header_bytes + _SHOWN_BYTES)
+    return lines[: lines.rfind(b"\n") + 1]
+
+
+def _every_line(data: bytes, reason: str) -> list[Rejected]:
+    lines = enumerate(data.split(b"\n"))
+    return [Rejected(index, reason, line) for index, line in lines if line.strip()]
+
+
+def _place(block: Block, index: int) -> Place:
+    if isinstance(block, TableBlock):
+        return {"source": block.name, "row": index}
+    return block.place(index)

@@ -1,5 +1,6 @@
-"""Follow standard input or a named pipe, which can be read only once."""
+"""A followed pipe, standard input or named, which can be read only once."""
 
+import io
 import os
 import queue
 import threading
@@ -8,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from streampr.monitor.following.feed import Feed, LogBlock, Whole
+from streampr.monitor.following.feed import Decoder, Feed, LogBlock
 from streampr.monitor.following.lines import Cursor, LineCutter
 from streampr.monitor.following.logs import BLOCK_BYTES
 
@@ -19,16 +20,18 @@ BUSY_BYTES = 1 << 15
 
 
 class PipeFeed(Feed):
-    """With `once`, what is there is everything up to the end of input."""
+    """The lines of a pipe. With `once`, what is there is everything up to the end of input."""
 
     def __init__(
-        self, path: Path | None, position: Mapping[str, Any], whole: Whole, *, once: bool
+        self, path: Path | None, position: Mapping[str, Any], decoder: Decoder, *, once: bool
     ) -> None:
         super().__init__("standard input" if path is None else str(path))
         self._once, self._drained = once, False
-        self._lines = LineCutter(Cursor(self.name), whole)
+        self._lines = LineCutter(Cursor(self.name), self.name, decoder)
         self._chunks: queue.Queue[bytes] = queue.Queue(BLOCK_BYTES // CHUNK_BYTES)
-        if not position.get("ended", True):
+        if position.get("rewound") and position["lines"]:
+            self.gaps.append(f"{self.name} cannot be read again: the rows that it gave are lost")
+        elif not position.get("ended", True):
             self.gaps.append(
                 f"{self.name} cannot be read again: whatever followed its line "
                 f"{position['lines']:,} before this start is lost"
@@ -62,9 +65,9 @@ class PipeFeed(Feed):
 
     def _pump(self, path: Path | None) -> None:
         try:
-            descriptor = 0 if path is None else os.open(path, os.O_RDONLY)
-            while chunk := os.read(descriptor, CHUNK_BYTES):
-                self._chunks.put(chunk)
+            with io.FileIO(path or 0, closefd=path is not None) as pipe:
+                while chunk := os.read(pipe.fileno(), CHUNK_BYTES):
+                    self._chunks.put(chunk)
         except OSError as error:
             self.gaps.append(f"cannot read {self.name}: {error.strerror}")
         self._chunks.put(b"")

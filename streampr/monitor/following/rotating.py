@@ -1,4 +1,4 @@
-"""Follow one growing file through rotations, by renaming or by copying and truncating."""
+"""One growing file, followed through rotations by renaming or by copying and truncating."""
 
 import math
 import os
@@ -7,14 +7,13 @@ import time
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from streampr.monitor.following.feed import Feed, LogBlock, Whole
+from streampr.monitor.following.feed import Block, Decoder, Feed
 from streampr.monitor.following.lines import Cursor
 from streampr.monitor.following.logs import (
-    COMPRESSED,
+    ARCHIVE_SUFFIX,
     Log,
     ReplacedError,
     UnreadableError,
@@ -29,20 +28,20 @@ FILES_REMEMBERED = 200
 TELLING_BYTES = 256
 # Of several writers, some may add to a renamed file when others have begun the next.
 LINGER_SECONDS = 60
-_ARCHIVE = f"({'|'.join(map(re.escape, COMPRESSED))})?"
 _NUMBER = r"[._-]\d[\dT._:-]*"
 
 
 class RotatingFeed(Feed):
-    """Rotated files are looked for beside the live one, by inode and then by content.
+    """A log and its rotated files, which are found beside it by inode and then by content.
 
     One counts as unread if it changed no earlier than `modified`, the time of what was read last,
     and does not begin like any of those `seen`, each of which is a length and a checksum.
+    If the log is a link, it is looked for beside the link and beside its past and present target.
     """
 
-    def __init__(self, path: Path, position: Mapping[str, Any], whole: Whole) -> None:
+    def __init__(self, path: Path, position: Mapping[str, Any], decoder: Decoder) -> None:
         super().__init__(str(path))
-        self._path, self._whole = path, whole
+        self._path, self._decoder = path, decoder
         self._log: Log | None = None
         self._previous: Log | None = None
         self._previous_until = 0.0
@@ -51,6 +50,7 @@ class RotatingFeed(Feed):
         self._modified: int = position.get("modified", 0)
         self._seen: list[list[int]] = position.get("starts", [])
         self._renames_by_infix: bool = position.get("renames_by_infix", False)
+        self._target = Path(position.get("target") or path.resolve())
         if not position:  # what was rotated before the first start is not ours to read
             for older in self._unread():
                 self._note_seen(first_bytes(older))
@@ -61,7 +61,7 @@ class RotatingFeed(Feed):
     def mistaken(self) -> bool:
         return self._cursor is None and (self._path.is_dir() or self._path.is_fifo())
 
-    def read(self) -> LogBlock | None:
+    def read(self) -> Block | None:
         self.behind = True
         if block := self._stragglers():
             return block
@@ -83,12 +83,13 @@ class RotatingFeed(Feed):
         return None
 
     def position(self) -> dict[str, Any]:
-        cursor = self._cursor and asdict(self._cursor)
+        cursor = self._cursor and self._cursor.saved()
         return {
             "cursor": cursor,
             "modified": self._modified,
             "starts": self._seen,
             "renames_by_infix": self._renames_by_infix,
+            "target": str(self._target) if self._path.is_symlink() else None,
         }
 
     def close(self) -> None:
@@ -100,7 +101,7 @@ class RotatingFeed(Feed):
             self._previous.close()
         self._previous, self._previous_until = log, time.monotonic() + LINGER_SECONDS
 
-    def _stragglers(self) -> LogBlock | None:
+    def _stragglers(self) -> Block | None:
         with suppress(ReplacedError, UnreadableError):
             if self._previous and (block := self._previous.read()):
                 self._note_seen(self._previous.head)
@@ -115,7 +116,7 @@ class RotatingFeed(Feed):
             self._log.close()
         self._log = None
 
-    def _read(self, log: Log) -> LogBlock | None:
+    def _read(self, log: Log) -> Block | None:
         live = self._is_live()
         if live and not log.cursor.offset and self._unread():
             self._move_on()  # it was filled, copied and emptied before any of it was read
@@ -150,7 +151,8 @@ class RotatingFeed(Feed):
     def _candidates(self, cursor: Cursor) -> list[Path]:
         files = self._neighbours()
         same = [path for path, stat in files.items() if stat.st_ino == cursor.inode]
-        related = [path for path in files if path.name.startswith(self._path.stem)]
+        stems = tuple(name.stem for name in self._names())
+        related = [path for path in files if path.name.startswith(stems)]
         related.sort(key=lambda path: (path != self._path, -files[path].st_mtime_ns))
         if cursor.offset:
             return same + related
@@ -167,10 +169,11 @@ class RotatingFeed(Feed):
             self._note_seen(first_bytes(path))
             if self._open(path, Cursor(path.name)):
                 return
-        self._open(self._path, Cursor(self._path.name))
+        if self._open(self._path, Cursor(self._path.name)):
+            self._target = self._path.resolve()
 
     def _open(self, path: Path, cursor: Cursor) -> bool:
-        self._log = resumed(path, cursor, self._whole) if path.is_file() else None
+        self._log = resumed(path, cursor, self._decoder) if path.is_file() else None
         if self._log:
             self._cursor = self._log.cursor
         return self._log is not None
@@ -179,24 +182,33 @@ class RotatingFeed(Feed):
         stat = stat_of(self._path)
         return bool(stat and self._cursor and stat.st_ino == self._cursor.inode)
 
+    def _names(self) -> list[Path]:
+        return [self._path, self._target, self._path.resolve()]
+
     def _neighbours(self) -> dict[Path, os.stat_result]:
-        paths = self._path.parent.glob("*")
+        folders = {name.parent.resolve(): name.parent for name in self._names()[::-1]}
+        paths = (path for folder in folders.values() for path in folder.glob("*"))
         return {path: stat for path in paths if path.is_file() and (stat := stat_of(path))}
 
     def _unread(self) -> list[Path]:
         """Rotated files that are still to be read, oldest first."""
         files, own = self._neighbours(), self._cursor and self._cursor.inode
-        forms = [re.escape(self._path.name) + _NUMBER + _ARCHIVE]
+        forms = [re.escape(name.name) + _NUMBER + ARCHIVE_SUFFIX for name in self._names()]
         # "log-2.csv" may be another writer's, unless ours was seen to be renamed in that way.
-        infix = re.escape(self._path.stem) + _NUMBER + re.escape(self._path.suffix) + _ARCHIVE
+        infix = "|".join(
+            re.escape(name.stem) + _NUMBER + re.escape(name.suffix) + ARCHIVE_SUFFIX
+            for name in self._names()
+        )
         if any(re.fullmatch(infix, p.name) and stat.st_ino == own for p, stat in files.items()):
             self._renames_by_infix = True
         forms += [infix] if self._renames_by_infix else []
+        _, last, present = self._names()
         rotated = [
             path
             for path, stat in files.items()
             if stat.st_size and stat.st_ino != own and stat.st_mtime_ns >= self._modified
             if any(re.fullmatch(form, path.name) for form in forms)
+            or _is_between(path.name, last.name, present.name)
         ]
         unread = [path for path in rotated if self._is_new(first_bytes(path))]
         unread.sort(key=natural_key, reverse=True)
@@ -219,6 +231,12 @@ class RotatingFeed(Feed):
     def _place(self) -> str:
         assert self._cursor is not None
         return f"{self._cursor.name}, read up to line {self._cursor.lines:,},"
+
+
+def _is_between(name: str, first: str, last: str) -> bool:
+    """Whether a link that has moved from one numbered or dated name to another passed this one."""
+    shapes = {re.sub(rf"\d+|{ARCHIVE_SUFFIX}$", "", each) for each in (name, first, last)}
+    return len(shapes) == 1 and natural_key(first) < natural_key(name) < natural_key(last)
 
 
 def _size(path: Path) -> int:

@@ -1,10 +1,9 @@
-"""Set up a monitor that follows files, folders, pipes or Kafka topics."""
+"""The sources of `streampr monitor`: files, folders, pipes or Kafka topics."""
 
 import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,38 +11,18 @@ from typing import Any
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.common.options import Names, as_tuple
-from streampr.monitor.checkpoint import READING
-from streampr.monitor.following.feed import Feed, Whole
+from streampr.monitor.following.feed import Decoder, Feed
 from streampr.monitor.following.folder import FolderFeed, is_glob
-from streampr.monitor.following.inputs import Losses, NoLabels
 from streampr.monitor.following.kafka import SCHEME, KafkaFeed
-from streampr.monitor.following.parsing import ParsedFeed
+from streampr.monitor.following.kept import FOLDER
+from streampr.monitor.following.parsing import Losses, ParsedFeed
 from streampr.monitor.following.pipe import PipeFeed
 from streampr.monitor.following.rotating import RotatingFeed
-from streampr.monitor.options import FollowOptions, Settings
+from streampr.monitor.options import FollowOptions
 from streampr.monitor.publishing.output import is_output
-from streampr.monitor.records import Shape
-from streampr.monitor.session import Session
-from streampr.sources import Columns, list_files
-
-_FIXED = ("label", "weight", "time", "id", "label_time", "pos_label", "neg_label", "timezone")
+from streampr.sources.paths import list_files
 
 log = logging.getLogger(__name__)
-
-
-def follow(source: str, out: StrPath, options: FollowOptions) -> Session:
-    _check(source, Path(out), options)
-    settings = Settings.of(options, options.read_options().timezone, timed=options.time is not None)
-    identity = {
-        "source": _source_identity(source, out),
-        "labels": options.labels and _source_identity(options.labels, out),
-        "score": list(as_tuple(options.score)),
-        "by": list(as_tuple(options.by)),
-        **{name: getattr(options, name) for name in _FIXED},
-        READING: repr(options.read_options()),
-    }
-    inputs = partial(FollowedSources, source, Path(out), options)
-    return Session(out, settings, identity, inputs, once=options.once)
 
 
 class FollowedSources:
@@ -52,65 +31,59 @@ class FollowedSources:
     def __init__(
         self, source: str, out: Path, options: FollowOptions, saved: dict[str, Any], losses: Losses
     ) -> None:
-        self._out, self._options, self._feeds = out, options, dict[str, ParsedFeed]()
+        self._out, self._options = out, options
         self._sources = [each for each in (source, options.labels) if each is not None]
-        self.by_arrival = options.time is None
-        columns = options.columns()
-        self.labels: ParsedFeed | NoLabels = NoLabels()
+        columns = options.columns(by=options.segment_columns())
+        wanted = {"predictions": columns}
+        if options.labels is not None:
+            predictions = columns.for_predictions(id=options.id_columns()[0])
+            wanted = {"predictions": predictions, "labels": options.label_columns(columns)}
+        self._sides: dict[str, ParsedFeed] = {}
         with ExitStack() as cleanup:
-
-            def parsed(side: str, source: str, columns: Columns, time: str | None) -> ParsedFeed:
-                feed = self._feeds[side] = ParsedFeed(
-                    partial(self._open, source),
-                    columns,
-                    options.read_options(),
+            for name, side in zip(self._sources, wanted, strict=True):
+                self._sides[side] = ParsedFeed(
+                    partial(self._open, name),
+                    wanted[side],
+                    options.reading(),
                     saved.get(side, {}),
                     losses,
-                    optional_time=time,
+                    out / FOLDER / f"{side}.sqlite",
                     once=options.once,
                 )
-                cleanup.callback(feed.close)
-                return feed
-
-            if options.labels is not None:
-                own = Columns(columns.label, time=options.label_time, id=options.id, scored=False)
-                self.labels = parsed(
-                    "labels", options.labels, own, None if own.time else options.time
-                )
-                columns = replace(columns, label=None, id=options.id, labelled=False)
-            self.predictions = parsed("predictions", source, columns, None)
+                cleanup.callback(self._sides[side].close)
             self._cleanup = cleanup.pop_all()
+        self.predictions, self.labels = self._sides["predictions"], self._sides.get("labels")
         self.name = Path(self.predictions.feed.name).name
 
-    @property
-    def shape(self) -> Shape:
-        columns = self.predictions.columns
-        models = columns.scores or ("score",)
-        return Shape(models, columns.by, columns.weight is not None, columns.id is not None)
-
     def saved(self) -> dict[str, Any]:
-        return {side: feed.saved() for side, feed in self._feeds.items()}
+        """JSON from which new sources go on after the last read."""
+        return {name: side.saved() for name, side in self._sides.items()}
+
+    def refuse_if_failed(self) -> None:
+        """After a run with `once`: raise if a source gave only bad lines, or not all it has."""
+        if failures := [failure for side in self._sides.values() if (failure := side.failure())]:
+            raise InputError("; ".join(failures))
 
     def close(self) -> None:
         self._cleanup.close()
 
-    def _open(self, source: str, position: dict[str, Any], whole: Whole) -> Feed:
+    def _open(self, source: str, position: dict[str, Any], decoder: Decoder) -> Feed:
         once, path = self._options.once, Path(source)
         if source.startswith(SCHEME):
             return KafkaFeed(
                 source, dict(_kafka_settings(self._options.kafka)), position, once=once
             )
         if _is_pipe(source):
-            return PipeFeed(None if source == "-" else path, position, whole, once=once)
+            return PipeFeed(None if source == "-" else path, position, decoder, once=once)
         if path.is_dir() or is_glob(source) or ("files" in position and not path.exists()):
             if not list_files(source):
                 log.warning("there are no files in %s now", source)
-            return FolderFeed(source, position, whole, self._foreign_to(source))
+            return FolderFeed(source, position, decoder, self._foreign_to(source))
         if not (position or path.exists()):
             if once or not path.parent.is_dir():
                 raise InputError(f"cannot read {source}: there is no such file or folder")
             log.warning("waiting for %s", source)
-        return RotatingFeed(path, position, whole)
+        return RotatingFeed(path, position, decoder)
 
     def _foreign_to(self, source: str) -> Callable[[Path], bool]:
         """A folder or a glob may also catch the other source, and the monitor's own output."""
@@ -120,14 +93,26 @@ class FollowedSources:
             for each in self._sources
             if not own.is_relative_to(Path(each).absolute())
         ]
-        return lambda path: is_output(path, self._out) or any(map(path.is_relative_to, others))
+        inside = tuple(f"{each}{os.sep}" for each in (*others, self._out.absolute() / FOLDER))
+        return lambda path: f"{path}{os.sep}".startswith(inside) or is_output(path, self._out)
 
 
-def _check(source: str, out: Path, options: FollowOptions) -> None:
-    if (options.labels is None) != (options.id is None):
+def rewound(saved: dict[str, Any]) -> dict[str, Any]:
+    """A saved state from which all that can be had again is read again, rotated files included."""
+    sides = {}
+    for name, side in saved.items():
+        position = side.get("position", {})
+        if "cursor" in position:
+            sides[name] = {"position": position | {"cursor": None, "modified": 0, "starts": []}}
+        elif "ended" in position:  # of a pipe, only the rejected lines are left
+            sides[name] = {"position": position | {"rewound": True}, "kept": side.get("kept", {})}
+    return sides
+
+
+def check_sources(source: str, out: Path, options: FollowOptions) -> None:
+    """Refuse sources and options that cannot be followed together."""
+    if not options.id_columns()[0] and options.labels is not None:
         raise InputError("--labels and --id go together: the id joins each label to its prediction")
-    if options.labels is None and (options.label_time or options.unlabelled != "expire"):
-        raise InputError("--label-time and --unlabelled need --labels and --id")
     if options.label_time and not options.time:
         raise InputError("--label-time needs --time, the time of each prediction")
     if options.labels == source:
@@ -145,8 +130,8 @@ def _is_pipe(source: str) -> bool:
     return source == "-" or Path(source).is_fifo() or Path(source).is_char_device()
 
 
-def _source_identity(source: str, out: StrPath) -> object:
-    """A topic's brokers may change, and so may the name that a shell gives to a pipe."""
+def source_identity(source: str, out: StrPath) -> object:
+    """What stays the same at a restart: a topic's brokers may change, and so may a pipe's name."""
     if source.startswith(SCHEME):
         return f"the topic {source.rpartition('/')[2]}"
     if _is_pipe(source):
