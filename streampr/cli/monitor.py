@@ -10,20 +10,19 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from streampr.cli.app import DONE
+from streampr.cli.app import CHECK_FAILED, DONE
 from streampr.cli.flags import with_flags
 from streampr.cli.streams import say, warn
 from streampr.common.errors import InputError
 from streampr.common.options import option
 from streampr.common.text import terminal_text
-from streampr.monitor.alerting.alarm import FIRING
-from streampr.monitor.alerting.alerts import alert_text
-from streampr.monitor.following.sources import follow
+from streampr.monitor.alerting.board import FIRING, alert_text
+from streampr.monitor.launch import follow
 from streampr.monitor.options import FollowOptions, PublishOptions
 
 _LEFT_OUT = {
-    "late_predictions": "Late predictions came after their period had closed, and are in none.",
-    "too_late_labels": "Too late labels found no prediction within --label-wait, and are left out.",
+    "late_predictions": "Late predictions are for periods that --keep has frozen: none counts.",
+    "too_late_labels": "Too late labels are for periods that --keep has frozen: none counts.",
 }
 
 
@@ -39,7 +38,7 @@ class MonitorFlags(FollowOptions, FolderFlag):
     pass
 
 
-@with_flags(MonitorFlags)
+@with_flags(MonitorFlags, "out labels id time every threshold alert baseline serve once")
 def monitor(
     source: Annotated[
         str,
@@ -64,15 +63,19 @@ def monitor(
     """
     if not options.out:
         raise InputError("name a folder for the output with --out")
+    if options.fail_on_alert and not options.once:
+        raise InputError("--fail-on-alert needs --once: a monitor that goes on has no last verdict")
     gc.set_threshold(700)  # as Python has it: this process lives too long to put off collecting
     logger = logging.getLogger("streampr")
     logger.addHandler(_Messages())
     logger.setLevel(logging.INFO)
     with closing(follow(source, options.out, options)) as session:
-        session.run(_stop_on_signal())
-        session.finish()
-    say(_summary(session.latest))
-    return DONE
+        stop = _stop_on_signal()
+        session.run(stop)
+        session.finish(complete=not stop.is_set())
+        say(_summary(session.latest))
+        session.check_outcome()
+    return CHECK_FAILED if options.fail_on_alert and session.firing else DONE
 
 
 class _Messages(logging.Handler):

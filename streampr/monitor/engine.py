@@ -1,202 +1,351 @@
-"""Events in; window, history and alerts out. Nothing here reads a source or writes a file."""
+"""The monitor's work between its sources and its output: storing, measuring and judging."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from streampr.monitor.alerting.alerts import Alerts, Record
-from streampr.monitor.alerting.rules import Rule
-from streampr.monitor.checkpoint import Checkpoint
-from streampr.monitor.history import History
-from streampr.monitor.judge import Judge, kinds
-from streampr.monitor.ledger import Ledger
-from streampr.monitor.measuring import Measurement, measure
-from streampr.monitor.merge import Step
+import numpy as np
+import polars as pl
+
+from streampr.common.cpu import Workers
+from streampr.common.units import MICROS_PER_SECOND
+from streampr.evaluation.segments import Segment
+from streampr.figures.request import Request
+from streampr.monitor.alerting.inputs import Intake, Observation, Setting, Verdict
+from streampr.monitor.alerting.watch import Watch
+from streampr.monitor.arrivals import ArrivalBuffer, Inputs
+from streampr.monitor.losses import Losses
+from streampr.monitor.measuring import Measurer, Window
 from streampr.monitor.options import Settings
-from streampr.monitor.records import BEFORE_ALL, NEVER, Shape, wall_clock
-from streampr.monitor.timeline import Timeline
+from streampr.monitor.records import BEFORE_ALL, NEVER, UNLABELLED, Shape, iso, wall_clock
+from streampr.monitor.storing.events import Arrivals, EventStore
+from streampr.monitor.storing.files import StoreFolder
+from streampr.monitor.storing.retention import first_to_keep
+from streampr.monitor.tracking import PeriodTracker
+from streampr.monitor.tuning import LIMITS
 
-# The ledger is swept whenever it has grown by a quarter, and by this many rows.
-SWEEP_ROWS = 100_000
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+_HOUR = 3600 * MICROS_PER_SECOND
+_NEWEST_ROWS = 5000
+# The store takes a few times the bytes that events have in memory, as it files them twice.
+_DISK_PER_BYTE = 4
+_COUNTS = (
+    "predictions",
+    "labelled_predictions",
+    "waiting_predictions",
+    "expired_predictions",
+    "duplicate_predictions",
+    "late_predictions",
+    "waiting_labels",
+    "repeated_labels",
+    "corrected_labels",
+    "too_late_labels",
+    "ignored_rows",
+)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """All that one refresh has found. `measured` are the periods whose figures are new."""
+
+    window: Window
+    verdict: Verdict
+    segments: Mapping[str, Segment]
+    measured: list[int]
+    status: dict[str, Any]
 
 
 class Engine:
-    """Whatever hangs on the moment, such as an alert, is decided where a period ends.
-
-    So the outcome depends on the order of the events, and not on how they are cut into steps.
-    """
+    """Takes events into the store, and at each refresh says what they come to."""
 
     def __init__(
         self,
         settings: Settings,
         shape: Shape,
-        rules: Sequence[Rule],
-        announce: Callable[[Record], None],
+        inputs: Inputs,
+        losses: Losses,
+        folder: StoreFolder,
+        worker: Workers,
+        saved: Mapping[str, Any],
     ) -> None:
-        self.settings, self.shape = settings, shape
-        negative = settings.options.unlabelled == "negative"
-        self.ledger = Ledger(shape.schema, settings.wait, unlabelled_negative=negative)
-        self.timeline = Timeline(settings.periods, self.ledger)
-        self.history = History(settings.periods, measure(self.ledger.view(), shape))
-        self.alerts = Alerts(rules, settings.options.false_alarms, announce)
-        self.judge = Judge(self.alerts, self.timeline, self._measure_period)
-        #: Closed periods whose dated report is still to be written.
-        self.unreported: dict[int, Measurement] = {}
-        self._swept_to = 0
-        self._refreshed_at = BEFORE_ALL
+        self.settings, self._losses, self._folder, self._worker = settings, losses, folder, worker
+        options, periods = settings.options, settings.periods
+        setting = Setting(
+            periods,
+            settings.by_period,
+            settings.wait,
+            settings.silence,
+            settings.unlabelled_negative,
+            options.threshold,
+            options.prevalence,
+        )
+        step = max((setting.period_length or _HOUR) // 4, 1)
+        self.arrivals = ArrivalBuffer(inputs, shape, losses, step, saved.get("arrivals", {}))
+        self.store = EventStore(folder, shape, settings.axis, settings.wait, saved.get("store", {}))
+        needed = Watch.figures_needed(options)
+        request = Request.of(options, given=("monitor", "unlabelled"), also=needed, errors=True)
+        self.measurer = Measurer(self.store, self.arrivals, settings, request, folder.path)
+        self._setting, self._models = setting, self.arrivals.shape.models
+        self.watch = self._new_watch(saved.get("alerts"))
+        self.periods = PeriodTracker(
+            self.store, self.measurer, settings, folder, saved.get("periods", {})
+        )
+        #: Why the last refresh could not be saved, if it could not.
+        self.failure: str | None = None
+        self._asked = [list(self.measurer.blank().columns), *_meanings(settings)]
+        if saved.get("asked", self._asked) != self._asked:
+            self.periods.change_all()
+        self._storing: tuple[Future[list[int]], Arrivals, bool] | None = None
+        self._in_backlog = False
+        self._started = wall_clock()
+        self._window: Window | None = None
+        self._window_is_stale, self._window_due = True, 0.0
 
-    def apply(self, step: Step) -> None:
-        while step:
-            events, step = self._split(step)
-            period = self.timeline.current()
-            if events:
-                self._add(events)
-            if step and self.timeline.periods.timed:
-                self.ledger.advance(step.first_clock())
-            if self.timeline.current() != period:
-                self._settle(period_ended=True)
-        if self.ledger.rows.height > 1.25 * self._swept_to + SWEEP_ROWS:
-            self._sweep()
-
-    def advance(self, clock: int) -> None:
-        """Let time pass without an event."""
-        period = self.timeline.current()
-        self.ledger.advance(clock)
-        if self.timeline.current() != period:
-            self._settle(period_ended=True)
-
-    def refresh(self, *, caught_up: bool) -> Measurement:
-        """Bring the history up to date, and measure the current window."""
-        if caught_up:
-            self._settle(period_ended=False)
-        if self.ledger.unlabelled_negative:
-            self._changed(self.ledger.periods_expired_since(self._refreshed_at))
-        self._refreshed_at = self.ledger.clock
-        self._sweep()
-        for number in self.timeline.open:
-            if number not in self.history.open:
-                self.history.record(number, measure(self.timeline.point_rows(number), self.shape))
-        self.history.trim()
-        # Unlabelled rows are not kept for the window, so its shares are those of its periods.
-        rows = self.ledger.window(self.settings.window)
-        periods = rows["period"].to_numpy()
-        first = periods.min(initial=self.timeline.current(), where=periods != BEFORE_ALL)
-        counts = self.history.counts(first if rows.height else BEFORE_ALL)
-        return replace(measure(rows, self.shape), counts=counts)
-
-    def provisional(self) -> list[int]:
-        """The periods that have not ended, or that still await labels."""
-        timeline, current = self.timeline, self.timeline.current()
-        return [n for n in timeline.open if n >= current or timeline.awaits_labels(n)]
-
-    def reports(self, provisional: Sequence[int]) -> Iterator[tuple[int, Measurement]]:
-        """The dated reports to write: when a period ends, and again once its labels are in."""
-        keep = self.settings.options.keep_reports if self.settings.by_period else 0
-        ended = list(self.timeline.open.irange(maximum=self.timeline.current() - 1))
-        for number in sorted([*self.unreported, *ended], reverse=True)[:keep]:
-            period = self.timeline.open.get(number)
-            if period is None:
-                yield number, self.unreported[number]
-            elif period.report != (state := "provisional" if number in provisional else "final"):
-                yield number, self._measure_period(number)
-                period.report = state
-        self.unreported.clear()
-
-    def counts(self) -> dict[str, int]:
-        counts, (waiting, expired) = self.ledger.counts, self.ledger.waiting_and_expired()
-        early, too_late = self.ledger.waiting_and_too_late()
+    def save(self) -> dict[str, Any]:
+        """What the checkpoint must hold, once every event that was read has been stored."""
         return {
-            "predictions": counts.predictions,
-            "labelled_predictions": counts.predictions - waiting - expired,
-            "waiting_predictions": waiting,
-            "expired_predictions": expired,
-            "duplicate_predictions": counts.duplicate_predictions,
-            "late_predictions": self.timeline.late,
-            "waiting_labels": early,
-            "repeated_labels": counts.repeated_labels,
-            "corrected_labels": counts.corrected_labels,
-            "too_late_labels": too_late,
+            "asked": self._asked,
+            "arrivals": self.arrivals.saved(),
+            "store": self.store.saved(),
+            "periods": self.periods.save(),
+            "alerts": self.watch.saved(),
         }
 
-    def statuses(self) -> Iterator[Record]:
-        ended = self.timeline.current() > min(self.timeline.open, default=NEVER)
-        return self.alerts.statuses(
-            self.shape.models, "too few labels" if ended else "no period yet"
-        )
+    def files(self) -> set[str]:
+        """The files of the store that `save` has named."""
+        return {*self.store.files(), *self.periods.own.files, *self.periods.history.files}
 
-    def name_models(self, shape: Shape, rules: Sequence[Rule]) -> None:
-        """Take the score column's name, which may be unknown until the first prediction."""
-        self.shape = shape
-        self.alerts.rules = {rule.name: rule for rule in rules}
+    def trouble(self) -> str | None:
+        """Why intake has paused, if it has."""
+        if self.failure is None and self._folder.room() < 0:
+            return f"the disk of {self._folder.path.parent} is nearly full"
+        return self.failure
 
-    def save(self, checkpoint: Checkpoint) -> None:
-        self.ledger.save(checkpoint)
-        checkpoint.tables["history"] = self.history.closed
-        checkpoint.state.update(
-            segments=self.history.segments,
-            periods=self.timeline.saved(),
-            checks=self.judge.saved(),
-            alerts=self.alerts.saved(),
-        )
+    def step(self) -> bool:
+        """Read on. Returns whether there may be more at once."""
+        if self.trouble():
+            self.arrivals.caught_up = False
+            return False
+        more = self.arrivals.read()
+        self._in_backlog |= more
+        is_short = self.arrivals.bytes * _DISK_PER_BYTE > self._folder.room()
+        if self.arrivals.rows >= LIMITS.bulk_rows or is_short:
+            self._start_storing()
+        return more
 
-    def restore(self, checkpoint: Checkpoint) -> None:
-        self.ledger.restore(checkpoint)
-        self.history.restore(checkpoint.tables["history"], checkpoint.state["segments"])
-        self.timeline.restore(checkpoint.state["periods"])
-        self.judge.restore(checkpoint.state["checks"])
-        self.alerts.restore(checkpoint.state["alerts"], wall_clock())
+    def flush(self) -> None:
+        """Store every event that has been read. After an error they are all still held."""
+        self._start_storing()
+        self._finish_storing()
 
-    def _split(self, step: Step) -> tuple[Step, Step]:
-        """Each piece costs a pass over the held ids, so only cut where a decision may be due."""
-        if self.alerts.rules or "id" not in step.predictions or step.predictions["id"].has_nulls():
-            return self.timeline.split(step)
-        return step.split_at_clock(NEVER)
-
-    def _add(self, events: Step) -> None:
-        new, relabelled = self.ledger.add(events)
-        new, changed = self.timeline.assign(new)
-        self.ledger.append(new)
-        self._changed(changed + self.ledger.rows["period"].gather(relabelled).unique().to_list())
-
-    def _changed(self, periods: list[int]) -> None:
-        changed = [number for number in periods if number in self.timeline.open]
-        self.judge.forget(changed)
-        for number in changed:
-            if self.timeline.open[number].report == "final":
-                self.timeline.open[number].report = "outdated"
-        if changed and self.timeline.trailing:
-            changed = list(self.timeline.open.irange(min(changed)))
-        for number in changed:
-            self.history.open.pop(number, None)
-
-    def _settle(self, *, period_ended: bool) -> None:
-        closing = list(self.timeline.due(crowded=period_ended))
-        if self.settings.by_period:
-            self.judge.check(closing, early=period_ended and not self.ledger.unlabelled_negative)
+    def assess(self, *, complete: bool) -> Assessment:
+        """Measure what has changed, all of it if `complete`, and check the alerts."""
+        arrivals, periods, now = self.arrivals, self.periods, wall_clock()
+        if self._models != arrivals.shape.models:  # the first line has named the score column
+            self._models, self.watch = arrivals.shape.models, self._new_watch(self.watch.saved())
+        intake = self._intake(now)
+        self._move_time(intake)
+        if complete:
+            measured = periods.measure(periods.stale, math.inf)
+        elif arrivals.caught_up and periods.due(periods.urgent):
+            measured = periods.measure(periods.urgent, max(self.settings.refresh_seconds, 1))
+            measured += periods.measure_some()
         else:
-            self._check_window()
-        for number in closing:
-            point = measure(self.timeline.point_rows(number), self.shape)
-            self.history.record(number, point)
-            self.history.close(number)
-            if self.settings.by_period and self.timeline.open[number].report != "final":
-                own = self._measure_period(number) if self.timeline.trailing else point
-                self.unreported[number] = own
-                if len(self.unreported) > self.settings.options.keep_reports:
-                    del self.unreported[min(self.unreported)]
-            self.timeline.close(number)
+            measured = periods.measure_some()
+        intake = replace(intake, caught_up=intake.caught_up and not periods.due(periods.urgent))
+        window = self._current_window(complete)
+        first, last = map(periods.number, (window.places.start, window.places.stop - 1))
+        covered = range(first, last + 1) if window.places else range(0)
+        own = periods.table(periods.own)
+        summary = _with_labelled_share(window.summary, own, covered)
+        if self.settings.unlabelled_negative:  # it has only the settled part of its last period
+            covered = range(covered.start, min(covered.stop, periods.awaiting))
+        trailing = None if periods.history is periods.own else periods.table(periods.history)
+        segments = {**periods.own.segments, **periods.history.segments}
+        segments |= window.evaluation.segments
+        verdict = self.watch.update(
+            Observation(
+                models=arrivals.shape.models,
+                segments=segments,
+                history=own if trailing is None else trailing,
+                own=None if trailing is None else own,
+                window=summary,
+                window_periods=covered,
+                current=periods.current,
+                rows=self.measurer.joined_rows,
+                intake=intake,
+                last=complete,
+            )
+        )
+        arrivals.lines = []
+        return Assessment(
+            window, verdict, segments, measured, self._status(intake, window, verdict)
+        )
 
-    def _sweep(self) -> None:
-        if self.ledger.rows.height:
-            self.ledger.forget(self.timeline.needed(), self.settings.window)
-        self._swept_to = self.ledger.rows.height
+    def forget_old_rows(self, window: Window) -> list[int]:
+        """Freeze the periods that `--keep` lets go. Returns those that had to be measured first."""
+        store, periods, settings = self.store, self.periods, self.settings
+        clock = self._data_time(wall_clock(), "predictions")
+        first = first_to_keep(store, clock, settings.keep_time, settings.keep_bytes)
+        if first == BEFORE_ALL:
+            return []
+        needed = min(first, window.needs_from, store.place_of(clock - settings.wait))
+        number = min(periods.number(needed), periods.awaiting, periods.current)
+        if number <= periods.number(store.horizons.frozen):
+            return []
+        measured = periods.measure({each for each in periods.stale if each < number}, math.inf)
+        undated = self.arrivals.first_caught_up if self.arrivals.has_undated_labels else None
+        is_large = sum(store.files().values()) > (settings.keep_bytes or math.inf)
+        store.freeze(
+            periods.start(number),
+            periods.start(periods.window_start(number)),
+            BEFORE_ALL if undated is None else undated,
+            0.1 if is_large else 0.25,
+        )
+        return measured
 
-    def _measure_period(self, number: int) -> Measurement:
-        return measure(self.timeline.rows(number), self.shape)
+    def _start_storing(self) -> None:
+        """The worker joins and writes these events while the next are read."""
+        self._finish_storing()
+        if self.arrivals.rows:
+            arrivals = self.arrivals.take()
+            stored = self._worker.submit(lambda: self.periods.numbers_of(self.store.add(arrivals)))
+            self._storing = stored, arrivals, self._in_backlog
+        self._in_backlog = not self.arrivals.caught_up
 
-    def _check_window(self) -> None:
-        for patient, rules in kinds(self.alerts.rules.values()):
-            window = measure(self.ledger.window(self.settings.window, settled=patient), self.shape)
-            predictions = self.ledger.counts.predictions
-            labelled = predictions - sum(self.ledger.waiting_and_expired())
-            window = replace(window, counts={"": (labelled, predictions)})
-            self.alerts.check(rules, [window.evidence(rules)], wall_clock(), {})
+    def _finish_storing(self) -> None:
+        if self._storing:
+            (stored, arrivals, backlog), self._storing = self._storing, None
+            try:
+                self.periods.changed(stored.result(), backlog=backlog)
+            except OSError as error:
+                self.arrivals.put_back(arrivals)
+                self.failure = str(error)
+                raise
+            self._window_is_stale = True
+
+    def _data_time(self, now: int, *sides: str) -> int:
+        if not self.arrivals.sides["predictions"].timed:
+            return now
+        return min(now, max(self.arrivals.clocks[side].time for side in sides))
+
+    def _move_time(self, intake: Intake) -> None:
+        """Only a monitor that has read everything may trust the wall clock, or end a wait."""
+        periods, store, now = self.periods, self.store, intake.now
+        has_all = intake.caught_up and not intake.trouble
+        if store.axis != "time":
+            periods.current = periods.number(store.next_position)
+        elif has_all:
+            periods.current = periods.number(now)
+        elif self.arrivals.sides["predictions"].timed and not intake.trouble:
+            periods.current = max(
+                periods.current, periods.number(self._data_time(now, "predictions"))
+            )
+        waited, newest = store.horizons.waited, self._data_time(now, *self.arrivals.clocks)
+        if has_all and newest > BEFORE_ALL:
+            through = self.settings.options.waited_through(newest, now)
+            if self.watch.labels_overdue(intake):  # silence means nothing since they have stopped
+                last = int(self.arrivals.label_times.times.max(initial=BEFORE_ALL))
+                through = min(through, last - self.settings.wait)
+            waited = max(waited, through)
+        waited = min(waited, now - self.settings.wait)
+        self._window_is_stale |= (
+            self.settings.unlabelled_negative and waited != store.horizons.waited
+        )
+        periods.end_waits(waited)
+
+    def _current_window(self, complete: bool) -> Window:
+        """A window of many rows is measured less often, so that it too keeps to its share."""
+        started = time.monotonic()
+        if self._window is None or (
+            self._window_is_stale and (complete or started >= self._window_due)
+        ):
+            self._window = None  # which frees its memory first
+            self._window, self._window_is_stale = self.measurer.window(), False
+            excess = time.monotonic() - started - LIMITS.measuring_seconds
+            self._window_due = started + excess / LIMITS.measuring_share
+        return self._window
+
+    def _intake(self, now: int) -> Intake:
+        arrivals, counts = self.arrivals, self.store.counts
+        clock = self._data_time(now, "predictions")
+        credible = arrivals.clocks["predictions"].credible
+        label_times, waiting_since = arrivals.label_times.times, None
+        lacks_labels = counts["labelled_predictions"] < counts["predictions"]
+        if lacks_labels:
+            waiting_since = self._first_unlabelled(int(label_times.max(initial=BEFORE_ALL)))
+        expects_labels = arrivals.shape.joined and (lacks_labels or len(label_times))
+        troubles = [self.trouble(), *(side.trouble for side in arrivals.sides.values())]
+        unread = not arrivals.caught_up and now - self._started < self.settings.silence
+        return Intake(
+            now=now,
+            caught_up=arrivals.caught_up and not arrivals.rows,
+            data_through=credible if credible > BEFORE_ALL else None,
+            heard=None if unread and arrivals.heard < self._started else arrivals.heard,
+            lines=arrivals.lines,
+            trouble=next(filter(None, troubles), None),
+            newest=self.measurer.newest(_NEWEST_ROWS),
+            label_times=label_times if expects_labels else None,
+            label_clock=clock if clock > BEFORE_ALL else None,
+            waiting_since=waiting_since,
+        )
+
+    def _first_unlabelled(self, after: int) -> int | None:
+        spans = self.store.spans("time", after + 1, NEVER, first_rows=1000, backwards=False)
+        for span in islice(spans, 12):
+            times = self.store.read("time", *span).filter(label=UNLABELLED)["time"]
+            if len(times):
+                return int(times.to_numpy().min())
+        return None
+
+    def _new_watch(self, saved: dict[str, Any] | None) -> Watch:
+        figures = self.measurer.load_baseline()
+        return Watch(self.settings.options, replace(self._setting, baseline=figures), saved)
+
+    def _status(self, intake: Intake, window: Window, verdict: Verdict) -> dict[str, Any]:
+        counts, clocks = self.store.counts.copy(), self.arrivals.clocks
+        unlabelled = counts["predictions"] - counts["labelled_predictions"]
+        counts["expired_predictions"] = unlabelled - counts["waiting_predictions"]
+        counts["ignored_rows"] += self._losses.ignored
+        times = {
+            "updated": intake.now,
+            "event_time": max(clock.credible for clock in clocks.values()),
+            "data_through": clocks["predictions"].newest,
+            "window_start": window.times.start if window.times else BEFORE_ALL,
+            "window_end": window.times.stop - 1 if window.times else BEFORE_ALL,
+        }
+        [future] = self.store.sizes("time", np.array([intake.now + _HOUR, NEVER])).tolist()
+        lags = {name: side.lag for name, side in self.arrivals.sides.items()}
+        return {name: iso(at) if at > BEFORE_ALL else None for name, at in times.items()} | {
+            "caught_up": intake.caught_up,
+            "trouble": intake.trouble,
+            "stale_periods": len(self.periods.due(self.periods.stale)),
+            "future_rows": future,
+            "lag": {name: lag for name, lag in lags.items() if lag is not None},
+            "counts": {name: max(counts[name], 0) for name in _COUNTS} | self._losses.counts(),
+            "alerts": verdict.alerts,
+            "past_alerts": verdict.past,
+            "gaps": self._losses.gaps,
+        }
+
+
+def _meanings(settings: Settings) -> list[Any]:
+    """What the figures' values depend on, beside the rows."""
+    options = settings.options
+    baseline = options.baseline and Path(options.baseline).stat()
+    stamp = baseline and [baseline.st_size, baseline.st_mtime_ns]
+    return [repr(options.threshold), repr(options.partial_auc), repr(options.prevalence), stamp]
+
+
+def _with_labelled_share(window: pl.DataFrame, own: pl.DataFrame, covered: range) -> pl.DataFrame:
+    """The window has only labelled rows, so its share is that of the periods from its first on."""
+    later = own.filter(pl.col("period") >= covered.start) if covered else own
+    shares = later.group_by("model", "segment").agg(share=pl.sum("rows") / pl.sum("predictions"))
+    window = window.join(shares, ["model", "segment"], "left", maintain_order="left")
+    return window.with_columns(labelled_share=pl.col("share").fill_null(math.nan)).drop("share")

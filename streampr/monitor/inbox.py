@@ -2,54 +2,84 @@
 
 import os
 import threading
-from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from streampr.common.errors import StreamprError
-from streampr.monitor.following.inputs import Losses
-from streampr.monitor.records import LABELS, Shape
+from streampr.common.errors import StorageError, StreamprError
+from streampr.joining.matching import NO_TIME
+from streampr.monitor.losses import Losses
+from streampr.monitor.records import IGNORED, UNLABELLED, Shape
+from streampr.monitor.tuning import LIMITS
+from streampr.values.batch import Batch
+from streampr.values.rows import NO_SCORES, widest
 
-# Callers wait beyond this many events, so that memory stays bounded and none is dropped.
-CAPACITY = 200_000
-_FORKED = "a Monitor's thread does not survive a fork: make one, with its own folder, afterwards"
+_FORKED = (
+    "a Monitor's thread does not survive a fork: start workers with "
+    "multiprocessing.get_context('spawn'), and give each a Monitor with its own folder"
+)
 
 
-@dataclass
 class _Tray:
-    """One side's events, as a lane reads them."""
+    """One side's events, as a source. Their values lie in one flat list, which is quick to fill.
 
-    inbox: "Inbox"
-    schema: pl.Schema
-    values: list[Any]
+    An event is an id, a label and a time, and for a prediction a weight, scores and segment values.
+    """
+
     behind = ended = False
-    timed = True
+    lag = trouble = None
 
-    def read(self) -> pl.DataFrame | None:
-        if self is self.inbox.predictions:
-            self.inbox.empty_into_trays()
-        values, self.values, width = self.values, [], len(self.schema)
-        columns = {name: values[index::width] for index, name in enumerate(self.schema)}
-        return pl.DataFrame(columns, self.schema) if values else None
+    def __init__(self, inbox: "Inbox", shape: Shape | None, *, timed: bool) -> None:
+        self._inbox, self._shape, self.timed = inbox, shape, timed
+        self.values: list[Any] = []
+
+    def read(self) -> Batch | None:
+        values, shape = self._inbox.take(self), self._shape
+        if not values:
+            return None
+        width = 3 if shape is None else 4 + len(shape.models) + len(shape.by)
+        ids, labels, times, *rest = (values[index::width] for index in range(width))
+        label = np.array(labels, np.int8)
+        columns: dict[str, Any] = {"scores": {}}
+        if shape is not None:
+            weights, *scores = (
+                np.array(each, np.float64) for each in rest[: 1 + len(shape.models)]
+            )
+            by = [pl.Series(each, dtype=pl.String) for each in rest[1 + len(shape.models) :]]
+            columns = {
+                "scores": dict(zip(shape.models, scores, strict=True)),
+                "score_bits": dict(zip(shape.models, self._inbox.score_bits, strict=True)),
+                "weights": weights,
+                "by": pl.DataFrame(dict(zip(shape.by_columns, by, strict=True))) if by else None,
+            }
+        return Batch(
+            rows=len(ids),
+            positive=label == 1,
+            labelled=(label != UNLABELLED) & (label != IGNORED),
+            times=np.array(times, np.int64),
+            ids=pl.Series(ids, dtype=pl.String).fill_null(""),
+            **columns,
+        )
 
 
 class Inbox:
-    """Both sides are taken in one move, so that no label overtakes an earlier prediction."""
+    """The inputs of a `Monitor`. Callers wait while it is full, so that none is dropped."""
 
     name = ""
 
     def __init__(self, shape: Shape, saved: dict[str, Any], losses: Losses) -> None:
-        self.shape = shape
-        self.predictions, self.labels = _Tray(self, shape.schema, []), _Tray(self, LABELS, [])
-        self.by_arrival: bool = saved.get("by_arrival", False)
+        timed = not saved.get("by_arrival", False)
+        self.predictions = _Tray(self, shape, timed=timed)
+        self.labels = _Tray(self, None, timed=False)
         #: The latest time of a prediction.
-        self.clock: int | None = saved.get("clock")
+        self.clock: int = NO_TIME if saved.get("clock") is None else saved["clock"]
+        self.score_bits = [NO_SCORES] * len(shape.models)
         self.refusal: str | None = None
-        self._predictions: list[Any] = []
-        self._labels: list[Any] = []
         self.process = os.getpid()
-        self._events = 0
+        self._losses = losses
+        self._trouble: str | None = None
+        self._events = self._held_labels = self._ignored = 0
         self._lock = threading.Lock()
         self._emptied = threading.Condition(self._lock)
         if not saved.get("closed", True):
@@ -57,34 +87,55 @@ class Inbox:
 
     @property
     def is_filling(self) -> bool:
-        return self._events > CAPACITY // 10
+        return self._events > LIMITS.inbox_events // 10 and not self._trouble
 
-    def put_prediction(self, values: tuple[Any, ...], time: int, *, by_arrival: bool) -> None:
+    def check_process(self) -> None:
+        if os.getpid() != self.process:
+            raise StreamprError(_FORKED)
+
+    def put_prediction(self, values: tuple[Any, ...], bits: list[int], *, timed: bool) -> None:
         if os.getpid() != self.process:
             raise StreamprError(_FORKED)
         with self._lock:
-            if self._events >= CAPACITY or self.refusal:
+            if self._events >= LIMITS.inbox_events or self.refusal:
                 self._await_room()
-            self._predictions += values
+            if values[1] == IGNORED:
+                self._ignored += 1
+                return
+            self.predictions.values += values
+            self.predictions.timed = timed
             self._events += 1
-            self.by_arrival = by_arrival
-            if self.clock is None or time > self.clock:
-                self.clock = time
+            if values[2] > self.clock:
+                self.clock = values[2]
+            if bits != self.score_bits:
+                self.score_bits = list(map(widest, self.score_bits, bits))
 
-    def put_label(self, values: tuple[Any, ...]) -> None:
+    def put_label(self, values: tuple[Any, ...], *, timed: bool) -> None:
         if os.getpid() != self.process:
             raise StreamprError(_FORKED)
         with self._lock:
-            if self._events >= CAPACITY or self.refusal:
+            if self._events >= LIMITS.inbox_events or self.refusal:
                 self._await_room()
-            self._labels += values
+            self.labels.values += values
+            self.labels.timed = timed
             self._events += 1
+            self._held_labels += 1
 
-    def empty_into_trays(self) -> None:
+    def take(self, tray: _Tray) -> list[Any]:
         with self._lock:
-            self.predictions.values, self._predictions = self._predictions, []
-            self.labels.values, self._labels = self._labels, []
-            self._events = 0
+            values, tray.values = tray.values, []
+            if tray is self.labels:
+                self._events, self._held_labels = self._events - self._held_labels, 0
+            else:
+                self._events = self._held_labels
+                self._losses.ignored, self._ignored = self._losses.ignored + self._ignored, 0
+            self._emptied.notify_all()
+        return values
+
+    def pause(self, trouble: str | None) -> None:
+        """While there is trouble nothing is taken, so callers must not wait for room."""
+        with self._lock:
+            self._trouble = trouble
             self._emptied.notify_all()
 
     def refuse(self, reason: str) -> None:
@@ -94,12 +145,18 @@ class Inbox:
 
     def saved(self) -> dict[str, Any]:
         closed = bool(self.refusal) and not self._events
-        return {"by_arrival": self.by_arrival, "clock": self.clock, "closed": closed}
+        return {"by_arrival": not self.predictions.timed, "clock": self.clock, "closed": closed}
+
+    def refuse_if_failed(self) -> None:
+        """A bad call has raised already."""
 
     def close(self) -> None:
         self.refuse("the monitor is closed")
 
     def _await_room(self) -> None:
-        self._emptied.wait_for(lambda: self._events < CAPACITY or self.refusal)
+        while self._events >= LIMITS.inbox_events and not self.refusal:
+            if self._trouble:
+                raise StorageError(f"the monitor can hold no more events: {self._trouble}")
+            self._emptied.wait()
         if self.refusal:
             raise StreamprError(self.refusal)

@@ -1,14 +1,17 @@
 """The monitor's options, which `Monitor` and the command share, and what they come to."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import ClassVar, Literal
-from urllib.parse import urlsplit
 
 from streampr.common.errors import InputError
-from streampr.common.options import Names, flag, option
-from streampr.common.units import format_span, parse_duration, parse_span
+from streampr.common.options import Names, as_tuple, flag, option
+from streampr.common.units import MICROSECOND, format_span, parse_duration, parse_size
+from streampr.evaluation.options import BreakdownOptions
 from streampr.evaluation.periods import Periods, Span
+from streampr.figures.options import FigureOptions
+from streampr.joining.options import JoinOptions, WaitOptions
 from streampr.monitor.alerting.options import AlertOptions
 from streampr.sources.options import ReadingOptions
 
@@ -18,33 +21,28 @@ _HOUR = timedelta(hours=1)
 
 @dataclass(frozen=True, kw_only=True)
 class WindowOptions:
+    """The options that say which rows each figure covers."""
+
     heading: ClassVar[str] = "Window and periods"
 
     window: Span | str | None = option(
         "1d|ROWS", "The labelled rows that the current figures cover. By default: 100000."
     )
     every: Span | str | None = option(
-        "1h|ROWS", "The length of a period. Each is checked for alerts and gets a dated report."
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class WaitOptions:
-    heading: ClassVar[str] = "Late labels"
-
-    label_wait: timedelta | str = option(
-        "1d", "How long a label or a row may be late, by --time if there is one.", "1d"
-    )
-    unlabelled: Literal["expire", "negative"] = option(
-        "expire|negative", "What becomes of a prediction that gets no label in time.", "expire"
+        "1h|1mo|ROWS", "The length of a period. Each is checked for alerts and gets a dated report."
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class PublishOptions:
+    """The options for what is written and served."""
+
     heading: ClassVar[str] = "Output"
 
     refresh: timedelta | str = option("10s", "How often to publish and to checkpoint.", "10s")
+    keep: timedelta | str | None = option(
+        "90d|SIZE", "How long rows stay on disk. By default: 90d, or 10GB if that is less."
+    )
     keep_reports: int = option("N", "How many dated reports to keep.", 100)
     title: str = option("TEXT", "The title of the page.", "Model monitor")
     serve: int | None = option("PORT", "Serve the page, /metrics and /health.")
@@ -52,19 +50,16 @@ class PublishOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MonitorOptions(AlertOptions, WaitOptions, WindowOptions, PublishOptions):
+class MonitorOptions(
+    AlertOptions, FigureOptions, WaitOptions, WindowOptions, PublishOptions, BreakdownOptions
+):
     """The keywords of `Monitor`, beside those that name its models, segments and classes."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class JoinOptions(WaitOptions):
-    labels: str | None = option("SOURCE", "A second source, with the labels.")
-    id: str | None = option("COL", "The column that joins the two.")
-    label_time: str | None = option("COL", "When each label came. By default: as --time, if there.")
-
-
-@dataclass(frozen=True, kw_only=True)
 class SourceOptions:
+    """The options for sources that go on."""
+
     heading: ClassVar[str] = "Following"
 
     once: bool = flag("Take what is there, publish and exit.")
@@ -75,6 +70,8 @@ class SourceOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class LogOptions(ReadingOptions):
+    """The reading options, as they apply to a live log."""
+
     sheet: ClassVar[None] = None  # type: ignore[misc]  # no option: a workbook cannot be followed
     encoding: str = option("NAME", "The text encoding, such as gbk or cp1252.", "utf-8")
     missing: Literal["error", "drop"] = option(
@@ -88,71 +85,90 @@ class LogOptions(ReadingOptions):
 class FollowOptions(JoinOptions, MonitorOptions, LogOptions, SourceOptions):
     """The options of `streampr monitor`."""
 
+    def segment_columns(self) -> tuple[str, ...]:
+        """The columns of all breakdowns."""
+        return as_tuple([name for names in self.breakdowns(self.by) for name in names])
+
 
 @dataclass(frozen=True)
 class Settings:
-    """Checked options. Unless `by_period`, the periods serve the timeline alone."""
+    """Checked options, with lengths of time in microseconds.
+
+    Unless `by_period`, `every` was not given, and the periods serve the timeline alone.
+    """
 
     window: Span
     periods: Periods
     by_period: bool
-    wait: timedelta
-    refresh: timedelta
-    silence: timedelta
+    wait: int
+    refresh_seconds: float
+    silence: int
+    keep_time: int | None
+    keep_bytes: int | None
+    timezone: str
     options: MonitorOptions
 
     @classmethod
     def of(cls, options: MonitorOptions, timezone: str, *, timed: bool) -> "Settings":
         _check(options)
-        window = parse_span(
-            DEFAULT_ROWS if options.window is None else options.window, name="window"
-        )
-        by_period = options.every is not None
-        every: Span = _HOUR if timed else DEFAULT_ROWS
-        if options.every is not None:
-            every = parse_span(options.every, name="every")
-        trailing = by_period and options.window is not None and type(window) is type(every)
-        periods = Periods.of(every, window if trailing else every, timezone)
+        window = Periods.of(None, DEFAULT_ROWS if options.window is None else options.window)
+        default = _HOUR if timed else DEFAULT_ROWS
+        periods = Periods.of(default if options.every is None else options.every, None, timezone)
+        assert window is not None
         assert periods is not None
+        by_period = options.every is not None
+        alike = (window.timed, window.monthly) == (periods.timed, periods.monthly)
+        if by_period and options.window is not None and alike:
+            periods = Periods(periods.every, window.window, periods.timezone, periods.monthly)
+        every = periods.every
         silence = max(_HOUR, 2 * every) if by_period and isinstance(every, timedelta) else _HOUR
         return cls(
-            window,
+            window.window,
             periods,
             by_period,
-            parse_duration(options.label_wait, name="label_wait"),
-            parse_duration(options.refresh, name="refresh"),
-            parse_duration(options.silence or silence, name="silence"),
+            options.wait() // MICROSECOND,
+            parse_duration(options.refresh, name="refresh").total_seconds(),
+            parse_duration(options.silence or silence, name="silence") // MICROSECOND,
+            *_kept(options.keep),
+            timezone,
             options,
         )
+
+    @property
+    def axis(self) -> str:
+        """The column of the store along which periods lie."""
+        return "time" if self.periods.timed else "position"
+
+    @property
+    def unlabelled_negative(self) -> bool:
+        return self.options.unlabelled == "negative"
 
     def identity(self) -> dict[str, object]:
         """What gives a checkpoint its meaning, and so cannot change at a restart."""
         return {
             "window": format_span(self.window),
-            "every": str(self.periods).removeprefix("every "),
-            "label_wait": format_span(self.wait),
+            "every": str(self.periods).removeprefix("every ").partition(" (")[0],
+            "label_wait": format_span(self.wait * MICROSECOND),
             "unlabelled": self.options.unlabelled,
+            "by_each": list(as_tuple(self.options.by_each)),
+            "timezone": self.timezone,
         }
 
 
+def _kept(keep: timedelta | str | None) -> tuple[int | None, int | None]:
+    """The most time and the most bytes."""
+    if keep is None:
+        return timedelta(days=90) // MICROSECOND, 10_000_000_000
+    with suppress(InputError):
+        if isinstance(keep, str) and keep.strip().lower().endswith("b"):
+            return None, parse_size(keep, name="keep")
+        return parse_duration(keep, name="keep") // MICROSECOND, None
+    raise InputError(f"keep must be a duration such as 90d, or a size such as 10GB, not {keep!r}")
+
+
 def _check(options: MonitorOptions) -> None:
-    if options.unlabelled not in ("expire", "negative"):
-        raise InputError(f"unlabelled must be expire or negative, not {options.unlabelled!r}")
-    if not 1e-12 <= options.false_alarms <= 0.5:
-        raise InputError(f"false_alarms must be from 1e-12 to 0.5, not {options.false_alarms!r}")
+    options.check_alerts()
     if options.keep_reports < 0:
         raise InputError(f"keep_reports must be 0 or more, not {options.keep_reports!r}")
     if options.serve is not None and not 0 <= options.serve <= 65535:
         raise InputError(f"serve must be a port from 0 to 65535, not {options.serve!r}")
-    if options.webhook is not None and not _is_web_address(options.webhook):
-        raise InputError("webhook must be an http:// or https:// address in ASCII, without a login")
-
-
-def _is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        plain = url.isascii() and url.isprintable() and " " not in url and "@" not in parts.netloc
-        host = (parts.hostname or "").encode("idna")
-        return bool(plain and parts.scheme in ("http", "https") and host and parts.port != 0)
-    except ValueError:
-        return False

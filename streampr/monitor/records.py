@@ -9,29 +9,26 @@ import polars as pl
 from streampr.common.units import from_micros
 
 # In the column `label`, beside 1 and 0: there is none, or it is one of `--ignore-label`.
-UNLABELLED, IGNORED = -1, -2
+UNLABELLED, IGNORED = -1, 2
 BEFORE_ALL, NEVER = -(1 << 62), 1 << 62
-# A later time would expire every id and empty a time window.
-FURTHEST_AHEAD = 3600 * 1_000_000
 
-# `time` is null for a label that has none.
-LABELS = pl.Schema({"id": pl.String, "label": pl.Int8, "time": pl.Int64})
+# An id is the two halves of its hash.
+LABELS = pl.Schema({"id_high": pl.Int64, "id_low": pl.Int64, "time": pl.Int64, "label": pl.Int8})
 
 
 @dataclass(frozen=True)
 class Shape:
-    """What a prediction consists of."""
+    """What a prediction consists of. `breakdowns` has the columns of each way to segment."""
 
     models: tuple[str, ...]
-    by: tuple[str, ...] = ()
+    breakdowns: tuple[tuple[str, ...], ...] = ()
     weighted: bool = False
     joined: bool = False
-    by_each: tuple[str, ...] = ()
 
     @property
-    def segment_columns(self) -> tuple[str, ...]:
+    def by(self) -> tuple[str, ...]:
         """The names behind `by_columns`."""
-        return tuple(dict.fromkeys(self.by + self.by_each))
+        return tuple(dict.fromkeys(name for names in self.breakdowns for name in names))
 
     @property
     def score_columns(self) -> list[str]:
@@ -39,15 +36,19 @@ class Shape:
 
     @property
     def by_columns(self) -> list[str]:
-        return [f"by{index}" for index in range(len(self.segment_columns))]
+        return [f"by{index}" for index in range(len(self.by))]
+
+    @property
+    def contents(self) -> dict[str, Any]:
+        """The types of the scores, the weight and the segment's values."""
+        numbers = [*self.score_columns, *["weight"] * self.weighted]
+        return dict.fromkeys(numbers, pl.Float64) | dict.fromkeys(self.by_columns, pl.String)
 
     @property
     def schema(self) -> pl.Schema:
-        columns: dict[str, Any] = {"id": pl.String} if self.joined else {}
-        columns |= {"label": pl.Int8, "time": pl.Int64}
-        columns |= {"weight": pl.Float64} if self.weighted else {}
-        columns |= dict.fromkeys(self.score_columns, pl.Float64)
-        return pl.Schema(columns | dict.fromkeys(self.by_columns, pl.String))
+        """The columns of a prediction on its way to the store."""
+        first = LABELS if self.joined else {name: LABELS[name] for name in ("time", "label")}
+        return pl.Schema({**first, **self.contents})
 
 
 def wall_clock() -> int:

@@ -2,50 +2,86 @@
 
 import atexit
 import logging
-import math
 import os
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from datetime import date, datetime
+from dataclasses import fields
+from datetime import date, datetime, timedelta
 from time import monotonic
-from typing import Any, Self
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError, StreamprError
-from streampr.common.options import Names, as_tuple
+from streampr.common.options import Names
+from streampr.common.polars_fork import require_polars
 from streampr.common.units import from_micros, to_micros
-from streampr.monitor.following.inputs import Losses
 from streampr.monitor.inbox import Inbox
+from streampr.monitor.losses import Losses
 from streampr.monitor.options import MonitorOptions, Settings
-from streampr.monitor.records import FURTHEST_AHEAD, UNLABELLED, Shape, wall_clock
+from streampr.monitor.records import IGNORED, UNLABELLED, Shape, wall_clock
 from streampr.monitor.session import POLL_SECONDS, Session
-from streampr.sources import ReadOptions
-from streampr.values.checking import Time, check_score, check_time, check_weight
-from streampr.values.labels import Labels
+from streampr.sources.options import ReadingOptions, column_names
+from streampr.values.checking import Time, check_score, check_time, check_weight, score_bits
+from streampr.values.labels import Labels, single_label
+from streampr.values.spelling import spell_id, spell_segment
 
 Scores = float | Sequence[float] | Mapping[str, float]
+
+# The command rejects a line with more: sums of such weights could overflow at every refresh.
+_HEAVIEST = 1e100
+_DOUBLE = [64]
 
 log = logging.getLogger(__name__)
 
 
 class Monitor:
-    """What `streampr monitor` does, fed by calls instead of from a file.
+    """A monitor inside a Python service: what `streampr monitor` does, fed by calls.
 
     A call checks its event and queues it. A thread does the rest, and writes to `out` at every
     `refresh`. Any number of threads may call at once, and a call that raises changes nothing.
 
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as out, Monitor(out, label_wait="2d") as monitor:
+    ...     monitor.predict("order-1", 0.9)
+    ...     monitor.predict("order-2", 0.2)
+    ...     monitor.label("order-1", True)
+    ...     monitor.label("order-2", False)
+    ...     monitor.refresh()["results"][0]["roc_auc"]
+    1.0
+
     Args:
-        out: The folder for the page, the JSON and the checkpoint, from which it resumes.
+        out: The folder for the page, the JSON and the rows, from which it resumes.
         score: The name of each model.
-        by: The names of the values that make up a segment.
+        by: The names of the values that together make up a segment.
+        by_each: The names of values that each get a breakdown of their own.
         pos_label, neg_label: The two classes, unless they are a usual pair such as 0 and 1.
+        ignore_label: One label or several, whose rows are skipped and counted.
         timezone: The zone of days, and of times that name none.
-        options: As the command's: window, every, label_wait, unlabelled, alert, baseline,
-            false_alarms, silence, webhook, refresh, keep_reports, title, serve and host.
+        window: The labelled rows that the current figures cover: 100,000, or a length as "1d".
+        every: The length of a period, such as "1h", "1mo" or a number of rows. Each is checked
+            for alerts and gets a dated report.
+        label_wait: How long a period waits for labels, and an id stays taken. By default: "1d".
+        unlabelled: With "negative", a prediction that has no label after that is a negative.
+        threshold: The one in production, for precision, recall, `flag_rate` and the like.
+        metric: Further figures, such as "brier_score".
+        partial_auc: Adds the standardised ROC AUC up to this false positive rate.
+        prevalence: The positive rate at which to give precision and average precision.
+        baseline: A saved evaluation, to compare with and to alert on a fall from.
+        alert: Conditions that fire when they clearly hold, such as "roc_auc<0.8".
+        false_alarms: The share of stable periods in which an alert may fire.
+        silence: How long without predictions fires. By default: "1h", or two periods if longer.
+        webhook: Where to post alerts. By default: $STREAMPR_WEBHOOK.
+        webhook_format: What that receiver takes.
+        refresh: How often to publish and to checkpoint.
+        keep: How long rows stay on disk, as "30d" or "2GB". By default: 90 days or 10 GB.
+        keep_reports: How many dated reports to keep.
+        title: The title of the page.
+        serve: A port on which to serve the page, /metrics and /health. 0 takes any: see `url`.
+        host: The address to serve on. There is no login.
     """
 
     def __init__(
@@ -54,24 +90,52 @@ class Monitor:
         *,
         score: Names = "score",
         by: Names = (),
+        by_each: Names = (),
         pos_label: object = None,
         neg_label: object = None,
+        ignore_label: object = None,
         timezone: str = "UTC",
-        **options: Any,
+        window: int | timedelta | str | None = None,
+        every: int | timedelta | str | None = None,
+        label_wait: timedelta | str | None = None,
+        unlabelled: Literal["expire", "negative"] = "expire",
+        threshold: float | None = None,
+        metric: Names = (),
+        partial_auc: float | None = None,
+        prevalence: float | None = None,
+        baseline: StrPath | None = None,
+        alert: Names = (),
+        false_alarms: float = 0.001,
+        silence: timedelta | str | None = None,
+        webhook: str | None = None,
+        webhook_format: Literal["json", "pagerduty", "alertmanager"] = "json",
+        refresh: timedelta | str = "10s",
+        keep: timedelta | str | None = None,
+        keep_reports: int = 100,
+        title: str = "Model monitor",
+        serve: int | None = None,
+        host: str = "127.0.0.1",
     ) -> None:
-        self._shape = shape = Shape(as_tuple(score), as_tuple(by), weighted=True, joined=True)
-        if not shape.models:
+        given = locals()
+        require_polars("Monitor")
+        names = {field.name for field in fields(MonitorOptions)}.intersection(given)
+        options = MonitorOptions(**{name: given[name] for name in names})
+        models, by = column_names("score", score), column_names("by", by)
+        column_names("by_each", by_each)
+        shape = Shape(models, options.breakdowns(by), weighted=True, joined=True)
+        if not models:
             raise InputError("score must name one model or more")
         if (pos_label is None) != (neg_label is None):
             raise InputError("name both pos_label and neg_label, so that no stray label is learned")
-        self._classes = Labels.named(pos_label, neg_label)
+        self._models, self._by = models, shape.by
+        self._classes = Labels.named(pos_label, neg_label, ignore_label)
         self._known: dict[object, int] = {}
-        self._zone = ZoneInfo(ReadOptions(timezone=timezone).timezone)  # which checks the name
-        settings = Settings.of(MonitorOptions(**options), timezone, timed=True)
+        self._zone = ZoneInfo(ReadingOptions(timezone=timezone).reading().timezone)
+        settings = Settings.of(options, timezone, timed=True)
         identity = {
             "source": "a Monitor",
-            "score": [*shape.models],
-            "by": [*shape.by],
+            "score": [*models],
+            "by": [*by],
             "pos_label": self._classes.pos_label,
         }
 
@@ -79,13 +143,14 @@ class Monitor:
             self._inbox = Inbox(shape, saved, losses)
             return self._inbox
 
-        self._session = Session(out, settings, identity, open_inbox)
+        self._session = Session(out, settings, shape, identity, open_inbox)
         try:
+            self._session.step()
             self._session.publish()
         except BaseException:
             self._session.close()
             raise
-        self._refresh_seconds = settings.refresh.total_seconds()
+        self._refresh_seconds = settings.refresh_seconds
         self._working, self._stop = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._work, name="streampr-monitor", daemon=True)
         self._thread.start()
@@ -105,7 +170,14 @@ class Monitor:
         time: Time | None = None,
         segment: object = None,
     ) -> None:
-        """Add a prediction whose label is known. The rest is as for `predict`."""
+        """Add a prediction whose label is known at once.
+
+        >>> monitor.update(True, 0.9)  # doctest: +SKIP
+
+        Args:
+            y_true: The true class.
+            y_score, sample_weight, time, segment: As for `predict`.
+        """
         self._put(None, y_true, y_score, sample_weight, time, segment)
 
     def predict(
@@ -117,31 +189,59 @@ class Monitor:
         time: Time | None = None,
         segment: object = None,
     ) -> None:
-        """Add a prediction that `label` will complete. Its time is now, unless it is given.
+        """Add a prediction that `label` will complete.
 
-        For several models or `by` names, pass a value for each: in their order, or by name.
+        >>> monitor.predict("order-1", {"old": 0.4, "new": 0.9}, segment="NO")  # doctest: +SKIP
+
+        Args:
+            id: What its label will name it by. A tuple is a key of several parts.
+            y_score: The score. For several models, one of each: in their order, or by name.
+            sample_weight: Its sampling weight.
+            time: When it was made: a datetime, ISO 8601 text or epoch seconds. By default: now.
+            segment: The value of each name in `by` and `by_each`: in their order, or by name.
         """
-        self._put(_id_text(id), None, y_score, sample_weight, time, segment)
+        self._put(spell_id(id), None, y_score, sample_weight, time, segment)
 
     def label(self, id: object, y_true: object, *, time: Time | None = None) -> None:
-        """Give or correct the label of a prediction, which may also come afterwards."""
+        """Give or correct the label of a prediction, which may also come afterwards.
+
+        >>> monitor.label("order-1", True)  # doctest: +SKIP
+
+        Args:
+            id: The prediction's id.
+            y_true: The true class.
+            time: When it became known. By default: now, or if predictions bring their own times,
+                the latest of those.
+        """
+        inbox = self._inbox
         if time is not None:
-            micros: int | None = _checked_time(time, self._zone)
+            micros = _checked_time(time, self._zone)
         else:
-            micros = wall_clock() if self._inbox.by_arrival else self._inbox.clock
-        self._inbox.put_label((_id_text(id), self._class_of(y_true), micros))
+            micros = inbox.clock if inbox.predictions.timed else wall_clock()
+        inbox.put_label((spell_id(id), self._class_of(y_true), micros), timed=time is not None)
 
     def refresh(self) -> dict[str, Any]:
-        """Take in every event so far, publish now, and return the contents of latest.json."""
+        """Take in every event so far, and publish now.
+
+        >>> monitor.refresh()["monitor"]["counts"]["waiting_predictions"]  # doctest: +SKIP
+
+        Returns:
+            The contents of latest.json: the window's `results`, the `timeline`, and under
+            `monitor` the counts and the alerts.
+        """
+        self._inbox.check_process()
         with self._working:
             if self._inbox.refusal:
                 raise StreamprError(self._inbox.refusal)
-            self._session.step()
-            self._session.publish()
+            self._take_all()
+            self._session.publish(complete=True)
             return self._session.latest
 
     def close(self) -> None:
-        """Publish a last time and free the folder. This also happens when Python exits."""
+        """Publish a last time and free the folder. This also happens when Python exits.
+
+        >>> monitor.close()  # doctest: +SKIP
+        """
         if self._stop.is_set() or os.getpid() != self._inbox.process:
             return
         self._stop.set()
@@ -150,7 +250,7 @@ class Monitor:
         with self._working, closing(self._session):
             if not self._inbox.refusal:
                 self._inbox.close()
-                self._session.step()
+                self._take_all()
                 self._session.finish()
 
     def __enter__(self) -> Self:
@@ -168,54 +268,55 @@ class Monitor:
         time: Time | None,
         segment: Any,
     ) -> None:
-        models, by = self._shape.models, self._shape.by
-        if type(weight) is not float or weight != 1.0:
-            weight = check_weight(weight)
+        models, by = self._models, self._by
+        if (type(weight) is not float or weight != 1) and (
+            weight := check_weight(weight)
+        ) > _HEAVIEST:
+            raise InputError(f"the weight must be at most {_HEAVIEST:g}, not {weight:g}")
         micros = wall_clock() if time is None else _checked_time(time, self._zone)
         if type(scores) is float and len(models) == 1 and scores == scores:
             values: tuple[Any, ...] = (scores,)
+            bits = _DOUBLE
         else:
-            values = tuple(map(check_score, _each(scores, models, "y_score")))
+            given = _each(scores, models, "y_score")
+            values, bits = tuple(map(check_score, given)), list(map(score_bits, given))
         if by or segment is not None:
-            values += tuple(
-                _text("" if each is None else each) for each in _each(segment, by, "segment")
-            )
+            values += tuple(map(spell_segment, _each(segment, by, "segment")))
         label = self._class_of(y_true) if id is None else UNLABELLED
         self._inbox.put_prediction(
-            (id, label, micros, weight, *values), micros, by_arrival=time is None
+            (id, label, micros, weight, *values), bits, timed=time is not None
         )
 
     def _class_of(self, label: object) -> int:
-        try:
+        if not (is_plain := isinstance(label, int | float | str)):
+            label = single_label(label)
+        elif label in self._known:
             return self._known[label]
-        except (KeyError, TypeError):
+        code = IGNORED
+        if not self._classes.is_ignored(label):
             self._classes = self._classes.admit(label)
-        positive = int(self._classes.is_positive(label))
-        if isinstance(label, int | float | str) and len(self._known) < 64:
-            self._known[label] = positive
-        return positive
+            code = int(self._classes.is_positive(label))
+        if is_plain and len(self._known) < 64:
+            self._known[label] = code
+        return code
+
+    def _take_all(self) -> None:
+        """Take the events even if intake has paused: the caller is told if they cannot be saved."""
+        self._session.engine.arrivals.read()
 
     def _work(self) -> None:
-        due = monotonic() + self._refresh_seconds
+        due, pause = monotonic() + self._refresh_seconds, min(POLL_SECONDS, self._refresh_seconds)
         try:
-            while not self._stop.wait(
-                0 if self._inbox.is_filling else min(POLL_SECONDS, self._refresh_seconds)
-            ):
+            while not self._stop.wait(0 if self._inbox.is_filling else pause):
                 with self._working:
                     self._session.step()
                     if monotonic() >= due:
-                        self._publish_if_possible()
+                        self._session.publish_if_possible()
                         due = monotonic() + self._refresh_seconds
+                    self._inbox.pause(self._session.engine.trouble())
         except Exception as error:
             log.exception("the monitor has stopped")
             self._inbox.refuse(f"the monitor has stopped: {error!r}")
-
-    def _publish_if_possible(self) -> None:
-        """A full disk should not take the service down with it."""
-        try:
-            self._session.publish()
-        except OSError as error:
-            log.error("%s: trying again at the next refresh", error)
 
 
 def _each(values: Any, names: tuple[str, ...], what: str) -> Sequence[Any]:
@@ -231,23 +332,10 @@ def _each(values: Any, names: tuple[str, ...], what: str) -> Sequence[Any]:
     raise InputError(f"{what} must have a value for each of {list(names)}, not {values!r}")
 
 
-def _id_text(id: object) -> str:
-    if id is None or id == "" or (isinstance(id, float) and math.isnan(id)):
-        raise InputError(f"the id is missing ({id!r})")
-    return _text(id)
-
-
-def _text(value: object) -> str:
-    text = str(value)
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
 def _checked_time(time: Time, zone: ZoneInfo) -> int:
     micros = check_time(time)
     if zone.key != "UTC" and _names_no_zone(time):
         micros = to_micros(from_micros(micros).replace(tzinfo=zone))
-    if micros > wall_clock() + FURTHEST_AHEAD:
-        raise InputError(f"the time {time} is more than an hour ahead of the clock")
     return micros
 
 

@@ -4,63 +4,64 @@ import json
 import logging
 import threading
 import time
-import uuid
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from streampr.charts.page import render_html
 from streampr.common.atomic import StrPath
-from streampr.common.units import MICROSECOND
-from streampr.monitor.alerting.alerts import Record, alert_text, iso
-from streampr.monitor.alerting.rules import Rule, rules_of
-from streampr.monitor.checkpoint import Checkpoint, resumable
-from streampr.monitor.engine import Engine
-from streampr.monitor.following.inputs import Inputs, Losses
-from streampr.monitor.lane import Lane
-from streampr.monitor.merge import Merger
+from streampr.common.cpu import Workers
+from streampr.common.errors import StorageError
+from streampr.monitor.alerting.builtin import INPUT
+from streampr.monitor.alerting.inputs import Record
+from streampr.monitor.arrivals import Inputs
+from streampr.monitor.engine import Assessment, Engine
+from streampr.monitor.losses import Losses
 from streampr.monitor.options import Settings
-from streampr.monitor.publishing import pages
-from streampr.monitor.publishing.journal import ROTATE_BYTES, Journal
+from streampr.monitor.publishing.journal import Journal
 from streampr.monitor.publishing.output import OutputFolder
-from streampr.monitor.records import BEFORE_ALL, LABELS, wall_clock
+from streampr.monitor.publishing.publisher import Publisher
+from streampr.monitor.records import Shape
+from streampr.monitor.storing.checkpoint import Checkpoint, refusal, write_checkpoint
+from streampr.monitor.storing.files import StoreFolder
+from streampr.monitor.tuning import LIMITS
 
 if TYPE_CHECKING:
-    from streampr.monitor.alerting.webhook import Webhook
     from streampr.monitor.publishing.server import Server
 
 POLL_SECONDS = 0.2
-# Closed periods keep their scores until their reports are written.
-UNREPORTED_ROWS = 5_000_000
+
+State = dict[str, Any]
 
 log = logging.getLogger(__name__)
 
 
 class Session:
-    """Only the checkpoint counts at a restart, so nothing is announced before it is in there."""
+    """Only the checkpoint counts at a restart, so nothing is announced before it is in there.
+
+    `identity` has the options that a restart must repeat. If the sources can be read again,
+    `rewound` turns their saved positions into those from which they are.
+    """
 
     def __init__(
         self,
         out: StrPath,
         settings: Settings,
-        identity: dict[str, Any],
-        open_inputs: Callable[[dict[str, Any], Losses], Inputs],
+        shape: Shape,
+        identity: State,
+        open_inputs: Callable[[State, Losses], Inputs],
         *,
+        rewound: Callable[[State], State] | None = None,
         once: bool = False,
     ) -> None:
-        self._settings, self._identity = settings, identity | settings.identity()
+        self._settings, self._identity, self._once = settings, identity | settings.identity(), once
         self._unsent: list[Record] = []
-        self._webhook: Webhook | None = None
+        self._committed, self._warned_of_future = "", False
         self.server: Server | None = None
-        self._committed = ""
-        self._started = wall_clock()
-        self.latest: dict[str, Any] = {}
+        self.firing = False
         with ExitStack() as cleanup:
             self._folder = OutputFolder(out)
             cleanup.callback(self._folder.close)
-            checkpoint = resumable(self._folder.checkpoint, self._identity)
-            state = checkpoint.state if checkpoint else {}
+            state = self._resumed(shape, rewound)
             self._alerts, rejected = (
                 Journal(self._folder.path / f"{name}.jsonl", **state.get(f"{name}_file", {}))
                 for name in ("alerts", "rejected")
@@ -68,21 +69,22 @@ class Session:
             self._alerts.write()
             rejected.write()
             self._losses = Losses(rejected, **state.get("losses", {}))
-            self._inputs = open_inputs(state.get("inputs", {}), self._losses)
-            cleanup.callback(self._inputs.close)
-            self._merger = Merger(
-                Lane(self._inputs.predictions, self._inputs.shape.schema, once=once),
-                Lane(self._inputs.labels, LABELS, once=once),
-                settings.wait // MICROSECOND,
+            self.inputs = open_inputs(state.get("inputs", {}), self._losses)
+            cleanup.callback(self.inputs.close)
+            worker = cleanup.enter_context(Workers(1, "streampr-store"))
+            self.engine = Engine(
+                settings, shape, self.inputs, self._losses, self._store, worker, state
             )
-            self.engine = Engine(settings, self._inputs.shape, self._rules(), self._announce)
-            if checkpoint:
-                self._merger.restore(checkpoint)
-                self.engine.restore(checkpoint)
-            self._start_network(cleanup)
-            if self._webhook:
-                self._webhook.send(state.get("undelivered", ()))
+            self._publisher = Publisher(
+                self.engine, self._folder, self.inputs.name, state.get("reports", ()), live=not once
+            )
+            self._start_network(cleanup, state.get("undelivered", ()))
             self._cleanup = cleanup.pop_all()
+
+    @property
+    def latest(self) -> dict[str, Any]:
+        """The contents of latest.json."""
+        return self._publisher.latest
 
     def run(self, stop: threading.Event) -> None:
         """Work until the sources end or `stop` is set. `finish` publishes what came last."""
@@ -90,150 +92,165 @@ class Session:
             self.publish()
         elif not self._folder.checkpoint.exists():
             self._commit()  # which notes where the sources start
-        refresh = self._settings.refresh.total_seconds()
+        refresh = self._settings.refresh_seconds
         due, starting = time.monotonic() + refresh, True
         while not stop.is_set():
             busy = self.step()
-            if not busy and self._merger.finished:
+            if self.engine.arrivals.ended or (self._once and self.engine.trouble()):
                 return
-            if time.monotonic() >= due or (starting and not busy) or self._is_full():
-                self.publish()
-                due, starting = time.monotonic() + refresh, starting and busy
+            is_full = self._losses.journal.pending_bytes > LIMITS.journal_bytes and busy
+            if time.monotonic() >= due or (starting and not busy) or is_full:
+                self.publish_if_possible()
+                is_measuring = self.engine.arrivals.caught_up and not self._has_caught_up()
+                due, starting = time.monotonic() + refresh * (not is_measuring), starting and busy
             elif not busy:
                 stop.wait(min(POLL_SECONDS, refresh))
 
     def step(self) -> bool:
-        """Apply the next events. Returns whether there may be more at once."""
-        ledger = self.engine.ledger
-        step = self._merger.next_step(ledger.counts.labels_matched_up_to, ledger.early.height)
-        if self._inputs.shape != self.engine.shape:  # the first line has named the score column
-            self.engine.name_models(self._inputs.shape, self._rules())
-        caught_up = self._merger.predictions.caught_up
-        with ThreadPoolExecutor(1, "streampr-reader") as reader:
-            ahead = None
-            if self._merger.is_reading:
-                ahead = reader.submit(self._merger.read_ahead, ledger.rows.height)
-            self.engine.apply(step)
-        if ahead:
-            ahead.result()
-        if caught_up:
-            ledger.start_waits()
-        if self._merger.caught_up and self._inputs.by_arrival and ledger.clock > BEFORE_ALL:
-            self.engine.advance(wall_clock())
-        return bool(step or ahead)
+        """Read on. Returns whether there may be more at once."""
+        try:
+            return self.engine.step()
+        except StorageError as error:
+            self.engine.failure = str(error)
+            return False
 
-    def publish(self) -> None:
-        engine, options = self.engine, self._settings.options
-        window = engine.refresh(caught_up=self._merger.caught_up)
-        self._check_silence()
-        provisional = engine.provisional()
-        for number, period in engine.reports(provisional):
-            name, content = pages.dated_report(
-                self._settings.periods,
-                number,
-                period,
-                options.title,
-                provisional=number in provisional,
-            )
-            self._folder.write_report(name, render_html(content))
-        self._folder.prune_reports(options.keep_reports)
-        self._commit()
+    def publish(self, *, complete: bool = False) -> None:
+        """Save and show all that has been read. If `complete`, no measuring is put off.
 
-        timeline, status = engine.history.table(engine.shape.models, provisional), self._status()
-        page = render_html(pages.live_page(engine, window, timeline, status, self._inputs.name))
-        self.latest = pages.latest_json(engine, window, timeline, status)
-        latest = json.dumps(self.latest, allow_nan=False)
-        self._folder.write_history(timeline)
-        self._folder.write("index.html", page)
-        self._folder.write("latest.json", latest)
-        if self.server:
-            self.server.show(page, latest)
+        If saving fails, intake pauses until it succeeds, and what is served still says so.
+        """
+        failure = None
+        try:
+            self.engine.flush()
+        except OSError as error:
+            failure = error
+        found = self.engine.assess(complete=complete)
+        self._take_note(found)
+        try:
+            if failure:
+                raise failure
+            self._save(found, complete)
+        except OSError as error:
+            self.engine.failure = str(error)
+            # The one alert that cannot wait for the checkpoint is that there is none.
+            self._announce([record for record in self._unsent if record["rule"] == INPUT], found)
+            self._publisher.show(found, self.server)
+            raise
+        self.engine.failure = None
 
-    def finish(self) -> None:
-        self.publish()
+    def publish_if_possible(self) -> None:
+        """A disk that is full now may have room at the next refresh."""
+        before = self.engine.failure
+        try:
+            self.publish()
+        except OSError as error:
+            if before is None:
+                log.error("%s: trying again at each refresh", error)
+
+    def finish(self, *, complete: bool = True) -> None:
+        self.publish(complete=complete)
         if self._webhook:
             self._webhook.drain()
             self._commit()
 
+    def check_outcome(self) -> None:
+        """Refuse to call a single run done if it could not read its sources to their end."""
+        if self._once:
+            if not self.engine.arrivals.ended and (trouble := self.engine.trouble()):
+                raise StorageError(f"{trouble}: the next run goes on from here")
+            self.inputs.refuse_if_failed()
+
     def close(self) -> None:
         self._cleanup.close()
 
+    def _has_caught_up(self) -> bool:
+        return bool(self.engine.failure) or not self.engine.periods.due(self.engine.periods.urgent)
+
+    def _resumed(self, shape: Shape, rewound: Callable[[State], State] | None) -> State:
+        """The state to go on from. Rows taken in under other options cannot be mixed with new."""
+        folder, state = self._folder, State()
+        checkpoint = Checkpoint.read(folder.checkpoint) if folder.checkpoint.exists() else None
+        if checkpoint and (changes := checkpoint.changes(self._identity)):
+            # A first attempt with a wrong option has nothing to lose, and lines to regain.
+            if checkpoint.predictions:
+                if not rewound or set(changes) != {"timezone"}:
+                    raise refusal(folder.path, changes)
+                state = {"inputs": rewound(checkpoint.state["inputs"])}
+                state |= {name: checkpoint.state[name] for name in ("alerts_file", "undelivered")}
+                log.warning(
+                    "%s, so the sources are read again. What was measured before is now in %s",
+                    changes["timezone"],
+                    folder.set_aside(),
+                )
+            checkpoint = None
+        self._store = StoreFolder(folder.store)
+        if checkpoint and checkpoint.version == 1:
+            from streampr.monitor.storing.migration import migrated
+
+            return migrated(checkpoint, self._store, self._settings, shape)
+        return checkpoint.state if checkpoint else state
+
+    def _take_note(self, found: Assessment) -> None:
+        self.firing = found.verdict.firing
+        self._publisher.outdate_reports(found.measured)
+        for record in found.verdict.announcements:
+            self._alerts.add(record)
+            self._unsent.append(record)
+        if found.status["future_rows"] and not self._warned_of_future:
+            self._warned_of_future = True
+            log.warning(
+                "some predictions are over an hour ahead of the clock. They count all the same; "
+                "if their times are local ones, give --timezone"
+            )
+
+    def _save(self, found: Assessment, complete: bool) -> None:
+        publisher = self._publisher
+        publisher.write_reports(found, complete=complete)
+        if found.status["caught_up"] and not found.status["trouble"]:
+            publisher.outdate_reports(self.engine.forget_old_rows(found.window))
+        self._commit()
+        self._announce(self._unsent, found)
+        publisher.write_history(found, complete=complete)
+        for name, text in publisher.show(found, self.server).items():
+            self._folder.write(name, text)
+
     def _commit(self) -> None:
-        """Write the checkpoint, and then tell the world what it holds."""
+        """Write the checkpoint, and then the lines that it holds for the journals."""
         journals = {"alerts": self._alerts, "rejected": self._losses.journal}
-        undelivered = self._webhook.undelivered() + self._unsent if self._webhook else []
-        state = {
+        state = self.engine.save() | {
             "options": self._identity,
-            "inputs": self._inputs.saved(),
+            "inputs": self.inputs.saved(),
             "losses": self._losses.saved(),
-            "undelivered": undelivered,
+            "reports": self._publisher.saved(),
+            "undelivered": self._webhook.undelivered() + self._unsent if self._webhook else [],
             **{f"{name}_file": journal.prepare() for name, journal in journals.items()},
         }
-        checkpoint = Checkpoint(state, {})
-        self._merger.save(checkpoint)
-        self.engine.save(checkpoint)
-        # The tables change only with the state, so an idle monitor spares the disk.
         if (text := json.dumps(state)) != self._committed:
-            checkpoint.write(self._folder.checkpoint)
+            self._store.sync(self.engine.files())
+            write_checkpoint(self._folder.checkpoint, state)
             self._committed = text
+            self._store.keep_only(self.engine.files())
         for journal in journals.values():
             journal.write()
-        for record in self._unsent:
+
+    def _announce(self, records: list[Record], found: Assessment) -> None:
+        for record in records:
             log.warning("%s", record["text"])
         if self._webhook:
-            self._webhook.send(self._unsent)
-        self._unsent.clear()
+            self._webhook.send(records)
+            self._webhook.keep_firing(found.verdict.alerts)
+        sent = {record["id"] for record in records}
+        self._unsent = [record for record in self._unsent if record["id"] not in sent]
 
-    def _announce(self, record: Record) -> None:
-        record = {"id": uuid.uuid4().hex, **record, "text": alert_text(record)}
-        self._alerts.add(record)
-        self._unsent.append(record)
-
-    def _rules(self) -> list[Rule]:
-        return rules_of(self._settings.options, self._inputs.shape.models, self._inputs.shape.by)
-
-    def _start_network(self, cleanup: ExitStack) -> None:
-        """Imported here, as most runs need neither."""
+    def _start_network(self, cleanup: ExitStack, undelivered: list[Record]) -> None:
         options = self._settings.options
         if options.serve is not None:
-            from streampr.monitor.publishing.server import Server
+            from streampr.monitor.publishing.server import Server  # most runs need none
 
-            self.server = Server(
-                options.host, options.serve, self._settings.refresh.total_seconds()
-            )
+            self.server = Server(options.host, options.serve, self._settings.refresh_seconds)
             cleanup.callback(self.server.close)
             log.info("serving %s", self.server.url)
-        if options.webhook is not None:
-            from streampr.monitor.alerting.webhook import Webhook
-
-            self._webhook = Webhook(options.webhook)
+        self._webhook = self.engine.watch.open_webhook(options.title)
+        if self._webhook:
             cleanup.callback(self._webhook.close)
-
-    def _is_full(self) -> bool:
-        unreported = sum(period.counts[""][0] for period in self.engine.unreported.values())
-        return unreported > UNREPORTED_ROWS or self._losses.journal.pending_bytes > ROTATE_BYTES
-
-    def _check_silence(self) -> None:
-        """Labels may pause for as long as they are waited for."""
-        now, limit = wall_clock(), self._settings.silence // MICROSECOND
-        ledger, check = self.engine.ledger, self.engine.alerts.check_silence
-
-        def may_have_news(lane: Lane) -> bool:
-            return bool(lane.pending.height) or (lane.behind and now - self._started < limit)
-
-        if not may_have_news(predictions := self._merger.predictions):
-            check("predictions", predictions.heard, limit, now)
-        if not may_have_news(labels := self._merger.labels):
-            waiting, _ = ledger.waiting_and_expired()
-            check("labels", labels.heard if waiting else now, max(limit, ledger.wait), now)
-
-    def _status(self) -> dict[str, Any]:
-        clock = self.engine.ledger.clock
-        return {
-            "updated": iso(wall_clock()),
-            "event_time": iso(clock) if clock > BEFORE_ALL else None,
-            "caught_up": self._merger.caught_up,
-            "counts": self.engine.counts() | self._losses.counts(),
-            "alerts": list(self.engine.statuses()),
-            "gaps": self._losses.gaps,
-        }
+            self._webhook.send(undelivered)

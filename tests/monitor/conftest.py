@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+from streampr.monitor.tuning import LIMITS
+
 
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
@@ -13,7 +15,20 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def no_pages(monkeypatch):
     """Drawing is most of the cost of a small run."""
-    monkeypatch.setattr("streampr.monitor.session.render_html", lambda content: content.source)
+    monkeypatch.setattr(
+        "streampr.monitor.publishing.publisher.render_html", lambda content: content.source
+    )
+
+
+@pytest.fixture
+def limit(monkeypatch):
+    """Change some of the monitor's sizes for one test."""
+
+    def change(**sizes):
+        for name, size in sizes.items():
+            monkeypatch.setattr(LIMITS, name, size)
+
+    return change
 
 
 @pytest.fixture

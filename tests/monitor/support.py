@@ -1,4 +1,4 @@
-"""Event streams, a reference that takes one event at a time, and ways to run the monitor."""
+"""Event streams, the rules of the join as a plain loop, and ways to run the monitor."""
 
 import json
 import socket
@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from streampr.monitor.following.sources import follow
+import streampr
+from streampr.monitor.launch import follow
 from streampr.monitor.options import FollowOptions
 
 COMMAND = [str(Path(sys.executable).with_name("streampr")), "monitor"]
@@ -55,47 +56,54 @@ def untidy_streams(seed, count, wait):
     return predictions, sorted(labels, key=lambda label: label["time"])
 
 
-def one_at_a_time(predictions, labels, wait):
-    """The documented rules as a plain loop. Returns the rows, each with its label, and counts."""
-
-    def clocked(events, side):
-        clocks = np.maximum.accumulate([event["time"] for event in events])
-        return [(clock, side, index, events[index]) for index, clock in enumerate(clocks)]
-
-    rows, holders, early, counts = [], {}, {}, Counter()
-
-    def give(row, label):
-        if row["label"] is not None:
-            counts["repeated_labels" if row["label"] == label else "corrected_labels"] += 1
-        row["label"] = label
-
-    for clock, side, _, event in sorted(clocked(predictions, 0) + clocked(labels, 1)):
-        holder = holders.get(event["id"])
-        held = holder is not None and clock <= holder["time"] + wait
-        if side and held:
-            give(holder, event["label"])
-        elif side:
-            early.setdefault(event["id"], []).append(event)
-        elif held:
+def joined_by_hand(predictions, labels, wait):
+    """The documented rules as plain loops. Returns the rows, each with its label, and counts."""
+    rows, of_id, counts = [], {}, Counter()
+    for event in sorted(predictions, key=lambda row: (row["time"], row["score"], row.get("group"))):
+        earlier = of_id.setdefault(event["id"], [])
+        if earlier and event["time"] <= earlier[-1]["time"] + wait:
             counts["duplicate_predictions"] += 1
         else:
-            rows.append(row := {**event, "label": None, "clock": clock})
-            holders[row["id"]] = row
-            for label in early.pop(row["id"], ()):
-                if clock <= label["time"] + wait and label["time"] <= row["time"] + wait:
-                    give(row, label["label"])
-                else:
-                    early.setdefault(row["id"], []).append(label)
-    clock = min(clock, max(row["time"] for row in predictions) + wait + 1e-6)
-    for row in rows:
-        row["held"] = clock <= row["time"] + wait
-        fate = "waiting" if row["held"] else "expired"
-        counts[f"{fate if row['label'] is None else 'labelled'}_predictions"] += 1
-    expired = {row["id"] for row in rows if row["label"] is None and not row["held"]}
-    for label in (label for waiting in early.values() for label in waiting):
-        too_late = clock > label["time"] + wait or label["id"] in expired
-        counts["too_late_labels" if too_late else "waiting_labels"] += 1
+            rows.append({**event, "label": None})
+            earlier.append(rows[-1])
+    for event in sorted(labels, key=lambda label: (label["time"], label["label"])):
+        if not (candidates := of_id.get(event["id"])):
+            counts["waiting_labels"] += 1
+            continue
+        row = [candidates[0], *(row for row in candidates if row["time"] <= event["time"])][-1]
+        if row["label"] is not None:
+            counts["repeated_labels" if row["label"] == event["label"] else "corrected_labels"] += 1
+        row["label"] = event["label"]
+    counts["predictions"] = len(rows)
+    counts["labelled_predictions"] = len(with_labels(rows))
     return rows, counts
+
+
+def with_labels(rows):
+    return [row for row in rows if row["label"] is not None]
+
+
+def assert_equals_eval(found, source, *, final_only=False, only=None, **options):
+    """Compare each figure of each period and segment that has rows. Returns their number."""
+
+    def by_place(timeline):
+        return {
+            (point["model"], str(point.pop("segment")), point["start"]): point
+            for point in map(dict, timeline)
+            if point.get("predictions", point["rows"])
+        }
+
+    ours = by_place(found["timeline"])
+    theirs = by_place(streampr.evaluate(source, **options).to_dict()["timeline"])
+    if final_only:
+        ours = {place: point for place, point in ours.items() if not point["provisional"]}
+    else:
+        assert ours.keys() == theirs.keys()
+    for place, point in ours.items():
+        names = ["rows"] if point["withheld"] else only or theirs[place]
+        expected = {name: theirs[place][name] for name in names}
+        assert {name: point[name] for name in expected} == pytest.approx(expected), place
+    return len(ours)
 
 
 def assert_figures(result, rows):
@@ -145,12 +153,12 @@ def outcome(out):
     """Everything that must not depend on how the input came, or on the time of day."""
     text = Path(out, "latest.json").read_text()
     published = json.loads(text, parse_float=lambda number: round(float(number), 11))
-    alerts = only(read_lines(Path(out, "alerts.jsonl")), "rule", "segment", "state", "value")
+    alerts = only(read_lines(Path(out, "alerts.jsonl")), "rule", "segment", "state")
     return {
         "results": published["results"],
         "timeline": published["timeline"],
         "counts": published["monitor"]["counts"],
-        "alerts": sorted(alerts, key=lambda alert: alert["rule"]),
+        "alerts": sorted({str(alert) for alert in alerts}),
         "rejected": sorted(line["text"] for line in read_lines(Path(out, "rejected.jsonl"))),
         "reports": sorted(path.name for path in Path(out).glob("reports/*")),
     }

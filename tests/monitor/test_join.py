@@ -1,30 +1,32 @@
-"""Late labels give the answer of a plain loop, however the input is cut or interrupted."""
+"""The same events give the same figures, whatever their files, order, rotations and kills."""
 
 import random
 from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
 
-import numpy as np
 import pytest
 
-from streampr.monitor import join
 from tests.monitor.support import (
     JOINED,
     START,
     append,
+    assert_equals_eval,
     assert_figures,
     counts,
+    joined_by_hand,
     once,
-    one_at_a_time,
     only,
-    outcome,
     scored,
     session,
     untidy_streams,
+    with_labels,
 )
 
 pytestmark = pytest.mark.usefixtures("no_pages")
 WAIT = 100
 OPTIONS = {"labels": "labels.jsonl", "label_wait": f"{WAIT}s", **JOINED}
+DAY = 86_400
 
 
 def write(predictions, labels):
@@ -32,100 +34,135 @@ def write(predictions, labels):
     append("labels.jsonl", labels)
 
 
+def deal(chance, events, turns):
+    """The events of each turn: in order, reversed or shuffled, and in uneven shares."""
+    events = chance.choice([events, events[::-1], chance.sample(events, len(events))])
+    cuts = [0, *sorted(chance.choices(range(len(events)), k=turns - 1)), len(events)]
+    return [events[start:stop] for start, stop in pairwise(cuts)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_files_order_rotations_and_kills_give_the_periods_of_eval(seed, limit):
+    chance = random.Random(seed)
+    limit(bulk_rows=chance.choice([1, 10**6]), piece_rows=150, stretch_rows=chance.choice([1, 600]))
+    predictions, labels = untidy_streams(seed, 900, WAIT)
+    append("all_predictions.jsonl", predictions)
+    append("all_labels.jsonl", labels)
+    options = {"id": "id", "time": "time", "label_wait": f"{WAIT}s", "every": "4m"}
+    options |= [{"by": "group"}, {"window": "10m"}, {"by_each": "group", "threshold": 0.5}][
+        seed % 3
+    ]
+    options |= {"unlabelled": "negative"} if seed % 4 == 3 else {}
+    Path("logs").mkdir()
+    turns = zip(deal(chance, predictions, 8), deal(chance, labels, 8), strict=True)
+    for turn, (some_predictions, some_labels) in enumerate(turns):
+        for row in some_predictions:
+            append(f"logs/host{chance.randrange(3)}.jsonl", [row])
+        append("labels.jsonl", some_labels)
+        with session("logs", labels="labels.jsonl", keep_reports=0, **options) as running:
+            for _ in range(chance.randint(1, 6)):
+                running.step()
+            if not turn or chance.random() < 0.7:
+                running.publish()
+            running.step()
+            running.engine.flush()  # which no checkpoint names, as after a kill
+        if chance.random() < 0.3:
+            Path("labels.jsonl").rename(f"labels.jsonl.2026-{turn}")
+            Path("labels.jsonl").touch()
+        if chance.random() < 0.3 and Path("logs/host0.jsonl").exists():
+            Path("logs/host0.jsonl").rename(f"logs/host0-{turn}.jsonl")
+    found = once("logs", labels="labels.jsonl", keep_reports=0, **options)
+
+    _, expected = joined_by_hand(predictions, labels, WAIT)
+    assert {name: counts()[name] for name in expected} == expected
+    final_only = "unlabelled" in options
+    compared = assert_equals_eval(
+        found, "all_predictions.jsonl", labels="all_labels.jsonl", final_only=final_only, **options
+    )
+    assert compared >= 3
+
+
 @pytest.mark.parametrize(
     ("seed", "window", "every", "unlabelled"),
-    [
-        (0, 300, "4m", "expire"),
-        (1, "10m", 250, "expire"),
-        (2, 300, "4m", "negative"),
-        (3, "9m", "4m", "expire"),
-        (4, 600, 250, "negative"),
-    ],
+    [(0, 300, "4m", "expire"), (2, 300, "4m", "negative"), (3, "9m", "4m", "expire")],
 )
-def test_window_periods_and_counts_equal_a_loop(seed, window, every, unlabelled, monkeypatch):
-    monkeypatch.setattr("streampr.monitor.following.logs.BLOCK_BYTES", 9000)
-    monkeypatch.setattr("streampr.monitor.engine.SWEEP_ROWS", 10)
+def test_window_periods_and_counts_equal_a_loop(seed, window, every, unlabelled, limit):
+    limit(piece_rows=200)
     predictions, labels = untidy_streams(seed, 1500, WAIT)
+    predictions = [{**row, "time": row["time"] + i / 10_000} for i, row in enumerate(predictions)]
+    labels += [{"id": "unknown", "time": START, "label": 1}]
     write(predictions, labels)
     found = once(
         "log.jsonl", window=window, every=every, unlabelled=unlabelled, by="group", **OPTIONS
     )
 
-    rows, expected = one_at_a_time(predictions, labels, WAIT)
+    rows, expected = joined_by_hand(predictions, labels, WAIT)
+    assert all(expected[f"{kind}_labels"] for kind in ("repeated", "corrected", "waiting"))
+    waited = sorted(label["time"] for label in labels)[-2] - WAIT
+    for row in rows:
+        if row["label"] is None:
+            expected[f"{'expired' if row['time'] <= waited else 'waiting'}_predictions"] += 1
+            row["label"] = 0 if unlabelled == "negative" and row["time"] <= waited else None
     assert {name: counts()[name] for name in expected} == expected
-    assert all(expected[f"{kind}_labels"] for kind in ("repeated", "corrected", "too_late"))
-    for number, row in enumerate(rows):
-        row["at"] = number if isinstance(every, int) else row["time"]
-        row["late"] = every == "4m" and row["clock"] >= (row["time"] // 240 + 1) * 240 + WAIT
-        if unlabelled == "negative" and not row["held"]:
-            row["label"] = row["label"] or 0
-    assert counts()["late_predictions"] == sum(row["late"] for row in rows)
 
-    labelled = [row for row in rows if row["label"] is not None]
-    usable = [row for row in labelled if unlabelled == "expire" or not row["held"]]
+    usable = [row for row in with_labels(rows) if unlabelled == "expire" or row["time"] <= waited]
     if isinstance(window, int):
-        current, length = usable[-window:], window
+        current = usable[-window:]
     else:
-        length, newest = int(window[:-1]) * 60, max(row["time"] for row in usable)
-        current = [row for row in usable if row["time"] > newest - length]
+        current = [row for row in usable if row["time"] > usable[-1]["time"] - 540]
     assert_figures(found["results"][0], current)
     assert_figures(found["results"][1], [row for row in current if row["group"] == "a"])
+    for name, row in (("window_start", current[0]), ("window_end", current[-1])):
+        assert datetime.fromisoformat(found["monitor"][name]).timestamp() == int(row["time"])
 
-    points = [point for point in found["timeline"] if not point["segment"]]
-    assert len(points) >= 6
+    points = [p for p in found["timeline"] if not p["segment"] and not p["withheld"]]
+    assert len(points) >= 5
     for point in points:
-        start, end = (
-            edge if isinstance(edge, int) else datetime.fromisoformat(edge).timestamp()
-            for edge in (point["start"], point["end"])
-        )
-        start = end - length if type(window) is type(every) else start
-        inside = [row for row in rows if start <= row["at"] < end and not row["late"]]
-        assert_figures(point, [row for row in inside if row["label"] is not None])
+        start, end = (datetime.fromisoformat(point[edge]).timestamp() for edge in ("start", "end"))
+        start = end - 540 if isinstance(window, str) else start
+        inside = [row for row in rows if start <= row["time"] < end]
+        assert_figures(point, with_labels(inside))
         assert point["predictions"] == len(inside)
 
 
-@pytest.mark.parametrize(
-    ("every", "label_keys"),
-    [("5m", ("id", "time", "label")), (300, ("id", "time", "label")), ("5m", ("id", "label"))],
-)
-def test_blocks_and_restarts_change_nothing(every, label_keys, monkeypatch):
-    monkeypatch.setattr("streampr.monitor.merge.LABEL_LEAD", 250)
-    monkeypatch.setattr("streampr.monitor.merge.STRIDE", 100)
-    predictions, labels = untidy_streams(7, 1500, WAIT)
-    for prediction in predictions[600:1000]:
-        prediction["score"] *= -1
-    write(predictions, only(labels, *label_keys))
-    options = {"every": every, "window": 400, "alert": ["auc<0.7", "ap<0.4"], **OPTIONS}
-    once("log.jsonl", "unbroken", **options)
-    assert {"firing", "resolved"} == {alert["state"] for alert in outcome("unbroken")["alerts"]}
-
-    monkeypatch.setattr("streampr.monitor.merge._HELD_PER_BLOCK", 200)
-    chance = random.Random(1)
-    for _ in range(7):
-        monkeypatch.setattr(
-            "streampr.monitor.following.logs.BLOCK_BYTES", chance.randint(500, 1500)
+@pytest.mark.parametrize("window", [None, 450])
+def test_periods_by_rows_skip_duplicates_and_count_unlabelled_rows_as_eval_does(window):
+    rows = scored(900)
+    options = {"every": 200, "window": window, **OPTIONS}
+    for start in range(0, 900, 300):
+        part = rows[start : start + 300]
+        write(
+            only(part[:50] + part[45:], "id", "time", "score"),
+            only(rows[start // 300 :: 4], "id", "label"),
         )
-        with session("log.jsonl", **options) as running:
-            for _ in range(chance.randint(1, 5)):
-                running.step()
-            running.publish()
-            running.step()  # which is lost, as by a kill
-    assert 0 < counts()["predictions"] < counts("unbroken")["predictions"]
-    once("log.jsonl", **options)
-    assert outcome("out") == outcome("unbroken")
+        found = once("log.jsonl", **options)
+    assert counts()["duplicate_predictions"] == 15
+    assert assert_equals_eval(found, "log.jsonl", **options) == 5
 
 
-@pytest.mark.parametrize("shuffled", [False, True])
-def test_labels_without_times_all_join_in_a_backlog_far_longer_than_the_wait(shuffled, monkeypatch):
-    monkeypatch.setattr("streampr.monitor.merge.LABEL_LEAD", 2000 if shuffled else 300)
-    monkeypatch.setattr("streampr.monitor.merge.STRIDE", 200)
+def test_months_and_breakdowns_are_those_of_eval():
+    rows = [{**row, "a": i % 2 == 0, "b": i % 3} for i, row in enumerate(scored(400, step=DAY / 5))]
+    append("log.jsonl", rows)
+    options = {"time": "time", "every": "1mo", "by_each": ["a", "b"], "timezone": "Asia/Tokyo"}
+    options |= {"metric": "ks", "threshold": 1}
+    assert assert_equals_eval(once("log.jsonl", **options), "log.jsonl", **options) == 4 * 6
+
+
+def test_shuffled_labels_without_times_all_join_in_a_backlog_far_longer_than_the_wait():
     rows = scored(2000)
-    labels = only(rows, "id", "label")
-    write(
-        only(rows, "id", "time", "score"),
-        random.Random(0).sample(labels, 2000) if shuffled else labels,
-    )
+    labels = random.Random(0).sample(only(rows, "id", "label"), 2000)
+    write(only(rows, "id", "time", "score"), labels)
     assert_figures(once("log.jsonl", **OPTIONS)["results"][0], rows)
+
+
+def test_a_live_label_without_a_time_goes_to_the_latest_prediction_of_its_id():
+    for day, label in enumerate((1, 0, 0)):
+        write(
+            [{"id": "a", "time": START + day * DAY, "score": 1 - day}],
+            [{"id": "a", "label": label}],
+        )
+        found = once("log.jsonl", **OPTIONS)["results"][0]
+    assert (found["rows"], found["positives"], found["roc_auc"]) == (3, 1, 1)
 
 
 def test_labels_may_come_first_and_a_correction_reaches_the_period_of_its_prediction():
@@ -147,22 +184,39 @@ def test_labels_may_come_first_and_a_correction_reaches_the_period_of_its_predic
     assert (counts()["corrected_labels"], counts()["repeated_labels"]) == (1, 149)
 
 
-def test_an_id_is_held_for_exactly_the_wait():
-    predictions = [{"id": name, "time": START, "score": 0.5} for name in ("007", 7)]
-    write(predictions, [{"id": "7", "time": START + WAIT, "label": 1}])
-    write([], [{"id": "007", "time": START + WAIT + 0.001, "label": 0}])
-    assert once("log.jsonl", **OPTIONS)["results"][0]["positives"] == 1
-    assert (counts()["expired_predictions"], counts()["too_late_labels"]) == (1, 1)
+def test_a_label_counts_long_after_the_wait_and_an_ignored_one_takes_its_prediction_away():
+    rows = scored(1000)
+    options = {"every": "1m", "ignore_label": "void", **OPTIONS}
+    write(only(rows, "id", "time", "score"), only(rows[2:], "id", "time", "label"))
+    first = once("log.jsonl", **options)["timeline"][0]
+    assert (first["rows"], first["provisional"], counts()["expired_predictions"]) == (58, False, 2)
+    late = {"time": START + 1000}
+    write(
+        [], [{"id": "r0", "label": rows[0]["label"], **late}, {"id": "r1", "label": "void", **late}]
+    )
+    first = once("log.jsonl", **options)["timeline"][0]
+    assert_figures(first, rows[:1] + rows[2:60])
+    assert (first["predictions"], counts()["ignored_rows"], counts()["expired_predictions"]) == (
+        59,
+        1,
+        0,
+    )
 
 
-def test_labels_that_run_far_ahead_wait_for_predictions_that_are_delivered_late():
-    rows = scored(2000)
-    write([], only(rows, "id", "time", "label"))
-    for part in ([], rows[:700], rows[700:]):
-        write(only(part, "id", "time", "score"), [])
-        found = once("log.jsonl", every="5m", **OPTIONS)
-    assert_figures(found["results"][0], rows)
-    assert sum(point["rows"] for point in found["timeline"]) == len(rows)
+def test_an_earlier_prediction_that_comes_later_takes_the_place_of_its_duplicate():
+    options = {"every": "1m", **OPTIONS}
+    write([{"id": 7, "time": START + WAIT, "score": 0.9}], [{"id": "7", "time": START, "label": 1}])
+    once("log.jsonl", **options)
+    write(
+        [{"id": "7", "time": START, "score": 0.1}, {"id": "007", "time": START, "score": 0.5}], []
+    )
+    [point] = once("log.jsonl", **options)["timeline"]
+    assert (point["predictions"], point["positives"], point["mean_score"]) == (
+        2,
+        1,
+        pytest.approx(0.3),
+    )
+    assert counts()["duplicate_predictions"] == 1
 
 
 def test_without_any_times_ids_are_held_by_the_wall_clock():
@@ -174,8 +228,13 @@ def test_without_any_times_ids_are_held_by_the_wall_clock():
     assert_figures(once("log.jsonl", labels="labels.jsonl", id="id")["results"][0], rows)
 
 
-def test_codes_tell_apart_hashes_that_share_a_slot_or_a_half():
-    key = np.array([1, 1 << 40 | 1, 1, 1, 1 << 40 | 1], np.uint64)
-    codes = join.codes(key, np.array([5, 5, 6, 5, 5], np.uint64))
-    assert (codes[0], codes[1]) == (codes[3], codes[4])
-    assert len(set(codes)) == 3
+def test_figures_that_need_no_label_come_from_the_newest_predictions():
+    rows = scored(600)
+    newer = [{**row, "score": 0.5} for row in rows[300:]]
+    write(only(rows[:300] + newer, "id", "time", "score"), only(rows[:300], "id", "time", "label"))
+    found = once("log.jsonl", window=200, every=50, threshold=0.5, **OPTIONS)
+    result = found["results"][0]
+    assert (result["predictions"], result["mean_score"], result["flag_rate"]) == (200, 0.5, 1)
+    assert_figures(result, rows[100:300])
+    dates = [found["monitor"][name] for name in ("window_start", "window_end", "data_through")]
+    assert dates == [f"2023-11-14T22:{time}Z" for time in ("01:40", "04:59", "09:59")]

@@ -32,18 +32,26 @@ def test_a_glob_does_not_catch_the_monitors_own_files():
 def test_lines_that_were_all_rejected_are_read_again_with_the_right_option(caplog):
     append("log.jsonl", [{**row, "time": "2026 day 032"} for row in ROWS])
     once("log.jsonl", time="time")
-    [warning] = caplog.messages
+    warning, alert = caplog.messages
     assert warning.startswith("log.jsonl, line 1: column 'time'")
+    assert alert.startswith("firing: input")
     assert_figures(once("log.jsonl", time="time", time_format="%Y day %j")["results"][0], ROWS)
     assert counts()["rejected_lines"] == 0
     assert_figures(once("log.jsonl", time="time")["results"][0], ROWS)
 
 
-def test_another_negative_class_is_refused_at_a_restart():
+def test_swapped_classes_are_refused_at_a_restart():
     append("log.csv", "label,score\nspam,0.9\nham,0.1\n")
     once("log.csv", pos_label="spam", neg_label="ham")
-    with pytest.raises(InputError, match="--neg-label was 'ham' and is now 'eggs'"):
-        once("log.csv", pos_label="spam", neg_label="eggs")
+    with pytest.raises(InputError, match="'ham' have been counted as negative"):
+        once("log.csv", pos_label="ham", neg_label="spam")
+
+
+def test_rows_behind_a_stray_first_label_all_count():
+    append("log.jsonl", [{**ROWS[0], "label": -1}])
+    once("log.jsonl")
+    append("log.jsonl", ROWS)
+    assert_figures(once("log.jsonl")["results"][0], ROWS)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """What the folder holds, that it stays bounded, and what a restart accepts."""
 
 import json
-import shutil
 from pathlib import Path
 
 import polars as pl
@@ -12,17 +11,14 @@ from streampr.monitor.publishing.journal import Journal
 from tests.monitor.support import (
     JOINED,
     append,
-    assert_figures,
-    counts,
+    assert_equals_eval,
     once,
-    one_at_a_time,
     read_lines,
     scored,
     session,
 )
 
 pytestmark = pytest.mark.usefixtures("no_pages")
-FIXTURES = Path(__file__).with_name("checkpoints")
 
 
 def test_results_and_timeline_are_those_of_eval():
@@ -50,47 +46,81 @@ def test_results_and_timeline_are_those_of_eval():
 
 def test_a_dated_report_is_provisional_until_its_labels_are_in():
     rows = scored(100, step=60)
-    options = {"labels": "labels.jsonl", "every": "1h", **JOINED}
+    options = {"labels": "labels.jsonl", "every": "1h", "label_wait": "1d", **JOINED}
     append("log.jsonl", rows)
     for labels, words in ((rows[:30], "50.0% labelled, provisional"), (rows, "100.0% labelled")):
         append("labels.jsonl", labels)
         once("log.jsonl", **options)
-        [report] = Path("out/reports").iterdir()
+        report = min(Path("out/reports").iterdir())
         assert report.name == "2023-11-14T220000Z.html"
         assert report.read_text().endswith(words)
 
 
-def test_rows_periods_segments_and_reports_stay_bounded(monkeypatch):
-    for name, limit in {
-        "history.MOST_PERIODS": 12,
-        "history.MOST_SEGMENT_ROWS": 20,
-        "measuring.MOST_SEGMENTS": 4,
-    }.items():
-        monkeypatch.setattr(f"streampr.monitor.{name}", limit)
-    options = {"every": "5m", "window": 200, "label_wait": "5m", "by": "id", "keep_reports": 3}
+def test_periods_segments_reports_and_all_that_a_refresh_rewrites_stay_bounded(limit):
+    limit(segments=4, history_periods=30, history_segment_rows=52)
+    limit(latest_periods=12, latest_segment_rows=22)
+    options = {"every": "5m", "window": 200, "by": "id", "keep_reports": 3}
     sizes = []
-    for start in range(0, 18_000, 6000):
-        append("log.jsonl", scored(6000, start=start))
-        found = once("log.jsonl", time="time", alert="auc<0.6", **options)
-        sizes.append(Path("out/checkpoint.state").stat().st_size)
-    assert max(sizes) < 1.05 * min(sizes)
+    for start in range(0, 27_000, 9000):
+        append("log.jsonl", scored(9000, start=start))
+        found = once("log.jsonl", time="time", **options)
+        names = ("checkpoint.state", "latest.json", "history.csv")
+        sizes.append([Path("out", name).stat().st_size for name in names])
+    assert all(last < 1.3 * first for first, _, last in zip(*sizes, strict=True))
     assert len(found["results"]) == 6
     assert (found["results"][1]["segment"], found["results"][1]["rows"]) == ({"id": "(other)"}, 196)
-    assert sum(not point["segment"] for point in found["timeline"]) == 14
+    assert [bool(point["segment"]) for point in found["timeline"]].count(False) == 12
+    assert len(found["timeline"]) == 12 + 4 * 5
+    assert pl.read_csv("out/history.csv").height == 30 + 10 * 5
     assert len(list(Path("out/reports").iterdir())) == 3
 
 
-def test_periods_that_await_no_labels_close_early_rather_than_hold_many_rows(monkeypatch):
-    monkeypatch.setattr("streampr.monitor.timeline.STRAGGLER_ROWS", 250)
-    rows = scored(1000)
-    append("log.jsonl", [*rows, rows[0], rows[800]])
-    found = once("log.jsonl", time="time", every="100s")
-    assert [point["rows"] for point in found["timeline"]] == [100] * 8 + [101, 100]
-    assert (found["results"][0]["rows"], counts()["late_predictions"]) == (1002, 1)
+def test_a_refresh_writes_what_came_and_not_what_is_held():
+    rows = scored(20_000)
+    options = {"labels": "labels.jsonl", **JOINED}
+    append("log.jsonl", rows)
+    append("labels.jsonl", [])
+    once("log.jsonl", **options)
+    held = set(Path("out/store").iterdir())
+    append("labels.jsonl", rows[::200])
+    once("log.jsonl", **options)
+    assert sum(path.stat().st_size for path in set(Path("out/store").iterdir()) - held) < 30_000
+    assert Path("out/checkpoint.state").stat().st_size < 10_000
 
 
-def test_a_journal_has_each_line_once_wherever_a_kill_falls_and_is_rotated(monkeypatch):
-    monkeypatch.setattr("streampr.monitor.publishing.journal.ROTATE_BYTES", 100)
+def test_late_labels_reach_every_period_within_a_share_of_the_time(limit):
+    limit(stretch_rows=1, measuring_seconds=1e-9, measuring_share=0.5)
+    rows = scored(600)
+    append("log.jsonl", rows)
+    append("labels.jsonl", rows[::2])
+    with session(
+        "log.jsonl", labels="labels.jsonl", every="1m", keep_reports=0, **JOINED
+    ) as running:
+        while running.step():
+            pass
+        running.publish(complete=True)
+        limit(measuring_share=1e-9)
+        append("labels.jsonl", rows[1::2])
+        running.step()
+        running.publish()
+        timeline = running.latest["timeline"]
+        assert [point["rows"] for point in timeline] == [30] * 8 + [60] * 2
+        assert [point["provisional"] for point in timeline] == [True] * 8 + [False] * 2
+        assert running.latest["monitor"]["stale_periods"] == 8
+    found = once("log.jsonl", labels="labels.jsonl", every="1m", **JOINED)
+    assert [point["rows"] for point in found["timeline"]] == [60] * 10
+
+
+def test_figures_asked_for_at_a_restart_reach_the_periods_that_are_kept():
+    append("log.jsonl", scored(600))
+    once("log.jsonl", time="time", every="1m", threshold=0, keep_reports=0)
+    options = {"time": "time", "every": "1m", "threshold": 1, "metric": "ks"}
+    found = once("log.jsonl", keep_reports=0, **options)
+    assert assert_equals_eval(found, "log.jsonl", **options) == 10
+
+
+def test_a_journal_has_each_line_once_wherever_a_kill_falls_and_is_rotated(limit):
+    limit(journal_bytes=100)
     path, saved = Path("log.jsonl"), {}
     for number in range(60):
         journal = Journal(path, **saved)
@@ -127,23 +157,12 @@ def test_a_restart_with_conflicting_options_is_refused(change, message):
     assert once("./log.jsonl", refresh="1m", title="Other")["results"][0]["rows"] == 10
 
 
-def test_a_damaged_checkpoint_is_refused_and_left_alone():
-    append("log.jsonl", scored(10))
-    once("log.jsonl")
-    path = Path("out/checkpoint.state")
-    path.write_bytes(damaged := path.read_bytes()[:-50])
-    with pytest.raises(streampr.StateError, match="damaged"):
-        once("log.jsonl")
-    assert path.read_bytes() == damaged
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"alert": "roc_auc>=0.8"}, "too low"),
-        ({"alert": "f1<0.8"}, "unknown metric"),
+        ({"alert": "f1<0.8"}, "needs --threshold"),
         ({"labels": "labels.jsonl"}, "go together"),
-        ({"unlabelled": "negative"}, "need --labels"),
+        ({"unlabelled": "negative"}, "with --labels"),
         ({"webhook": "hooks/alerts"}, "http"),
         ({"pos_label": "spam"}, "--neg-label"),
         ({"baseline": "absent.state"}, "absent.state"),
@@ -154,15 +173,3 @@ def test_a_damaged_checkpoint_is_refused_and_left_alone():
 def test_unusable_options_are_refused_before_anything_is_read(options, message):
     with pytest.raises(streampr.InputError, match=message):
         session(**{"source": "log.jsonl", **options})
-
-
-@pytest.mark.parametrize("fixture", sorted(FIXTURES.iterdir()), ids=lambda path: path.name)
-def test_a_checkpoint_of_each_format_version_resumes(fixture):
-    """Each was written with these options, part-way through the two logs beside it."""
-    shutil.copytree(fixture, ".", dirs_exist_ok=True)
-    options = {"every": "1m", "label_wait": "40s", "by": "group", "alert": "auc<0.99", **JOINED}
-    found = once("log.jsonl", labels="labels.jsonl", **options)
-    rows, expected = one_at_a_time(read_lines("log.jsonl"), read_lines("labels.jsonl"), 40)
-    assert_figures(found["results"][0], [row for row in rows if row["label"] is not None])
-    assert {name: counts()[name] for name in expected} == expected
-    assert counts()["rejected_lines"] == counts()["gaps"] == 0

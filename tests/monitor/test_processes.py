@@ -58,7 +58,7 @@ def test_kills_at_random_moments_and_rotations_end_with_the_numbers_of_an_unbrok
     append("whole.jsonl", "".join(piece for piece, _ in turns))
     append("labels.jsonl", labels)
     once("whole.jsonl", "unbroken", **options)
-    assert {"firing", "resolved"} == {alert["state"] for alert in outcome("unbroken")["alerts"]}
+    assert len(outcome("unbroken")["alerts"]) == 6  # each of three fires and resolves
 
     os.truncate("labels.jsonl", 0)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]

@@ -1,19 +1,23 @@
 """The Monitor class, inside a program."""
 
+import inspect
+import random
+import re
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 
 import numpy as np
 import pytest
 
-from streampr import InputError, Monitor, StorageError, StreamprError
+from streampr import InputError, Monitor, StreamprError
+from streampr.monitor.options import MonitorOptions
 from tests.monitor.support import (
     assert_figures,
     counts,
+    joined_by_hand,
     latest,
-    one_at_a_time,
     scored,
     untidy_streams,
     until,
@@ -22,8 +26,8 @@ from tests.monitor.support import (
 pytestmark = pytest.mark.usefixtures("no_pages")
 
 
-def test_many_threads_lose_nothing_even_when_they_have_to_wait(monkeypatch):
-    monkeypatch.setattr("streampr.monitor.inbox.CAPACITY", 2000)
+def test_many_threads_lose_nothing_even_when_they_have_to_wait(limit):
+    limit(inbox_events=2000)
     rows = scored(12_000)
 
     def serve(part):
@@ -41,19 +45,15 @@ def test_many_threads_lose_nothing_even_when_they_have_to_wait(monkeypatch):
 
 def test_calls_with_times_equal_a_loop_across_a_restart():
     predictions, labels = untidy_streams(5, 1000, 100)
-    clocks = np.maximum.accumulate([row["time"] for row in predictions])
-    events = sorted(
-        [*zip(clocks, predictions, strict=True), *((row["time"], row) for row in labels)],
-        key=lambda pair: pair[0],
-    )
+    events = random.Random(0).sample(predictions + labels, len(predictions + labels))
     for half in (events[:1000], events[1000:]):
         with Monitor("out", label_wait="100s") as monitor:
-            for _, event in half:
+            for event in half:
                 if "score" in event:
                     monitor.predict(event["id"], event["score"], time=event["time"])
                 else:
                     monitor.label(event["id"], event["label"], time=event["time"])
-    rows, expected = one_at_a_time(predictions, labels, 100)
+    rows, expected = joined_by_hand(predictions, labels, 100)
     assert_figures(latest()["results"][0], [row for row in rows if row["label"] is not None])
     assert {name: counts()[name] for name in expected} == expected
     assert counts()["gaps"] == 0
@@ -82,7 +82,7 @@ def test_a_bad_call_raises_and_changes_nothing():
             (lambda: monitor.update(1, 0.5, sample_weight=-1), "weight"),
             (lambda: monitor.update(1, 0.5, segment="x"), "segment"),
             (lambda: monitor.predict(None, 0.5), "id is missing"),
-            (lambda: monitor.predict("a", 0.5, time=time.time() + 7200), "hour ahead"),
+            (lambda: monitor.update(1, 0.5, sample_weight=1e308), "at most"),
         ]:
             with pytest.raises(InputError, match=message):
                 call()
@@ -91,34 +91,48 @@ def test_a_bad_call_raises_and_changes_nothing():
         monitor.update(1, 0.5)
 
 
-def test_a_full_disk_does_not_reach_the_callers(monkeypatch, caplog):
-    def fail(*_):
-        raise StorageError("no space left")
+def test_values_are_spelt_as_in_a_file_and_narrow_scores_round_the_threshold():
+    with Monitor("out", by_each=["paid", "size"], threshold=0.7, ignore_label="?!") as monitor:
+        monitor.predict((7, "a"), np.float32(0.7), segment=[True, 2.0])
+        monitor.label((7.0, " a"), np.array([1]))
+        monitor.update(0, np.float32(0.2), segment={"paid": "TRUE", "size": "2"})
+        monitor.update("?!", np.float32(0.9), segment=[False, 1])
+        monitor.predict("b", np.float32(0.9), segment=[False, 1])
+        monitor.label("b", "?!")
+        results = monitor.refresh()["results"]
+    assert [result["segment"] for result in results] == [{}, {"paid": "true"}, {"size": "2"}]
+    assert [(result["rows"], result["recall"]) for result in results] == [(2, 1)] * 3
+    assert counts()["ignored_rows"] == 2
 
-    with Monitor("out", refresh="20ms") as monitor:
-        with monkeypatch.context() as patch:
-            patch.setattr("streampr.monitor.checkpoint.write_archive", fail)
-            monitor.update(1, 0.5)
-            until(lambda: "no space left" in caplog.text)
-            monitor.update(0, 0.4)
-        until(lambda: counts()["predictions"] == 2)
+
+def test_the_signature_has_every_option_with_its_default_and_explains_it():
+    parameters = inspect.signature(Monitor).parameters
+    own = {"out", "score", "by", "pos_label", "neg_label", "ignore_label", "timezone"}
+    shared = {field.name: field.default for field in fields(MonitorOptions)}
+    del shared["fail_on_alert"]  # an exit status
+    assert {name: each.default for name, each in parameters.items() if name not in own} == shared
+    explained = re.findall(r"^\s+([a-z_, ]+):", Monitor.__doc__.partition("Args:")[2], re.M)
+    assert set(", ".join(explained).split(", ")) == set(parameters)
 
 
-def test_exit_publishes_without_close_and_a_forked_child_is_told_that_it_cannot_call():
+def test_exit_publishes_without_close_and_a_forked_child_is_told_to_spawn():
     script = """if True:
         import os, streampr
-        monitor = streampr.Monitor("out")
-        monitor.update(1, 0.5)
+        monitor = streampr.Monitor("out", by="half")
         if not os.fork():
-            try:
-                monitor.update(1, 0.5)
-            except streampr.StreamprError as error:
-                print(error, flush=True)
+            calls = [lambda: monitor.update(1, 0.5, segment=0), monitor.refresh]
+            for call in [*calls, lambda: streampr.Monitor("other")]:
+                try:
+                    call()
+                except streampr.StreamprError as error:
+                    print(error, flush=True)
             os._exit(0)
         os.wait()
+        for number in range(120_000):
+            monitor.update(number % 3 == 0, number / 7, segment=number % 2)
     """
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
-    assert "fork" in done.stdout
-    assert counts()["predictions"] == 1
+    assert done.stdout.count("spawn") == 3
+    assert counts()["predictions"] == 120_000

@@ -6,7 +6,6 @@ from datetime import timedelta
 from typing import ClassVar, Literal
 from urllib.parse import urlsplit
 
-from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.common.options import Names, flag, option
 
@@ -25,7 +24,6 @@ class AlertOptions:
         "Fire when this is clearly so: 'roc_auc<0.8', 'flag_rate>baseline'. May be repeated.",
         (),
     )
-    baseline: StrPath | None = option("STATE", "Fire on a fall from this result of eval --save.")
     false_alarms: float = option("RATE", "The share of stable periods that may fire.", 0.001)
     silence: timedelta | str | None = option(
         "1h", "Fire after this long without predictions. By default: 1h, or two periods if longer."

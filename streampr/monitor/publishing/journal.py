@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-ROTATE_BYTES = 10_000_000
+from streampr.monitor.tuning import LIMITS
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Journal:
     def prepare(self) -> dict[str, Any]:
         """Fix the place of the pending lines, and return what the checkpoint must hold."""
         # With an offset of 0 in the last checkpoint, `write` could not tell that the file moved.
-        if self.offset and self._size() > ROTATE_BYTES:
+        if self.offset and self._size() > LIMITS.journal_bytes:
             self.path.replace(self.path.with_suffix(".1.jsonl"))
         self.offset = self._size()
         return {"offset": self.offset, "lines": self.lines}

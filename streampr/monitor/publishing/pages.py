@@ -1,7 +1,9 @@
-"""What the monitor shows: eval's JSON and report, with a timeline and the monitor's own state."""
+"""What the monitor's pages show: eval's report, with a timeline and the monitor's own state."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -9,83 +11,104 @@ import polars as pl
 
 from streampr.charts.content import AlertStatus, MonitorStatus, ReportContent
 from streampr.common.units import format_span, from_micros
-from streampr.evaluation.periods import Periods
-from streampr.evaluation.records import records
+from streampr.evaluation import Evaluation
 from streampr.evaluation.segments import segment_name
-from streampr.monitor.engine import Engine
-from streampr.monitor.measuring import MOST_SEGMENTS, OTHERS, Measurement
+from streampr.monitor.engine import Assessment
+from streampr.monitor.measuring import OTHERS
+from streampr.monitor.options import Settings
+from streampr.monitor.tuning import LIMITS
 
-_ALWAYS_SHOWN = ("predictions", "rejected_lines")
-
-
-def latest_json(
-    engine: Engine, window: Measurement, timeline: pl.DataFrame, status: dict[str, Any]
-) -> dict[str, Any]:
-    return window.evaluation.to_dict() | {
-        "results": records(window.table(), window.evaluation.segments),
-        "dropped": status["counts"]["dropped_rows"],
-        "timeline": records(timeline, engine.history.segments),
-        "monitor": status,
-    }
+_WAITING = {
+    "waiting_predictions": "predictions without a label",
+    "waiting_labels": "labels without a prediction",
+}
+_REJECTED = {
+    "rejected_lines": "lines that could not be read",
+    "dropped_rows": "rows with a missing value",
+    "late_predictions": "predictions for frozen periods",
+    "too_late_labels": "labels for frozen periods",
+}
 
 
 def live_page(
-    engine: Engine, window: Measurement, timeline: pl.DataFrame, status: dict[str, Any], source: str
+    settings: Settings,
+    found: Assessment,
+    timeline: pl.DataFrame,
+    source: str,
+    files: Sequence[str],
+    *,
+    live: bool,
 ) -> ReportContent:
-    settings = engine.settings
-    alerts = [
-        AlertStatus(
-            alert["rule"],
-            alert["state"],
-            alert["model"],
-            segment_name(alert["segment"]),
-            alert["detail"],
-            alert["since"] and datetime.fromisoformat(alert["since"]),
-        )
-        for alert in status["alerts"]
-    ]
-    size = settings.window
+    """The page of the current window. Unless `live`, no newer one will follow."""
+    status, size, summary = found.status, settings.window, found.verdict.window
+    counts, share = status["counts"], summary["labelled_share"][0]
     span = f"{size:,} labelled rows" if isinstance(size, int) else format_span(size)
     figures: list[tuple[str, str | int]] = [("Window", f"last {span}")]
     figures += [
         (name.replace("_", " ").capitalize(), count)
-        for name, count in status["counts"].items()
-        if count or name in _ALWAYS_SHOWN
+        for name, count in counts.items()
+        if (count or name == "predictions") and name not in _WAITING | _REJECTED
     ]
-    content = _content(window, settings.options.title, source)
+    content = _content(found.window.evaluation, settings, source)
     return replace(
         content,
+        summary=summary,
         timeline=timeline if timeline.height else None,
         notes=[*content.notes, f"The timeline has a point {settings.periods}."],
         monitor=MonitorStatus(
             updated=datetime.fromisoformat(status["updated"]),
-            labelled_share=window.labelled_share(),
-            alerts=alerts,
+            labelled_share=math.nan if share is None else share,
+            alerts=list(map(_alert, status["alerts"])),
+            past_alerts=list(map(_alert, status["past_alerts"])),
             figures=figures,
             gaps=status["gaps"],
-            refresh_seconds=settings.refresh.total_seconds(),
+            refresh_seconds=settings.refresh_seconds if live else None,
+            window_start=_moment(status["window_start"]),
+            window_end=_moment(status["window_end"]),
+            data_through=_moment(status["data_through"]),
+            caught_up=status["caught_up"],
+            waiting={words: counts[name] for name, words in _WAITING.items() if counts[name]},
+            rejected={words: counts[name] for name, words in _REJECTED.items() if counts[name]},
+            files=files,
         ),
     )
 
 
 def dated_report(
-    periods: Periods, number: int, period: Measurement, title: str, *, provisional: bool
+    settings: Settings, number: int, period: Evaluation, *, provisional: bool
 ) -> tuple[str, ReportContent]:
     """The file's name, which sorts by date, and its content."""
+    periods = settings.periods
     start, end = periods.starts(np.array([number, number + 1])).tolist()
     name, span = f"row-{start:015d}", f"predictions {start + 1:,} to {end:,}"
-    if periods.timed:
-        fraction = ".%f" if periods.every.microseconds else ""  # type: ignore[union-attr]
+    if isinstance(periods.every, timedelta):
+        fraction = ".%f" if periods.every.microseconds else ""
         name = from_micros(start).strftime(f"%Y-%m-%dT%H%M%S{fraction}Z").zfill(18)
         edges = periods.edges(np.array([number, number + 1]))
         span = " to ".join(edges.dt.to_string("%Y-%m-%d %H:%M:%S %Z"))
-    state = f"{period.labelled_share():.1%} labelled" + (", provisional" if provisional else "")
-    return name, _content(period, title, f"{span}; {state}")
+    share = period.grouped.rows / max(period.grouped.predictions, 1)
+    state = f"{share:.1%} labelled" + (", provisional" if provisional else "")
+    return name, _content(period, settings, f"{span}; {state}")
 
 
-def _content(measurement: Measurement, title: str, source: str) -> ReportContent:
-    content = measurement.evaluation.report_content(title)
+def _content(evaluation: Evaluation, settings: Settings, source: str) -> ReportContent:
     notes = []
-    if len(measurement.evaluation.segments) > MOST_SEGMENTS + 1:
-        notes.append(f"All but the {MOST_SEGMENTS:,} largest segments are shown as {OTHERS}.")
-    return replace(content, summary=measurement.table(), source=source, notes=notes)
+    if any(OTHERS in segment.values() for segment in evaluation.segments.values()):
+        notes.append(f"All but the {LIMITS.segments:,} largest segments are shown as {OTHERS}.")
+    content = evaluation.report_content(settings.options.title)
+    return replace(content, source=source, notes=notes, timezone=settings.timezone)
+
+
+def _alert(alert: dict[str, Any]) -> AlertStatus:
+    times = {
+        name: _moment(alert.get(name)) for name in ("since", "began", "ended", "evidence_through")
+    }
+    texts: dict[str, Any] = {
+        name: alert.get(name) or "" for name in ("rule", "state", "model", "detail", "figure")
+    }
+    return AlertStatus(segment=segment_name(alert["segment"]), **texts, **times)
+
+
+def _moment(time: str | int | None) -> Any:
+    """A time, or as it stands a row's number or None."""
+    return datetime.fromisoformat(time) if isinstance(time, str) else time

@@ -164,7 +164,8 @@ def test_a_table_that_is_half_written_waits_and_one_without_the_columns_is_a_gap
     pl.DataFrame(ROWS[100:]).write_parquet("whole")
     Path("logs/b.parquet").write_bytes(Path("whole").read_bytes()[:300])
     pl.DataFrame({"other": [1]}).write_parquet("logs/c.parquet")
-    assert (follower := Follower("logs")).once() == ROWS[:100]
+    follower = Follower("logs")
+    assert follower.once() == ROWS[:100]
     Path("logs/b.parquet").write_bytes(Path("whole").read_bytes())
     assert follower.once() == ROWS
     [gap] = follower.gaps

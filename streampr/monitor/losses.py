@@ -1,0 +1,60 @@
+"""The account of what a monitor could not use."""
+
+import logging
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from streampr.monitor.publishing.journal import Journal
+from streampr.monitor.records import iso, wall_clock
+
+_GAPS_KEPT = 20
+_LONGEST_TEXT = 1000
+# After a warning about a bad line, the next ones are only written down for this long.
+_QUIET_SECONDS = 600
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Losses:
+    """Lines that were rejected or skipped, and the latest `gaps` in what could be read."""
+
+    journal: Journal
+    rejected: int = 0
+    dropped: int = 0
+    ignored: int = 0
+    recovered: int = 0
+    gap_count: int = 0
+    gaps: list[str] = field(default_factory=list)
+    _quiet_until: float = 0.0
+
+    def reject(self, place: dict[str, Any], reason: str, text: str) -> None:
+        reason = reason[:_LONGEST_TEXT]
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _QUIET_SECONDS
+            where = ", ".join(f"{key} {value}" for key, value in place.items())
+            where, path = where.removeprefix("source "), self.journal.path
+            log.warning("%s: %s. All rejected lines go to %s", where, reason.rstrip("."), path)
+        self.rejected += 1
+        self.journal.add({**place, "reason": reason, "text": text[:_LONGEST_TEXT]})
+
+    def recover(self, lines: int) -> None:
+        """So many lines that were rejected have now been used."""
+        self.recovered += lines
+
+    def gap(self, sentence: str) -> None:
+        log.warning("gap: %s", sentence)
+        self.gap_count += 1
+        self.gaps = [*self.gaps, f"{iso(wall_clock())}: {sentence}"][-_GAPS_KEPT:]
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "rejected_lines": max(self.rejected - self.recovered, 0),
+            "dropped_rows": self.dropped,
+            "gaps": self.gap_count,
+        }
+
+    def saved(self) -> dict[str, Any]:
+        names = ("rejected", "dropped", "ignored", "recovered", "gap_count", "gaps")
+        return {name: getattr(self, name) for name in names}

@@ -1,0 +1,130 @@
+"""What a refresh writes: latest.json, the page, the history and the dated reports."""
+
+import json
+import time
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from streampr.charts.page import render_html
+from streampr.evaluation.records import records
+from streampr.monitor.engine import Assessment, Engine
+from streampr.monitor.publishing import pages
+from streampr.monitor.publishing.output import OutputFolder
+from streampr.monitor.storing.history import newest
+from streampr.monitor.tuning import LIMITS
+
+if TYPE_CHECKING:
+    from streampr.monitor.publishing.server import Server
+
+# A longer run of empty periods is shown by its first so many.
+_LONGEST_GAP = 100
+# A long history.csv is written less often than at every refresh.
+_HISTORY_BYTES_PER_SECOND = 20_000
+_PROVISIONAL, _FINAL, _OUTDATED = "provisional", "final", "outdated"
+
+
+class Publisher:
+    """Turns each assessment into files. None of them grows with the monitor's age for ever."""
+
+    def __init__(
+        self, engine: Engine, folder: OutputFolder, source: str, saved: Iterable[Any], *, live: bool
+    ) -> None:
+        self._engine, self._folder, self._source, self._live = engine, folder, source, live
+        #: How the report of each period stands.
+        self._reports: dict[int, str] = dict(saved)
+        self._report_names: list[str] = []
+        self._history: pl.DataFrame | None = None
+        self._history_due = 0.0
+        self.latest: dict[str, Any] = {}
+
+    def saved(self) -> list[Any]:
+        return sorted(self._reports.items())
+
+    def outdate_reports(self, periods: Iterable[int]) -> None:
+        """These periods have new figures."""
+        for number in periods:
+            if self._reports.get(number) == _FINAL:
+                self._reports[number] = _OUTDATED
+
+    def write_reports(self, found: Assessment, *, complete: bool) -> None:
+        """Write a period's report when it has ended, when it is final, and if it changes after."""
+        engine, settings = self._engine, self._engine.settings
+        keep, periods = settings.options.keep_reports * settings.by_period, engine.periods
+        ended = periods.table(periods.own).filter(pl.col("period") < periods.current)
+        states = dict(
+            ended.select("period", "provisional").unique().top_k(keep, by="period").rows()
+        )
+        self._reports = {n: state for n, state in self._reports.items() if n in states}
+        # Late labels may go on changing many final periods, and a report is large.
+        rewrites = len(states) if complete else 1
+        frozen = periods.number(engine.store.horizons.frozen)
+        for number in sorted(states, reverse=True) if found.status["caught_up"] else ():
+            was, state = self._reports.get(number), _PROVISIONAL if states[number] else _FINAL
+            if was == state or number in periods.stale or number < frozen:
+                continue
+            if was != _OUTDATED or (rewrites := rewrites - 1) >= 0:
+                name, content = pages.dated_report(
+                    settings, number, engine.measurer.period(number), provisional=states[number]
+                )
+                self._folder.write_report(name, render_html(content))
+                self._reports[number] = state
+        self._report_names = self._folder.prune_reports(settings.options.keep_reports)
+
+    def show(self, found: Assessment, server: "Server | None") -> Mapping[str, str]:
+        """Make the page and latest.json, and serve them. Returns their text."""
+        history = newest(found.verdict.history, LIMITS.latest_periods, LIMITS.latest_segment_rows)
+        timeline, counts = self._timeline(history, LIMITS.latest_periods), found.status["counts"]
+        self.latest = found.window.evaluation.to_dict() | {
+            "results": records(found.verdict.window, found.segments),
+            "dropped": counts["dropped_rows"],
+            "ignored": counts["ignored_rows"],
+            "unmatched_labels": counts["waiting_labels"] + counts["too_late_labels"],
+            "timeline": records(timeline, found.segments),
+            "monitor": found.status,
+        }
+        files = ["history.csv", *self._report_names]
+        settings = self._engine.settings
+        content = pages.live_page(settings, found, timeline, self._source, files, live=self._live)
+        page, latest = render_html(content), json.dumps(self.latest, allow_nan=False)
+        if server:
+            server.show(page, latest, {name: self._folder.path / name for name in files})
+        return {"index.html": page, "latest.json": latest}
+
+    def write_history(self, found: Assessment, *, complete: bool) -> None:
+        history, now = found.verdict.history, time.monotonic()
+        is_new = self._history is None or not history.equals(self._history)
+        if is_new and (complete or now >= self._history_due):
+            size = self._folder.write_history(self._timeline(history, LIMITS.history_periods))
+            free = _HISTORY_BYTES_PER_SECOND * 10
+            self._history, self._history_due = (
+                history,
+                now + (size - free) / _HISTORY_BYTES_PER_SECOND,
+            )
+
+    def _timeline(self, history: pl.DataFrame, most_empty: int) -> pl.DataFrame:
+        """A history with its periods' edges, and with the periods in which nothing happened."""
+        periods = self._engine.settings.periods
+        numbers = np.unique(history["period"])
+        firsts, lengths = numbers[:-1] + 1, (np.diff(numbers) - 1).clip(max=_LONGEST_GAP)
+        gaps = pl.int_ranges(pl.Series(firsts), pl.Series(firsts + lengths), eager=True)
+        empty = gaps.explode().drop_nulls().tail(most_empty).to_frame("period")
+        if empty.height:
+            blank = self._engine.measurer.blank()
+            blank = blank.select(name for name in blank.columns if name in history)
+            empty = empty.join(blank, how="cross", maintain_order="left_right")
+            empty = empty.with_columns(provisional=pl.col("period") >= self._engine.periods.current)
+            history = pl.concat([history, empty], how="diagonal_relaxed")
+        table = history.sort("period", maintain_order=True)
+        numbers = table["period"].to_numpy()
+        edges = {"start": periods.edges(numbers), "end": periods.edges(numbers + 1)}
+        if periods.window != periods.every:
+            edges["window_start"] = periods.window_starts(numbers)
+        return table.select(
+            "model",
+            "segment",
+            *(column.alias(name) for name, column in edges.items()),
+            pl.exclude("model", "segment", "period"),
+        )

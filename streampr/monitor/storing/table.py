@@ -1,0 +1,207 @@
+"""A table on disk that is searched by a key: immutable sorted runs, merged as they pile up."""
+
+import json
+import mmap
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from streampr.common.arrays import Ints
+from streampr.monitor.storing.files import StoreFolder
+from streampr.monitor.tuning import LIMITS
+
+# Text is stored as an index into the run's own list of values.
+_STORED: dict[Any, str] = {pl.Int8: "i1", pl.Int64: "<i8", pl.Float64: "<f8", pl.String: "<u4"}
+_BOUNDED = ("time", "position")
+# Runs are merged once the oldest of them is no more than one part in so many.
+_FAN_IN = 6
+
+Selection = slice | Ints
+
+
+class RunFile(NamedTuple):
+    """A run as the checkpoint lists it. `bounds` has the least and greatest of some columns."""
+
+    name: str
+    size: int
+    rows: int
+    bounds: dict[str, list[int]]
+
+
+class SortedTable:
+    """Rows in order of the first column. Those with equal keys keep the order in which they came.
+
+    The last `ignored_bits` of a key play no part. That leaves room to pack a row's index beside a
+    hash, and sorting such numbers is several times faster than `argsort`.
+
+    A run is mapped only while it is read, so the memory in use does not grow with the table.
+    """
+
+    def __init__(
+        self, folder: StoreFolder, schema: pl.Schema, saved: Iterable[Any], ignored_bits: int = 0
+    ) -> None:
+        self.schema, self._key = schema, schema.names()[0]
+        self._folder, self._ignored_bits = folder, ignored_bits
+        self.runs = tuple(RunFile(*run) for run in saved)
+        for run in self.runs:
+            folder.check(run.name, run.size)
+
+    def add(self, rows: pl.DataFrame) -> None:
+        if rows.height:
+            self.runs += (self._write(rows.get_column),)
+
+    def matching(self, keys: Ints) -> pl.DataFrame:
+        """The rows with one of these keys, given as `distinct_keys` returns them."""
+
+        def found(run: _OpenRun) -> Ints:
+            column = run.array(self._key)
+            starts = column.searchsorted(keys)
+            last = keys | ((1 << self._ignored_bits) - 1)
+            [hits] = ((column.take(starts, mode="clip") <= last) & (starts < len(column))).nonzero()
+            starts = starts.take(hits)
+            counts = column.searchsorted(last.take(hits), "right") - starts
+            shifts: Ints = (starts - counts.cumsum() + counts).repeat(counts)
+            return shifts + np.arange(len(shifts))
+
+        return self._select(self.runs if len(keys) else (), found)
+
+    def distinct_keys(self, keys: Ints) -> Ints:
+        """Keys in order and each once, without the ignored bits."""
+        keys = keys & -(1 << self._ignored_bits)
+        keys.sort()
+        return keys.compress(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
+
+    def between(
+        self, column: str, start: int, stop: int, unless: tuple[str, int] | None = None
+    ) -> pl.DataFrame:
+        """The rows with `column` in `[start, stop)`, `unless` another column has some value."""
+
+        def found(run: _OpenRun) -> Selection:
+            values = run.array(column)
+            if column != self._key:
+                wanted = (values >= start) & (values < stop)
+                if unless:
+                    wanted &= run.array(unless[0]) != unless[1]
+                return wanted.nonzero()[0]
+            first, end = values.searchsorted([start, stop]).tolist()
+            if not unless:
+                return slice(first, end)
+            indexes: Ints = (run.array(unless[0])[first:end] != unless[1]).nonzero()[0] + first
+            return indexes
+
+        runs = [run for run in self.runs if start <= run.bounds[column][1]]
+        return self._select([run for run in runs if run.bounds[column][0] < stop], found)
+
+    def ranks(self, keys: Ints) -> Ints:
+        """How many rows have a lesser key than each of these."""
+        ranks = np.zeros(len(keys), np.int64)
+        for run in self.runs:
+            low, high = run.bounds[self._key]
+            if ((keys > low) & (keys <= high)).any():
+                ranks += self._open(run).array(self._key).searchsorted(keys)
+            else:
+                ranks += (keys > high) * run.rows
+        return ranks
+
+    def extent(self, column: str) -> range:
+        """From the least value of a column to the greatest."""
+        bounds = [bound for run in self.runs for bound in run.bounds[column]]
+        return range(min(bounds), max(bounds) + 1) if bounds else range(0)
+
+    def merge(self) -> None:
+        """Merge the newest runs if they are of like size, which keeps their number logarithmic."""
+        total, first = 0, None
+        for index in reversed(range(len(self.runs))):
+            total += self.runs[index].rows
+            if total <= LIMITS.run_rows and self.runs[index].rows * _FAN_IN <= total:
+                first = index
+        runs = () if first is None else self.runs[first:]
+        if runs and self._folder.room() > sum(run.size for run in runs):
+            merged = self._write(lambda name: pl.concat(self._open(r).series(name) for r in runs))
+            self.runs = (*self.runs[:first], merged)
+
+    def drop_before(self, column: str, limit: int, share: float) -> None:
+        """Drop the rows with `column` under `limit` from each run in which they are this share."""
+        self.runs = tuple(run for run in self.runs if run.bounds[column][1] >= limit)
+        for index, run in enumerate(self.runs):
+            if run.bounds[column][0] < limit and self._folder.room() > run.size:
+                [kept] = (self._open(run).array(column) >= limit).nonzero()
+                if len(kept) <= (1 - share) * run.rows:
+                    self.runs = (*self.runs[:index], self._part(run, kept), *self.runs[index + 1 :])
+
+    def _part(self, run: RunFile, kept: Ints) -> RunFile:
+        return self._write(lambda name: self._open(run).series(name, kept))
+
+    def _open(self, run: RunFile) -> "_OpenRun":
+        return _OpenRun(self._folder, run, self.schema)
+
+    def _select(
+        self, runs: Sequence[RunFile], choose: Callable[["_OpenRun"], Selection]
+    ) -> pl.DataFrame:
+        frames = []
+        for run in map(self._open, runs):
+            chosen = choose(run)
+            if isinstance(chosen, slice) or len(chosen):
+                frames.append(pl.DataFrame([run.series(name, chosen) for name in self.schema]))
+        return pl.concat(frames, rechunk=True) if frames else self.schema.to_frame()
+
+    def _write(self, column: Callable[[str], pl.Series]) -> RunFile:
+        """Write a run, with one column in memory at a time."""
+        order = _stable_order(column(self._key).to_numpy() >> self._ignored_bits)
+        bounds, texts = {}, {}
+        with self._folder.create(".run") as (name, file):
+            for field, dtype in self.schema.items():
+                series = column(field)
+                if dtype == pl.String:
+                    values = series.unique().cast(pl.String)
+                    texts[field], series = values.to_list(), series.cast(pl.Enum(values))
+                array = series.to_physical().to_numpy().astype(_STORED[dtype], copy=False)
+                if field in _BOUNDED:
+                    bounds[field] = [int(array.min()), int(array.max())]
+                file.write(np.ascontiguousarray(array if order is None else array.take(order)).data)
+                file.write(bytes(-array.nbytes % 8))
+            file.write(json.dumps(texts).encode())
+            return RunFile(name, file.tell(), len(array), bounds)
+
+
+class _OpenRun:
+    """A run's file, mapped into memory for as long as this object or one of its arrays lives."""
+
+    def __init__(self, folder: StoreFolder, run: RunFile, schema: pl.Schema) -> None:
+        with (folder.path / run.name).open("rb") as file:
+            self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._schema, self._rows = schema, run.rows
+        self._offsets, self._end = {}, 0
+        for name, dtype in schema.items():
+            self._offsets[name] = self._end
+            self._end += -(-run.rows * np.dtype(_STORED[dtype]).itemsize // 8) * 8
+
+    def array(self, name: str) -> NDArray[Any]:
+        dtype = _STORED[self._schema[name]]
+        return np.frombuffer(self._bytes, dtype, self._rows, self._offsets[name])
+
+    def series(self, name: str, chosen: Selection = slice(None)) -> pl.Series:
+        """A copy of some of a column's values."""
+        array = self.array(name)
+        array = array[chosen].copy() if isinstance(chosen, slice) else array.take(chosen)
+        if self._schema[name] != pl.String:
+            return pl.Series(name, array)
+        return pl.Series(name, json.loads(self._bytes[self._end :])[name], pl.String).gather(array)
+
+
+def _stable_order(keys: Ints) -> Ints | None:
+    """The order that sorts the keys, or None if they are sorted. It overwrites them."""
+    if (keys[1:] >= keys[:-1]).all():
+        return None
+    least, index_bits = int(keys.min()), len(keys).bit_length()
+    if (int(keys.max()) - least).bit_length() + index_bits > 63:
+        return keys.argsort(kind="stable")
+    keys -= least
+    keys <<= index_bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    keys &= (1 << index_bits) - 1
+    return keys
