@@ -78,6 +78,8 @@ class MultiAccumulator:
     ) -> None:
         """Add one prediction.
 
+        >>> MultiAccumulator(["cat", "dog"]).update("cat", {"cat": 0.8, "dog": 0.2})
+
         Args:
             y_true: Its class, or a 0 or 1 for each class.
             y_score: A score for each class: in their order, or by class in a dict, as river
@@ -98,6 +100,8 @@ class MultiAccumulator:
         counts: "ArrayLike | None" = None,
     ) -> None:
         """Add n predictions, from lists, arrays, frames or tensors.
+
+        >>> MultiAccumulator(3).update_many([[1, 0, 1]], [[0.9, 0.2, 0.6]])  # multilabel
 
         Args:
             y_true: Shape (n,), each row's class; or (n, k), a 0 or 1 for each class. Where the
@@ -126,6 +130,11 @@ class MultiAccumulator:
     def roc_auc(self, average: Average | None = "macro") -> float | Floats:
         """The area under each class's ROC curve, averaged.
 
+        >>> many = MultiAccumulator(2)
+        >>> many.update_many([0, 1, 1], [[0.8, 0.2], [0.1, 0.9], [0.9, 0.1]])
+        >>> many.roc_auc()
+        0.5
+
         Args:
             average: "macro" counts each class once, and is NaN while one has no rows. "weighted"
                 counts each by its positives. "micro" ranks the scores of all classes together.
@@ -140,6 +149,11 @@ class MultiAccumulator:
     def average_precision(self, average: Average | None = "macro") -> float | Floats:
         """Each class's average precision, averaged.
 
+        >>> many = MultiAccumulator(2)
+        >>> many.update_many([0, 1, 1], [[0.8, 0.2], [0.1, 0.9], [0.9, 0.1]])
+        >>> many.average_precision(None).round(2)
+        array([0.5 , 0.83])
+
         Args:
             average: "macro", "weighted", "micro" or None, as for `roc_auc`.
         """
@@ -147,6 +161,11 @@ class MultiAccumulator:
 
     def snapshot(self, label: object) -> Snapshot:
         """The rows of one class against the rest, for curves, thresholds and intervals.
+
+        >>> many = MultiAccumulator(2)
+        >>> many.update_many([0, 1, 1], [[0.8, 0.2], [0.1, 0.9], [0.9, 0.1]])
+        >>> many.snapshot(1).at(0.5).recall
+        0.5
 
         Args:
             label: The class, as `update` takes it.
@@ -157,6 +176,12 @@ class MultiAccumulator:
 
     def merge(self, other: "MultiAccumulator") -> None:
         """Add the rows of another, which is left as it is.
+
+        >>> many = MultiAccumulator(2)
+        >>> many.update_many([0, 1, 1], [[0.8, 0.2], [0.1, 0.9], [0.9, 0.1]])
+        >>> many.merge(many.copy())
+        >>> len(many)
+        6
 
         Args:
             other: One with the same classes, window and `max_scores`.
