@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
@@ -66,8 +67,7 @@ class ClassVote:
         self.labels = max(self._choices, key=lambda labels: labels.seen == classes)
 
     def count(self, rows: RawRows) -> None:
-        columns = rows.match.columns
-        if (name := columns.label or columns.predicted) is None:
+        if (name := rows.match.columns.label) is None:
             return
         values, codes = encode(rows.column(name))
         for value, times in zip(values, np.bincount(codes).tolist(), strict=True):
@@ -143,10 +143,17 @@ def check_table(
 ) -> tuple[Batch, list[Rejected]]:
     """The usable rows of a table, and the others' wanted columns as JSON Lines."""
     batch, faults = _checked(rows, options, labels, _time_style(rows, options))
-    names = rows.match.columns.names
-    indexes = rows.places().searchsorted([fault.place for fault in faults])
-    cells = zip(*(as_text(rows.column(name)[indexes]) for name in names), strict=True)
-    lines = (json.dumps(dict(zip(names, row, strict=True))).encode() + b"\n" for row in cells)
+    if not faults:
+        return batch, []
+    match, indexes = rows.match, rows.places().searchsorted([fault.place for fault in faults])
+    cells = {}
+    for name in match.columns.names:
+        column = rows.column(name)[indexes]
+        if name in match.columns.scores and column.dtype.is_float():
+            column = column.cast(pl.Float64)  # the text of a narrow float is another number
+        key = match.names[match.positions[name]] if name in match.elements else name
+        cells[key] = as_text(column)
+    lines = (json.dumps(row).encode() + b"\n" for row in pl.DataFrame(cells).iter_rows(named=True))
     return batch, [
         Rejected(fault.place, _reason(fault), line)
         for fault, line in zip(faults, lines, strict=True)

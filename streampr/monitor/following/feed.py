@@ -47,7 +47,7 @@ class Decoder(Protocol):
         """How many of a block's bytes make whole records, which may span lines."""
 
     def table_rows(self, path: Path) -> Iterator[RawRows | str]:
-        """The wanted columns of a table, or why it lacks them. InputError means damage."""
+        """The wanted columns of a table, or why it lacks them. An error means damage."""
 
 
 class Feed(ABC):
@@ -59,7 +59,7 @@ class Feed(ABC):
         self.behind = True
         #: No more can come.
         self.ended = False
-        #: A half-written line is held back.
+        #: A half-written line or file is held back.
         self.unfinished = False
         #: The messages that wait, if the source tells.
         self.lag: int | None = None

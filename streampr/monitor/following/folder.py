@@ -104,6 +104,7 @@ class FolderFeed(Feed):
             except ReplacedError:
                 self._is_stale = True
             except UnreadableError as error:
+                self.unfinished |= not settled
                 if settled:
                     self.gaps.append(f"{name} is damaged ({error}): the rest of it is lost")
                     cursor.stamp = stamp_of(stat)

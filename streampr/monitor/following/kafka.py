@@ -9,8 +9,8 @@ from typing import Any
 
 from streampr.common.errors import InputError, import_extra
 from streampr.monitor.following.feed import Feed, LogBlock, Place
-from streampr.monitor.following.lines import head_of
 from streampr.monitor.following.partition import Partition
+from streampr.sources.blocks import head_of
 
 SCHEME = "kafka://"
 _DEFAULTS = {"group.id": "streampr", "fetch.queue.backoff.ms": 10}

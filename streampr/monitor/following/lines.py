@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streampr.monitor.following.feed import Decoder, LogBlock, Place
-from streampr.sources.blocks import HEAD_BYTES, LONGEST_LINE, NEWLINE, count
+from streampr.sources.blocks import HEAD_BYTES, LONGEST_LINE, NEWLINE, count, head_of
 
 MARK_BYTES = 1024
 
@@ -100,11 +100,6 @@ class LineCutter:
         cursor.lines += count(data, NEWLINE)
         cursor.mark, cursor.start = self.mark(), zlib.crc32(self.head[: cursor.start_length])
         return block
-
-
-def head_of(data: bytes, size: int = HEAD_BYTES) -> bytes:
-    """The first lines, from which a layout is settled."""
-    return data[: data.find(b"\n", size) + 1 or None]
 
 
 def _is_json_object(line: bytes) -> bool:

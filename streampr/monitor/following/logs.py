@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from streampr.common.errors import InputError
+from streampr.common.errors import StreamprError
 from streampr.monitor.following.feed import Decoder, LogBlock, TableBlock
-from streampr.monitor.following.lines import MARK_BYTES, Cursor, LineCutter, head_of
-from streampr.sources.blocks import HEAD_BYTES
+from streampr.monitor.following.lines import MARK_BYTES, Cursor, LineCutter
+from streampr.sources.blocks import HEAD_BYTES, head_of
 from streampr.sources.files import ARCHIVES, TABLES, format_of
 
 BLOCK_BYTES = 4 << 20
@@ -109,6 +109,7 @@ class TableLog:
         self.cursor.mark = self._mark(size)
         self.cursor.start = zlib.crc32(first_bytes(path)[: self.cursor.start_length])
         self.more = cursor.stamp != stamp_of(self._stat)
+        self.cursor.stamp = None if self.more else cursor.stamp
         self._chunks, self._passed = decoder.table_rows(path), 0
 
     def stat(self) -> os.stat_result:
@@ -120,7 +121,7 @@ class TableLog:
         while self.more:
             try:
                 rows = next(self._chunks, None)
-            except InputError as error:
+            except StreamprError as error:
                 raise UnreadableError(str(error).removeprefix(f"{self._path}: ")) from error
             if rows is None or isinstance(rows, str):
                 self.more, self.cursor.stamp = False, stamp_of(self._stat)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,9 +13,9 @@ from streampr.common.errors import InputError
 from streampr.common.text import quoted
 from streampr.monitor.following.feed import Block, Decoder, Feed, LogBlock, Place, TableBlock
 from streampr.monitor.following.kept import KeptLines, RejectedLines
-from streampr.monitor.following.lines import head_of
 from streampr.sources import Batch, Columns
-from streampr.sources.blocks import LONGEST_LINE
+from streampr.sources.blocks import HEAD_BYTES, LONGEST_LINE, head_of
+from streampr.sources.doubts import refuse_doubtful
 from streampr.sources.files import FilePart
 from streampr.sources.lenient import BlockParser, ClassVote, Rejected, check_table
 from streampr.sources.options import ReadingOptions
@@ -60,6 +61,9 @@ class ParsedFeed:
     ) -> None:
         self.columns, self._options, self._losses, self._once = columns, options, losses, once
         self.behind, self.ended = True, False
+        # Misleading column names are looked for in the first rows, and again once there are many.
+        self._doubted = replace(columns, witnesses=None)
+        self._in_doubt: bool = saved.get("in_doubt", not saved.get("settled"))
         #: The lines and rows of this run, and those of them that were rejected.
         self.lines = self.rejected = 0
         self._last_reason: str | None = saved.get("last_reason")
@@ -107,9 +111,7 @@ class ParsedFeed:
             while self.feed.gaps:
                 self._losses.gap(self.feed.gaps.pop(0))
             if self._is_drained and self.feed.unfinished:
-                log.info(
-                    "%s ends in an unfinished line, which waits for the next run", self.feed.name
-                )
+                log.info("what is half written in %s waits for the next run", self.feed.name)
         self.behind = self.feed.behind or self._kept.is_retrying
         self.ended = self._is_drained and not self._kept.is_retrying
         if batch and not (self.columns.scored or self.columns.labelled):  # a list of the positives
@@ -135,6 +137,7 @@ class ParsedFeed:
         return {
             "position": self.feed.position(),
             "settled": settled if self._is_settled else None,
+            "in_doubt": self._in_doubt,
             "votes": dict(self._vote.votes),
             "reading": self._reading(),
             "kept": self._kept.saved(),
@@ -158,13 +161,18 @@ class ParsedFeed:
         part = FilePart(str(path), path.absolute())
         chunks = part.pieces(self.columns, self._options)
         try:
-            opening = next(chunks)
+            next(chunks)
         except InputError as error:
             next(part.pieces(Columns(labelled=False, scored=False), self._options))  # damaged?
             yield str(error)
-        else:
-            yield opening.load()
-            yield from (chunk.load() for chunk in chunks)
+            return
+        if not self._is_settled:
+            heard = [each.load() for each in islice(part.pieces(self._doubted, self._options), 2)]
+            try:
+                _refuse_doubtful(heard)
+            except InputError as error:
+                yield str(error)
+        yield from (chunk.load() for chunk in chunks)
 
     @property
     def _is_drained(self) -> bool:
@@ -208,6 +216,13 @@ class ParsedFeed:
         header = block.data[: max(parser.header_bytes - block.offset, 0)]
         if not (body := block.data[len(header) :]):
             return None, []
+        is_ample = len(block.head) > HEAD_BYTES
+        if is_new and self._in_doubt and (is_ample or not self._is_settled):
+            heard = BlockParser(block.head, self._doubted, self._options, block.path)
+            _refuse_doubtful(
+                [heard.rows(block.head[heard.header_bytes :] if block.offset else body)]
+            )
+            self._in_doubt = not is_ample
         rows = parser.rows(body)
         batch, rejected = parser.check(body, rows, self._classes(rows, is_new=is_new))
         self._settle(rows, batch, rejected if is_new else [])
@@ -245,6 +260,8 @@ class ParsedFeed:
             return
         if _rows_behind(batch) > batch.dropped:
             self.columns, self._is_settled = rows.match.columns, True
+            if not (self.columns.scored or self.columns.labelled):
+                log.info("%s has no label column, so it lists the positives", self.feed.name)
         elif rejected and rows.match.names and (self._once or len(rejected) >= PROOF_LINES):
             for problem in rows.match.awaited.values():
                 raise InputError(f"{rows.match.where}: {problem}")
@@ -273,6 +290,11 @@ class ParsedFeed:
                     f"rows with the label {quoted(name)} have been counted as {was}: give the "
                     "same --pos-label and --neg-label as before, or another folder"
                 )
+
+
+def _refuse_doubtful(chunks: list[RawRows]) -> None:
+    if (columns := chunks[0].match.columns).witnesses:
+        refuse_doubtful(columns, chunks)
 
 
 def _rows_behind(batch: Batch | None) -> int:

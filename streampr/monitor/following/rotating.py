@@ -125,7 +125,7 @@ class RotatingFeed(Feed):
         superseded = not live and (self._unread() or _size(self._path))
         modified = log.stat().st_mtime_ns
         block = log.read()
-        self._modified = max(self._modified, modified)
+        self._modified = modified  # even if it is earlier: the clock may have been set back
         if not (log.more or superseded):
             self.behind, self.unfinished = False, log.unfinished
         elif not (block or log.more):
@@ -141,7 +141,7 @@ class RotatingFeed(Feed):
         if cursor is not None:
             if any(self._open(path, cursor) for path in self._candidates(cursor)):
                 return
-            if cursor.offset:
+            if cursor.offset and not cursor.stamp:  # a table with a stamp was read whole
                 self.gaps.append(
                     f"{self._place()} was deleted or truncated, and has no copy beside it: "
                     "whatever was written after that is lost"

@@ -222,3 +222,14 @@ def test_a_rewound_pipe_gives_its_rejected_lines_again_and_says_what_is_lost():
     piped(ROWS[10:])
     assert follower.rows == ROWS[:9] + ROWS[10:]
     assert follower.gaps == ["pipe cannot be read again: the rows that it gave are lost"]
+
+
+def test_files_that_were_written_after_the_clock_was_set_back_are_read():
+    write("log.jsonl", ROWS[:100])
+    (follower := Follower("log.jsonl")).once()
+    for start in (100, 200, 300):
+        write("log.jsonl", ROWS[start : start + 100])
+        os.utime("log.jsonl", (start, start))
+        rename("log.jsonl")
+    write("log.jsonl", ROWS[400:])
+    assert follower.once() == ROWS

@@ -177,7 +177,7 @@ def test_a_table_that_ends_like_the_one_it_replaces_is_read():
     for rows in (ROWS[:3], ROWS[3:6]):
         pl.DataFrame(rows).write_parquet("table.parquet", metadata={"z": "z" * 2000})
         follower.once()
-    assert follower.once() == ROWS[:6]
+    assert (follower.once(), follower.gaps) == (ROWS[:6], [])
 
 
 def test_an_arrow_stream_may_grow():

@@ -136,10 +136,10 @@ def test_a_run_fails_if_the_source_has_given_only_bad_lines_or_many_and_no_good_
 
 
 def test_a_join_takes_keys_of_several_columns_ignored_labels_and_a_list_of_positives():
-    write("log.jsonl", [{"user": 7, "item": "a", "p": 0.75, "time": START}])
+    write("log.jsonl", [{"user": 7, "item": "a", "p": [0.25, 0.75], "time": START}])
     write("all.csv", "u,i,label\n7,a,unknown\n7,b,0\n")
     write("positives.csv", f"u,i,time\n7,a,{START}\n")
-    keys = {"id": ["user", "item"], "label_id": ["u", "i"], "score": "p", "time": "time"}
+    keys = {"id": ["user", "item"], "label_id": ["u", "i"], "score": "p[1]", "time": "time"}
     found = []
     for options in (
         {"labels": "all.csv", "ignore_label": "unknown"},
@@ -148,7 +148,40 @@ def test_a_join_takes_keys_of_several_columns_ignored_labels_and_a_list_of_posit
         with Follower("log.jsonl", **keys, **options).running(once=True) as follower:
             follower.step()
         [predictions], [labels] = follower.batches, follower.labels
-        assert (predictions.ids[0], predictions.scores["p"][0]) == (labels.ids[0], 0.75)
+        assert (predictions.ids[0], predictions.scores["p[1]"][0]) == (labels.ids[0], 0.75)
         found.append(labels)
     assert (found[0].labelled.tolist(), found[0].times) == ([False, True], None)
     assert (found[1].positive.tolist(), found[1].times.tolist()) == ([True], [START * 10**6])
+
+
+@pytest.mark.parametrize("kind", ["csv", "ndjson", "parquet"])
+def test_a_confidence_in_the_predicted_class_is_refused_until_that_class_is_named(kind):
+    truth, guess = ["yes", "no", "yes", "no"], ["yes", "no", "no", "yes"]
+    table = pl.DataFrame({"gold": truth, "label": guess, "score": [0.75, 0.75, 0.5, 0.5]})
+    getattr(table, f"write_{kind}")("log")
+    with pytest.raises(InputError, match="--label"):
+        Follower("log").once()
+    with pytest.raises(InputError, match="--predicted"):
+        Follower("log", label="gold").once()
+    rows = Follower("log", label="gold", predicted="label").once()
+    assert rows[:2] == [{"label": 1, "score": 0.75}, {"label": 0, "score": 0.25}]
+
+
+def test_a_tables_rejected_rows_come_back_with_the_same_scores():
+    narrow = pl.Series([0.1, 0.1], dtype=pl.Float32)
+    table = pl.DataFrame({"label": ["1", "ham"], "p": [[0.25, 0.75]] * 2, "q": narrow})
+    table.write_parquet("log")
+    follower = Follower("log", score=["p[0]", "q"])
+    follower.once()
+    follower.once(pos_label=1, neg_label="ham")
+    first, second = ({n: s.tolist() for n, s in b.scores.items()} for b in follower.batches)
+    assert first == second == {"p[0]": [0.25], "q": [narrow[0]]}
+
+
+def test_a_predicted_label_that_one_line_cannot_show_is_refused_when_more_have_come():
+    rows = [{"label": row % 2, "score": row % 2, "true_fraud": row % 3 % 2} for row in range(2000)]
+    write("log.jsonl", rows[:1])
+    (follower := Follower("log.jsonl")).once()
+    write("log.jsonl", rows[1:])
+    with pytest.raises(InputError, match="--label"):
+        follower.once()
