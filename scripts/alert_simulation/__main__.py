@@ -75,17 +75,13 @@ def fraud(runs):
     table(("Fall from 0.95 to 0.88", "Runs", "Caught in 12 days", "Median day", "Latest"), rows)
     rows = []
     for name, _, estimates in results:
-        for title, part in (
-            (name, estimates),
-            ("of which up to 10 days old", estimates.filter(pl.col("age") <= 10)),
-        ):
-            shares = late.coverage(part)
-            cells = (f"{shares[x]:.1%}" if x in shares else "" for x in late.ESTIMATED)
+        young = estimates.filter(pl.col("age") <= 10)
+        for title, part in ((name, estimates), ("... of those, up to 10 days old", young)):
+            true, final = (late.coverage(part, target) for target in ("true", "final"))
+            cells = (f"{true[x]:.0%}, {final[x]:.0%}" if x in true else "" for x in late.ESTIMATED)
             rows.append((title, f"{part.height:,}", *cells))
-    table(
-        ("Intervals that hold the final figure", "Periods", "ROC AUC", "AP", "Precision", "Recall"),
-        rows,
-    )
+    heading = "Intervals that hold the true figure, and the final one"
+    table((heading, "Periods", "ROC AUC", "AP", "Precision", "Recall"), rows)
 
 
 def healthy_fraud(runs):

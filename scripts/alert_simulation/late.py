@@ -98,14 +98,26 @@ def fraud_results(case, runs, later_auc=0.88, seed=0):
         estimated = verdict.history.select("period", "^estimated_.*$").drop_nulls()
         age = verdict.history["period"].max() + 1 - pl.col("period")
         estimates.append(estimated.join(final, "period").with_columns(age=age))
-    return days, pl.concat(estimates)
+    # The true figures, before and after the fall, are those of a very large sample.
+    times = START + np.arange(4_000_000) // 2_000_000 * DAY
+    gaps = np.where(times == START, *separation([0.95, later_auc]))
+    bench = Bench("1d", threshold=THRESHOLD)
+    true = bench.history(traffic(random, times, gaps, 200 / case.per_day))
+    before = pl.col("period") < bench.number(START + FALL_DAY * DAY)
+    return days, pl.concat(estimates).with_columns(
+        pl.when(before).then(true[name][0]).otherwise(true[name][1]).alias(f"true_{name}")
+        for name in ESTIMATED
+    )
 
 
-def coverage(estimates):
-    """For each estimated figure, the share of intervals that hold the period's final figure."""
+def coverage(estimates, target):
+    """For each estimated figure, the share of intervals that hold the "true" or "final" one."""
+    prefix = "true_" if target == "true" else ""
     return {
         name: estimates.select(
-            pl.col(name).is_between(f"estimated_{name}_low", f"estimated_{name}_high").mean()
+            pl.col(prefix + name)
+            .is_between(f"estimated_{name}_low", f"estimated_{name}_high")
+            .mean()
         ).item()
         for name in ESTIMATED
         if name in estimates

@@ -23,6 +23,7 @@ from streampr.monitor.alerting.variation import Variation, learn
 DAY = 86_400 * MICROS_PER_SECOND
 # A fall of fewer standard errors than this is no reason to go on firing.
 CALM = 2.0
+_CLEARLY_BETTER = 3.5
 # A false alarm lasts several periods, and real tails are heavier than normal ones. Each test gets
 # this many times less than its even share, which scripts/alert_simulation shows to be enough.
 _LINGERING = 10
@@ -37,13 +38,12 @@ _DEEPEST_DIP, _MOST_NOISE, _MOST_INFLATION = 1.0, 0.25, 25.0
 class Outcome:
     """For each span and period: the `level`, and by how many errors the figure is beyond it.
 
-    `reach` is the change, on the rule's scale, that would be caught 9 times in 10. `falls` is NaN
-    where there is too little to go by.
+    `error` is on the rule's scale. `falls` is NaN where there is too little to go by.
     """
 
     level: Floats
     falls: Floats
-    reach: Floats
+    error: Floats
 
 
 class Comparison:
@@ -113,16 +113,25 @@ class Comparison:
         """What the longest span would show 9 times in 10."""
         scale, level = self._rule.scale, self.outcome.level[-1, cells]
         moved = on_scale(scale, Estimates.exactly(level))[0]
-        moved = moved - self._rule.sign * self.outcome.reach[-1, cells]
+        reach = (self.critical[self.subject[cells]] + _POWER) * self.outcome.error[-1, cells]
+        moved = moved - self._rule.sign * reach
         changes: Floats = np.abs(level - from_scale(scale, moved))
         return changes
 
-    def is_clearly_better(self, span: int, cell: int, than: float) -> bool:
-        pooled = self.spans.pooled[:, np.array([cell])]
-        gap, own, _ = gap_and_variances(
-            self._rule.scale, pooled, Estimates.exactly(np.array([than]))
-        )
-        return bool(self._rule.sign * gap[span, 0] < -CALM * np.sqrt(own[span, 0]))
+    def is_worsening(self) -> np.ndarray:
+        """For each period, whether it is bad itself and worse than those that it is pooled with."""
+        value, sign = self._series["value"].to_numpy(), self._rule.sign
+        least = np.minimum(sign * self.spans.pooled.value[0], sign * self.outcome.level[0])
+        pooled = self.spans.first[0] < np.arange(len(value))
+        return pooled & (sign * value < least)  # type: ignore[no-any-return]
+
+    def is_clearly_better(self, span: int, cell: int, began: int) -> bool:
+        """Whether a span is far better than the periods before it, since the period `began`."""
+        falls, error = self.outcome.falls, self.outcome.error
+        before = np.arange(self.spans.first[-1, cell], self.spans.first[span, cell])
+        before = before[(self.period[before] >= began) & np.isfinite(falls[0, before])]
+        gap = (falls[0, before] * error[0, before]).sum() / len(before)
+        return bool(gap / error[span, cell] - falls[span, cell] > _CLEARLY_BETTER)
 
     def _compare(
         self, cells: Ints, healthy: Variation | None = None, dips: Floats | float = 0.0
@@ -144,7 +153,7 @@ class Comparison:
             error = np.sqrt(inflation * own + theirs) * widening
         falls = np.where(gap == 0, 0, rule.sign * gap / error)
         falls[~(pooled.sufficient & reference.sufficient)] = np.nan
-        return Outcome(reference.value, falls, (critical + _POWER) * error)
+        return Outcome(reference.value, falls, error)
 
     @property
     def _is_quality(self) -> bool:

@@ -28,14 +28,14 @@ Subject = tuple[str, str]
 
 @dataclass
 class Alarm:
-    """What is remembered of one model and segment. `fired_at` is the value while it fires.
+    """What is remembered of one model and segment. While it fires, it has `began`.
 
     Periods before `resumed` would make it fire again for a fall that is over.
     """
 
     checked: int = BEFORE_ALL
     resumed: int = BEFORE_ALL
-    fired_at: float | None = None
+    began: int | None = None
 
 
 class FigureAlerts:
@@ -72,7 +72,7 @@ class FigureAlerts:
             checked = np.array([alarm.checked for alarm in alarms])
             due = replay & (comparison.period >= checked[comparison.subject])
             due[newest[newest >= 0]] = True
-            firing = np.array([alarm.fired_at is not None for alarm in alarms])
+            firing = np.array([alarm.began is not None for alarm in alarms])
             if self.rule.limit is None and series.height:
                 comparison.allow_for_variation(due, firing, self._baseline_series(numbered))
             report = _Report(self.rule, self._setting, seen, subjects, series, comparison)
@@ -92,26 +92,26 @@ class FigureAlerts:
         followed[comparison.subject[alarming]] = True
         alarms = list(self.alarms.values())
         calm = CALM if self.rule.limit is None else 0.0  # a limit has to be met
-        calming = np.fmin.reduce(falls) <= calm
+        calming = (np.fmin.reduce(falls) <= calm) & ~comparison.is_worsening()
         for cell in (
             (due & followed[comparison.subject] & (alarming | calming)).nonzero()[0].tolist()
         ):
             alarm = alarms[comparison.subject[cell]]
-            if not (alarming if alarm.fired_at is None else calming)[cell]:
+            if not (alarming if alarm.began is None else calming)[cell]:
                 continue
             own = _usable_falls(comparison, cell, alarm)
-            if alarm.fired_at is None:
+            if alarm.began is None:
                 if own and own[span := max(own, key=own.__getitem__)] > critical[cell]:
-                    alarm.fired_at = float(comparison.spans.pooled.value[span, cell])
+                    alarm.began = int(comparison.period[comparison.spans.first[span, cell]])
                     yield report.finding(FIRING, span, cell)
                 continue
             # It has recovered if every span looks well, or one is well and clearly better.
             well = [span for span, fall in own.items() if fall <= calm]
             if len(well) < len(own):
-                well = [s for s in well if comparison.is_clearly_better(s, cell, alarm.fired_at)]
+                well = [s for s in well if comparison.is_clearly_better(s, cell, alarm.began)]
             if well:
                 alarm.resumed = int(comparison.period[comparison.spans.first[well[0], cell]])
-                alarm.fired_at = None
+                alarm.began = None
                 yield report.finding(OK, well[0], cell)
 
     def _subjects(self, history: pl.DataFrame, seen: Observation) -> pl.DataFrame:
@@ -254,7 +254,7 @@ class _Report:
             state, why = shortage or (OK, "")
             if not falls:
                 yield self._blank(subject, FEW_LABELS if state == OK else state, why)
-            elif alarm.fired_at is not None:
+            elif alarm.began is not None:
                 found = self.finding(FIRING, max(falls, key=falls.__getitem__), cell)
                 yield replace(found, detail=f"{found.detail}; {state} since") if shortage else found
             else:
@@ -302,11 +302,14 @@ class _Report:
         """Where a period starts. Evidence never reaches past the newest prediction."""
         if period not in self._positions:
             start, through = self._setting.start(period), self._seen.intake.data_through
-            if not self._setting.periods.timed:
-                self._positions[period] = start
-            else:
-                unfinished = period > self._seen.current and through is not None
-                self._positions[period] = iso(min(start, through or 0) if unfinished else start)
+            timed, seen = self._setting.periods.timed, self._seen
+            if period > seen.current and not timed:
+                so_far = seen.history if seen.own is None else seen.own
+                so_far = so_far.filter(period=seen.current, model=seen.models[0], segment="")
+                start = self._setting.start(seen.current) + int(so_far["predictions"].sum())
+            elif period > seen.current and through is not None:
+                start = min(start, through)
+            self._positions[period] = iso(start) if timed else start
         return self._positions[period]
 
 

@@ -75,6 +75,7 @@ class Intake:
         trouble: Why intake has paused, if it has.
         newest: The latest few thousand predictions, oldest first: `time`, `score0`, `score1`...
         label_times: The distinct times at which labels came, in order; None without such a source.
+        labels_through: The exact time of the newest label, where `label_times` are rounded.
         label_clock: The present, on the scale of `label_times`.
         waiting_since: The time of the first unlabelled prediction after the newest label.
     """
@@ -87,6 +88,7 @@ class Intake:
     trouble: str | None = None
     newest: pl.DataFrame = field(default_factory=pl.DataFrame)
     label_times: Ints | None = None
+    labels_through: int | None = None
     label_clock: int | None = None
     waiting_since: int | None = None
 

@@ -148,8 +148,8 @@ class LateLabels:
         index = max(range(len(self._delays)), key=lambda index: self._delays[index].explained)
         gaps = np.diff(times[times > times[-1] - 4 * _WEEK]).astype(float)
         spacing = max(int(gaps @ gaps / max(gaps.sum(), 1)) - self._setting.period_length, 0)
-        wait = self._setting.wait
-        return Schedule(self._delays[index], f"score{index}", wait, int(times[-1]), spacing)
+        wait, through = self._setting.wait, seen.intake.labels_through or int(times[-1])
+        return Schedule(self._delays[index], f"score{index}", wait, through, spacing)
 
     def _assess_changed(
         self, seen: Observation, periods: list[_Counts], schedule: Schedule | None

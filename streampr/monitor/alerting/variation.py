@@ -16,7 +16,8 @@ from streampr.common.arrays import Floats
 
 _FEWEST_DEGREES = 6
 _MEDIAN_SQUARE = 0.455  # of a standard normal
-_OUTLIER = 3.0  # standard deviations
+# In standard deviations: what is cut down to size, and what is left out.
+_OUTLIER, _INCIDENT = 3.0, 4.5
 
 _value, _variance = pl.col("value"), pl.col("variance")
 
@@ -71,7 +72,7 @@ def learn(
         taken[seen["subject"]] *= 1 - 1 / seen["seen"].to_numpy()
     inflation, freedom = np.ones((len(spans), subjects)), np.full((len(spans), subjects), np.inf)
     for index, span in enumerate(spans):
-        noise, degrees = _noise(past, span, subjects)
+        noise, degrees = _noise(past, span, inflation[index])
         noise, degrees = noise / taken, degrees * taken
         # Independent rows keep their power: noise counts only if it is clearly more than is known.
         more = (degrees >= _FEWEST_DEGREES) & (
@@ -81,23 +82,31 @@ def learn(
     return Variation(inflation * added, freedom, dips)
 
 
-def _noise(past: pl.DataFrame, span: int, subjects: int) -> tuple[Floats, Floats]:
-    """The variance between neighbouring spans over that of sampling, and its degrees of freedom."""
+def _noise(past: pl.DataFrame, span: int, known: Floats) -> tuple[Floats, Floats]:
+    """The variance between neighbouring spans over that of sampling, and its degrees of freedom.
+
+    `known` is that ratio for each subject's shorter spans.
+    """
     precision = (1 / _variance).rolling_sum(span)
     mean = (_value / _variance).rolling_sum(span) / precision
+    # The edges of an incident would be much of what long spans have to go by.
+    distance = (mean - pl.col("usual")) ** 2 * precision
+    ordinary = (distance < _INCIDENT**2 * pl.col("known")) | (span == 1)
     steps = (
         past.lazy()
+        .with_columns(usual=_value.median().over("subject"), known=known[past["subject"]])
         .select(
             "subject",
             step=mean.diff(span) / (1 / precision + 1 / precision.shift(span)).sqrt(),
             within=pl.col("subject") == pl.col("subject").shift(2 * span - 1),
+            ordinary=ordinary & ordinary.shift(span),
         )
-        .filter("within")
+        .filter("within", "ordinary")
     )
     # Taking out the typical step takes out a steady decay.
     squares = (pl.col("step") - pl.median("step")) ** 2
     found = steps.group_by("subject").agg(noise=_robust_mean(squares), steps=pl.len()).collect()
-    noise, degrees = np.zeros((2, subjects))
+    noise, degrees = np.zeros((2, len(known)))
     noise[found["subject"]] = found["noise"]
     degrees[found["subject"]] = found["steps"] * (0.6 if span == 1 else 1 / span)
     return noise, degrees
@@ -108,7 +117,7 @@ def _profile(past: pl.DataFrame, cycle: int) -> pl.DataFrame:
     offset, phase, turn = pl.col("offset"), ["subject", "phase"], ["subject", "turn"]
     # Of two middle values the one nearer to zero, so that what happened once in two is left out.
     middle = pl.lit(0.0).clip(offset.quantile(0.5, "lower"), offset.quantile(0.5, "higher"))
-    reach = _OUTLIER * (pl.col("noise") * _variance).sqrt()
+    reach = _INCIDENT * (pl.col("noise") * _variance).sqrt()
     again = offset.diff() ** 2 / (_variance + _variance.shift())
     phases = (
         past.lazy()
@@ -117,12 +126,13 @@ def _profile(past: pl.DataFrame, cycle: int) -> pl.DataFrame:
         .filter(pl.col("length") > 0.75 * pl.max("length").over("subject"))
         .with_columns(again=again.over(phase), middle=middle.over(phase))
         .with_columns(noise=_robust_mean(pl.col("again")).clip(1).over("subject"))
-        .with_columns(offset.clip(pl.col("middle") - reach, pl.col("middle") + reach))
+        .with_columns(seen=pl.col("turn").n_unique().over(phase))
+        .filter((offset - pl.col("middle")).abs() < reach)
         .group_by(phase)
         .agg(
             usual=(offset / _variance).sum() / (1 / _variance).sum(),
             precision=(1 / _variance).sum() / pl.first("noise"),
-            seen=pl.col("turn").n_unique(),
+            seen=pl.first("seen"),
         )
         .filter(pl.col("seen") > 1)
     )
@@ -137,4 +147,5 @@ def _profile(past: pl.DataFrame, cycle: int) -> pl.DataFrame:
 
 def _robust_mean(squares: pl.Expr) -> pl.Expr:
     """The mean of squared deviations, with outliers cut down to what their median allows."""
-    return squares.clip(None, _OUTLIER**2 * (squares.median() / _MEDIAN_SQUARE).clip(1)).mean()
+    unit = (squares.median() / _MEDIAN_SQUARE).clip(1)
+    return squares.clip(None, _OUTLIER**2 * unit).filter(squares < _INCIDENT**2 * unit).mean()

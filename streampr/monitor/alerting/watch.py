@@ -89,7 +89,9 @@ class Watch:
             for table in (own, history, amending.amended_window(seen.window, amendments))
         )
         standings = (
-            self._check_figures(own, seen) if seen.intake.caught_up else self._catching_up(seen)
+            self._check_figures(self._evidence(own, window, seen), seen)
+            if seen.intake.caught_up
+            else self._catching_up(seen)
         )
         for finding in standings:
             self._board.post(self._doubted(finding), now)
@@ -114,18 +116,27 @@ class Watch:
             "late_labels": self._late_labels.saved(),
         }
 
-    def _check_figures(self, own: pl.DataFrame, seen: Observation) -> list[Finding]:
+    def _evidence(self, own: pl.DataFrame, window: pl.DataFrame, seen: Observation) -> pl.DataFrame:
+        """The periods to check. Part of one is unlike a whole one, if the user chose its length."""
+        if self._setting.by_period:
+            return own.filter(pl.col("period") < seen.current)
+        if self._setting.periods.timed:
+            return own.filter(pl.col("period") <= seen.current)
+        # With neither times nor --every, the window is the only stretch that the user chose.
+        window = window.filter(pl.col("predictions") > 0)
+        return window.with_columns(period=pl.lit(seen.current, pl.Int64), provisional=False)
+
+    def _check_figures(self, history: pl.DataFrame, seen: Observation) -> list[Finding]:
         """Post each change in the order of the periods. Returns where the alerts stand."""
-        period = pl.col("period")
-        # Part of a period is unlike a whole one, unless the periods are only the timeline's.
-        history = own.filter(period < seen.current + (not self._setting.by_period))
         if self._checked and self._checked[0].equals(history):
             return self._checked[1]
-        changes, standings = [], []
+        changes, standings, period = [], [], pl.col("period")
+        # A count is too low in the period in which the monitor started, and in the one in progress.
+        whole = period.is_between(period.min(), seen.current, "none")
+        timed = self._setting.periods.timed
         for alerts in self._figures:
-            whole = period.is_between(period.min(), seen.current, "none")
             changed, standing = alerts.check(
-                history.filter(whole) if alerts.rule.is_count else history,
+                history.filter(whole) if alerts.rule.is_count and timed else history,
                 seen,
                 replay=alerts.rule.name not in self._added,
                 labels_late=self._late_labels.knows_delays,
@@ -207,7 +218,7 @@ def upgrade_saved(state: Record) -> Record:
         resumed = (
             checked - alarm["usable"] + 1 if alarm["usable"] < 9 and not firing else BEFORE_ALL
         )
-        memory = [checked, resumed, alarm["fired_at_value"] if firing else None]
+        memory = [checked, resumed, checked - alarm["periods"] + 1 if firing else None]
         alarms.setdefault(rule, []).append([model, segment_name(dict(pairs)), *memory])
         if firing:
             figure = rule.partition("<")[0]

@@ -1,0 +1,165 @@
+"""Rules on figures fire on clear evidence, once for each change, and are ok only on recent rows."""
+
+import json
+import subprocess
+
+import polars as pl
+import pytest
+
+from streampr import InputError
+from streampr.figures.catalogue import FIGURES
+from tests.monitor.alerting.support import (
+    DAY,
+    JOINED,
+    alerts,
+    changes,
+    saved_baseline,
+    states,
+    traffic,
+    write,
+    write_joined,
+)
+from tests.monitor.support import COMMAND, once, read_lines, session, until
+
+pytestmark = pytest.mark.usefixtures("no_pages")
+
+HOURLY = {"time": "time", "every": "1h"}
+LIMIT = "roc_auc<0.8"
+
+
+def in_groups(rows, names):
+    return rows.with_columns(group=pl.Series(list(names))[rows["id"].to_numpy() % len(names)])
+
+
+def test_a_limit_fires_and_resolves_once_and_not_on_noise():
+    write(traffic(0.9, 0.795, 0.8, 0.6, 0.6, 0.9, 0.9))
+    for _ in range(2):
+        found = once("log.jsonl", every=1000, alert=LIMIT)
+    assert changes("state", "period") == [("firing", 3000), ("resolved", 5000)]
+    assert states(found) == {LIMIT: "ok"}
+    [past] = found["monitor"]["past_alerts"]
+    assert (past["began"], past["ended"]) == (3000, 5000)
+
+
+def test_without_periods_the_window_is_checked():
+    for first, auc, state in [(0, 0.6, "firing"), (1, 0.9, "ok")]:
+        write(traffic(auc, first=first))
+        assert states(once("log.jsonl", window=1000, alert="auc<0.8")) == {LIMIT: state}
+    assert changes("state") == [("firing",), ("resolved",)]
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.02])
+def test_thin_traffic_in_a_long_window_fires_within_a_day(rate):
+    write_joined(traffic(*[0.9] * 20, 0.55, rows=2000, length=DAY, rate=rate), delay=600.0)
+    alert = alerts(once("log.jsonl", alert=LIMIT, **JOINED))[LIMIT]
+    assert changes("rule", "state") == [(LIMIT, "firing")]
+    assert "2023-12-03T12" < alert["began"] < alert["evidence_through"] <= "2023-12-05T00:00:00Z"
+
+
+def test_a_daily_job_checks_yesterday_and_exits_with_1_while_it_fires():
+    command = [*COMMAND, "log.jsonl", "--time=time", "--every=1d", "--out=out", "--once"]
+    write(traffic(0.9, 0.5, length=DAY))
+    job = subprocess.run([*command, f"--alert={LIMIT}", "--fail-on-alert"], check=False)
+    assert job.returncode == 1
+    assert changes("state", "began", "evidence_through") == [
+        ("firing", "2023-11-15T00:00:00Z", "2023-11-16T00:00:00Z")
+    ]
+
+
+def test_a_rollout_that_keeps_the_auc_and_ruins_the_threshold_fires():
+    rows = traffic(0.9, 0.9, rows=5000, rate=0.02)
+    write(rows.with_columns(pl.col("score") + 1.5 * (pl.col("id") >= 5000)))
+    rules = ["precision<0.15", "flag_rate>0.1", "recall>baseline", LIMIT]
+    baseline = saved_baseline(traffic(0.9, rows=20_000, rate=0.02, seed=1))
+    found = once("log.jsonl", threshold=1.7, alert=rules, baseline=baseline, **HOURLY)
+    assert {rule for rule, state in states(found).items() if state != "ok"} == set(rules[:3])
+    assert set(changes("period")) == {("2023-11-14T01:00:00Z",)}
+
+
+def test_every_figure_can_be_held_to_its_baseline_and_none_fires_without_cause():
+    def chances(rows):
+        return rows.with_columns(score=1 / (1 + (3 - 1.8 * pl.col("score")).exp()))
+
+    names = [
+        name
+        for name, figure in FIGURES.items()
+        if figure.needs <= {"labels", "probabilities", "threshold", "baseline"}
+    ]
+    rules = [f"{name}{sign}baseline" for name in names for sign in "<>"]
+    write(chances(traffic(*[0.9] * 4, rows=2000)))
+    baseline = saved_baseline(chances(traffic(*[0.9] * 6, rows=2000, seed=1)), **HOURLY)
+    found = once("log.jsonl", threshold=0.5, alert=rules, baseline=baseline, **HOURLY)
+    assert states(found) == dict.fromkeys(rules, "ok")
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("precision<0.2", "needs --threshold"),
+        ("roc_auc<baseline", "needs --baseline"),
+        ("roc_auc<80", "between 0 and 1"),
+        ("roc_auc_low<0.8", "write roc_auc"),
+    ],
+)
+def test_a_rule_that_cannot_be_checked_is_refused(rule, message):
+    write(traffic(0.9, rows=10))
+    with pytest.raises(InputError, match=message):
+        once("log.jsonl", alert=rule)
+
+
+def test_a_baseline_ignores_improvements_and_another_positive_rate():
+    write(traffic(0.97, 0.99, rows=4000))
+    write(traffic(0.9, 0.9, rows=4000, first=2, rate=0.03))
+    found = once("log.jsonl", every=4000, baseline=saved_baseline())
+    assert found["timeline"][3]["average_precision"] < 0.5  # against 0.7 in the baseline
+    assert changes("state") == []
+    assert 0 < alerts(found)["roc_auc<baseline"]["detectable_fall"] < 0.15
+
+
+def test_a_change_is_the_baseline_with_a_margin():
+    write(traffic(0.85, 0.85, 0.7, rows=4000))
+    once("log.jsonl", baseline=saved_baseline(), alert="roc_auc_change<-0.1", **HOURLY)
+    assert dict(changes("rule", "period"))["roc_auc_change<-0.1"] == "2023-11-14T02:00:00Z"
+
+
+def test_a_bad_new_segment_fires_and_does_not_resolve_by_going_quiet():
+    baseline = saved_baseline(in_groups(traffic(0.9, rows=10_000, seed=5), "ab"), by="group")
+    options = {"by": "group", "baseline": baseline, **HOURLY}
+    write(in_groups(traffic(0.9), "ab"))
+    write(in_groups(traffic(0.51, rows=400, seed=1), "c"))
+    write(in_groups(traffic(*[0.9] * 12, first=1), "a"))
+    found = once("log.jsonl", **options)
+    assert {segment.get("group") for [segment] in changes("segment")} - {None} == {"c"}
+    alert = alerts(found, {"group": "c"})["roc_auc<baseline"]
+    assert (alert["state"], alert["evidence_through"]) == ("firing", "2023-11-14T01:00:00Z")
+    assert set(states(found, {"group": "b"}).values()) == {"no recent rows"}
+    assert set(states(found, {"group": "a"}).values()) == {"ok"}
+
+
+def test_too_few_positives_is_neither_good_nor_bad():
+    write(traffic(0.1, 0.1, rows=100, rate=0.05))
+    assert states(once("log.jsonl", every=100, alert=LIMIT)) == {LIMIT: "too few positives"}
+    assert changes("state") == []
+
+
+def test_a_removed_rule_resolves_and_an_added_one_ignores_what_is_over():
+    write(traffic(0.5, *[0.9] * 10))
+    once("log.jsonl", alert="auc<0.99", **HOURLY)
+    found = once("log.jsonl", alert=LIMIT, **HOURLY)
+    assert changes("rule", "state") == [("roc_auc<0.99", "firing"), ("roc_auc<0.99", "resolved")]
+    assert states(found) == {LIMIT: "ok"}
+
+
+def test_a_hanging_webhook_blocks_nothing_and_is_tried_again_after_a_restart(receiver, monkeypatch):
+    monkeypatch.setenv("STREAMPR_WEBHOOK", receiver.url)
+    receiver.answers += [None]
+    write(traffic(0.5))
+    with session("log.jsonl", every=1000, alert=LIMIT) as running:
+        while running.step():
+            pass
+        running.publish(complete=True)
+        until(lambda: receiver.calls)
+    for _ in range(2):
+        found = once("log.jsonl", every=1000, alert=LIMIT)
+    assert receiver.calls == 2 * read_lines("out/alerts.jsonl")
+    assert "secret" not in json.dumps(found)
