@@ -1,6 +1,6 @@
 """Measure the intervals and paired tests of `group=`: the table of docs/uncertainty.md.
 
-Run: python -m scripts.group_coverage [SAMPLES]
+Run: python -m scripts.group_coverage [SAMPLES [GROUPS...]]
 """
 
 import math
@@ -17,7 +17,10 @@ from streampr import evaluate
 FIGURES = {"roc_auc": "", "average_precision": "average_precision_", "group_auc": "group_auc_"}
 ROWS_AT_ONCE = 2_000_000
 TYPICAL_ROWS = 20
+SIZES = ("equal", "lognormal", "Pareto")
 NORMAL = NormalDist()
+# The fields of `Users` from `auc` on. The last users differ far more than their rows do.
+KINDS = ((0.7, 0.2), (0.9, 0.2), (0.8, 0.05), (0.8, 0.2, 1.5, 1.0))
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class Measured:
 
 def simulate(users, samples, group="user"):
     """Each sample is a segment of an ordinary evaluation."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(1)
     step = max(1, ROWS_AT_ONCE // (users.groups * TYPICAL_ROWS))
     options = {"score": ["a", "b"], "by": "sample", "group": group, "compare": True}
     summaries, tests = [], []
@@ -106,15 +109,15 @@ def span(shares):
     return low if low == high else f"{low} to {high}"
 
 
-def main(samples=2000):
+def main(samples=2000, *counts):
     heads = ("AUC", "AP", "`group_auc`")
     cells = ("Groups", "Sizes", *(f"{head} covered" for head in heads))
     cells += tuple(f"{head} differs" for head in heads)
     print("|", " | ".join(cells), "|\n" + "|---" * len(cells) + "|")
-    cases = [*product((20, 100, 500), ("equal", "lognormal", "Pareto"), ["user"])]
-    for groups, sizes, group in (*cases, (100, "equal", None), (100, "lognormal", None)):
-        kinds = ((0.7, 0.2), (0.9, 0.2), (0.8, 0.05))
-        found = [simulate(Users(groups, sizes, *kind), samples, group) for kind in kinds]
+    cases = [*product(counts or (20, 100, 500), SIZES, ["user"])]
+    cases += [(100, each, None) for each in SIZES[:2] if not counts or 100 in counts]
+    for groups, sizes, group in cases:
+        found = [simulate(Users(groups, sizes, *kind), samples, group) for kind in KINDS]
         cells = [f"{groups}" + ("" if group else ", without `--group`"), sizes]
         for field, name in product(("covered", "false_differences"), FIGURES):
             shares = [getattr(each, field).get(name) for each in found]

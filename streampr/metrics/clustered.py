@@ -15,6 +15,9 @@ from streampr.metrics.intervals import Uncertainty, degrees_of_freedom
 
 # A group that is the whole of a class leaves nothing to compare it with.
 _MOST_LEVERAGE = 1 - 1e-12
+# Kish's number of groups takes the rows of each to be wholly alike, so it is a little too small.
+# This was chosen by simulation: see scripts/group_coverage.py.
+_FREEDOM_PER_EFFECTIVE_GROUP = 1.25
 
 
 class GroupSizes(NamedTuple):
@@ -65,9 +68,9 @@ class InfluenceSums(NamedTuple):
         factors = [ratio(count, count - 1) if area == 0 else 1.0 for count in counts]
         variance = of_negatives * factors[0] + of_positives * factors[1]
         variance += 2 * of_products * factors[2]
-        fewest = sizes.effective.min(axis=1)
-        size = sizes.groups.min(axis=1) if area == 0 else sizes.groups[:, 1]
-        return _uncertainty(variance, jackknife, fewest, size)
+        effective, groups = sizes.effective.min(axis=1), sizes.groups.min(axis=1)
+        size = groups if area == 0 else sizes.groups[:, 1]
+        return _uncertainty(variance, jackknife, effective, groups, size)
 
 
 class MeanSums(NamedTuple):
@@ -92,7 +95,7 @@ class MeanSums(NamedTuple):
         # What is left of equal AUCs is the rounding of that difference.
         plain, jackknife = np.where(squares > 1e-14 * second, squares, 0.0)
         effective = np.nan_to_num(ratio(1.0, self.squared_shares))
-        return _uncertainty(plain * ratio(groups, groups - 1), jackknife, effective, groups)
+        return _uncertainty(plain * ratio(groups, groups - 1), jackknife, effective, groups, groups)
 
 
 def with_pairs(by_model: Floats) -> Floats:
@@ -100,9 +103,11 @@ def with_pairs(by_model: Floats) -> Floats:
     return np.array([*by_model, *(a - b for a, b in combinations(by_model, 2))])
 
 
-def _uncertainty(variance: Floats, jackknife: Floats, fewest: Floats, size: Floats) -> Uncertainty:
-    """`fewest` is the effective number of groups in the class that has fewer."""
-    freedom = degrees_of_freedom(fewest)
+def _uncertainty(
+    variance: Floats, jackknife: Floats, effective: Floats, groups: Floats, size: Floats
+) -> Uncertainty:
+    """`effective` and `groups` are those of the class that has fewer."""
+    freedom = np.minimum(_FREEDOM_PER_EFFECTIVE_GROUP * degrees_of_freedom(effective), groups - 1)
     defined = freedom > 0
     errors = np.sqrt(np.where(defined, np.maximum((variance, jackknife), 0.0), np.nan))
     rest = np.maximum(freedom, 1.0), np.where(defined, size, 1.0)

@@ -73,6 +73,11 @@ def total_of(parts: Iterable[Any]) -> Any:
 
 def sum_cells(cells: NDArray[Any], terms: Floats | None, sets: int) -> Floats:
     """The sum of each cell's terms, or the number of its rows."""
+    if sets == 1:  # with so few bins, each step of `bincount` would wait for the last
+        positive = cells.astype(np.bool_)
+        sides = ~positive, positive
+        sums = (np.count_nonzero(x) if terms is None else (terms * x).sum() for x in sides)
+        return np.array([list(sums)], np.float64)
     return np.bincount(cells, terms, 2 * sets).reshape(sets, 2).astype(np.float64, copy=False)
 
 
@@ -163,12 +168,14 @@ class _Levels:
             order, cells = order.take(by_set), cells.take(by_set)
         owner, positive = cells >> 1, (cells & 1).astype(np.bool_)
         starts = _level_starts(rows.keys.take(order), owner, positive)
-        count = len(starts)
-        self._order = order
-        self._slots = np.arange(count).repeat(np.diff(starts, append=len(order)))
-        self._slots[positive.nonzero()] += count
-        mass = None if rows.mass is None else rows.mass.take(order)
-        self.mass = sum_cells(self._slots, mass, count).reshape(2, count)
+        self._order, self._positives = order, positive.nonzero()[0]
+        self._sizes, count = np.diff(starts, append=len(order)), len(starts)
+        if rows.mass is None:
+            positives = np.add.reduceat(positive, starts, dtype=np.int32)
+            self.mass = np.array((self._sizes - positives, positives), np.float64)
+        else:
+            mass = rows.mass.take(order)
+            self.mass = np.array([np.add.reduceat(mass * x, starts) for x in (~positive, positive)])
         self.sets = owner.take(starts).astype(np.int64)
         first = distinct_starts(self.sets)
         self._first = first.repeat(np.diff(first, append=count)) if len(first) > 1 else None
@@ -185,8 +192,10 @@ class _Levels:
 
     def row_slots(self) -> Ints:
         """Where each row's number is in the flattened numbers of the levels."""
-        slots = np.empty_like(self._slots)
-        slots[self._order] = self._slots
+        in_order = np.arange(len(self._sizes)).repeat(self._sizes)
+        in_order[self._positives] += len(self._sizes)
+        slots = np.empty_like(in_order)
+        slots[self._order] = in_order
         return slots
 
 

@@ -133,8 +133,7 @@ def column_of(tables: Sequence[Mapping[str, Any]], name: str) -> NDArray[Any]:
 
 
 def concatenate(tables: Sequence[Table]) -> Table:
-    names = dict.fromkeys(name for table in tables for name in table)
-    return {name: column_of(tables, name) for name in names}
+    return {name: column_of(tables, name) for name in sorted(set().union(*tables))}
 
 
 def spilled(table: Table, file: SpillFile) -> Table:
