@@ -86,7 +86,9 @@ def holding(held=HELD, seconds=300):
                 monitor.append("labels", old.select("id", "time", "label"))
                 time.sleep(max(began + second + 1 - time.monotonic(), 0))
             cpu, written = (monitor.usage() - before) / (time.monotonic() - began)
-            monitor.wait_until(lambda status: status["counts"]["predictions"] == held + seconds * half)
+            monitor.wait_until(
+                lambda status: status["counts"]["predictions"] == held + seconds * half
+            )
             peak, restart = monitor.megabytes("VmHWM"), monitor.seconds_to_start
     figures = (max(peak, loading_peak), written * 3600 / 1e9, 100 * cpu, restart)
     note = "peak {:.0f} MB, {:.2f} GB written an hour, {:.0f}% of a core".format(*figures)

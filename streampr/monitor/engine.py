@@ -1,53 +1,34 @@
 """The monitor's work between its sources and its output: storing, measuring and judging."""
 
 import math
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 import polars as pl
 
+from streampr.common.arrays import Ints
 from streampr.common.cpu import Workers
 from streampr.common.units import MICROS_PER_SECOND
 from streampr.evaluation.segments import Segment
 from streampr.figures.request import Request
 from streampr.monitor.alerting.inputs import Intake, Observation, Setting, Verdict
 from streampr.monitor.alerting.watch import Watch
-from streampr.monitor.arrivals import ArrivalBuffer, Inputs
 from streampr.monitor.losses import Losses
-from streampr.monitor.measuring import Measurer, Window
+from streampr.monitor.measuring import Measurer
 from streampr.monitor.options import Settings
-from streampr.monitor.records import BEFORE_ALL, NEVER, UNLABELLED, Shape, iso, wall_clock
-from streampr.monitor.storing.events import Arrivals, EventStore
+from streampr.monitor.records import BEFORE_ALL, Shape, wall_clock
+from streampr.monitor.status import intake_of, status_of
+from streampr.monitor.storing.arrivals import ArrivalBuffer, Inputs
+from streampr.monitor.storing.events import EventStore
 from streampr.monitor.storing.files import StoreFolder
+from streampr.monitor.storing.ingestion import Ingestion
 from streampr.monitor.storing.retention import first_to_keep
 from streampr.monitor.tracking import PeriodTracker
-from streampr.monitor.tuning import LIMITS
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
+from streampr.monitor.window import Window, WindowMeasurer
 
 _HOUR = 3600 * MICROS_PER_SECOND
-_NEWEST_ROWS = 5000
-# The store takes a few times the bytes that events have in memory, as it files them twice.
-_DISK_PER_BYTE = 4
-_COUNTS = (
-    "predictions",
-    "labelled_predictions",
-    "waiting_predictions",
-    "expired_predictions",
-    "duplicate_predictions",
-    "late_predictions",
-    "waiting_labels",
-    "repeated_labels",
-    "corrected_labels",
-    "too_late_labels",
-    "ignored_rows",
-)
 
 
 @dataclass(frozen=True)
@@ -74,7 +55,7 @@ class Engine:
         worker: Workers,
         saved: Mapping[str, Any],
     ) -> None:
-        self.settings, self._losses, self._folder, self._worker = settings, losses, folder, worker
+        self.settings, self._losses = settings, losses
         options, periods = settings.options, settings.periods
         setting = Setting(
             periods,
@@ -96,16 +77,12 @@ class Engine:
         self.periods = PeriodTracker(
             self.store, self.measurer, settings, folder, saved.get("periods", {})
         )
-        #: Why the last refresh could not be saved, if it could not.
-        self.failure: str | None = None
+        self.ingestion = Ingestion(self.arrivals, self.store, folder, worker, self._changed)
+        self._window = WindowMeasurer(self.store, self.arrivals, settings, self.measurer)
         self._asked = [list(self.measurer.blank().columns), *_meanings(settings)]
         if saved.get("asked", self._asked) != self._asked:
             self.periods.change_all()
-        self._storing: tuple[Future[list[int]], Arrivals, bool] | None = None
-        self._in_backlog = False
-        self._started = wall_clock()
-        self._window: Window | None = None
-        self._window_is_stale, self._window_due = True, 0.0
+        self._has_caught_up = False
 
     def save(self) -> dict[str, Any]:
         """What the checkpoint must hold, once every event that was read has been stored."""
@@ -121,35 +98,14 @@ class Engine:
         """The files of the store that `save` has named."""
         return {*self.store.files(), *self.periods.own.files, *self.periods.history.files}
 
-    def trouble(self) -> str | None:
-        """Why intake has paused, if it has."""
-        if self.failure is None and self._folder.room() < 0:
-            return f"the disk of {self._folder.path.parent} is nearly full"
-        return self.failure
-
-    def step(self) -> bool:
-        """Read on. Returns whether there may be more at once."""
-        if self.trouble():
-            self.arrivals.caught_up = False
-            return False
-        more = self.arrivals.read()
-        self._in_backlog |= more
-        is_short = self.arrivals.bytes * _DISK_PER_BYTE > self._folder.room()
-        if self.arrivals.rows >= LIMITS.bulk_rows or is_short:
-            self._start_storing()
-        return more
-
-    def flush(self) -> None:
-        """Store every event that has been read. After an error they are all still held."""
-        self._start_storing()
-        self._finish_storing()
-
     def assess(self, *, complete: bool) -> Assessment:
         """Measure what has changed, all of it if `complete`, and check the alerts."""
         arrivals, periods, now = self.arrivals, self.periods, wall_clock()
         if self._models != arrivals.shape.models:  # the first line has named the score column
             self._models, self.watch = arrivals.shape.models, self._new_watch(self.watch.saved())
-        intake = self._intake(now)
+        trouble = self.ingestion.trouble()
+        intake = intake_of(arrivals, self.store, trouble, self.settings.silence, now)
+        self._has_caught_up |= intake.caught_up
         self._move_time(intake)
         if complete:
             measured = periods.measure(periods.stale, math.inf)
@@ -159,11 +115,13 @@ class Engine:
         else:
             measured = periods.measure_some()
         intake = replace(intake, caught_up=intake.caught_up and not periods.due(periods.urgent))
-        window = self._current_window(complete)
+        window = self._window.current(at_once=complete)
         first, last = map(periods.number, (window.places.start, window.places.stop - 1))
         covered = range(first, last + 1) if window.places else range(0)
         own = periods.table(periods.own)
-        summary = _with_labelled_share(window.summary, own, covered)
+        summary = window.with_labelled_share(
+            own.filter(pl.col("period") >= first) if covered else own
+        )
         if self.settings.unlabelled_negative:  # it has only the settled part of its last period
             covered = range(covered.start, min(covered.stop, periods.awaiting))
         trailing = None if periods.history is periods.own else periods.table(periods.history)
@@ -183,15 +141,14 @@ class Engine:
                 last=complete,
             )
         )
-        arrivals.lines = []
-        return Assessment(
-            window, verdict, segments, measured, self._status(intake, window, verdict)
-        )
+        status = status_of(arrivals, self.store, self._losses, intake, window, verdict)
+        status["stale_periods"] = len(periods.due(periods.stale))
+        return Assessment(window, verdict, segments, measured, status)
 
     def forget_old_rows(self, window: Window) -> list[int]:
         """Freeze the periods that `--keep` lets go. Returns those that had to be measured first."""
         store, periods, settings = self.store, self.periods, self.settings
-        clock = self._data_time(wall_clock(), "predictions")
+        clock = self.arrivals.data_time(wall_clock(), "predictions")
         first = first_to_keep(store, clock, settings.keep_time, settings.keep_bytes)
         if first == BEFORE_ALL:
             return []
@@ -210,30 +167,9 @@ class Engine:
         )
         return measured
 
-    def _start_storing(self) -> None:
-        """The worker joins and writes these events while the next are read."""
-        self._finish_storing()
-        if self.arrivals.rows:
-            arrivals = self.arrivals.take()
-            stored = self._worker.submit(lambda: self.periods.numbers_of(self.store.add(arrivals)))
-            self._storing = stored, arrivals, self._in_backlog
-        self._in_backlog = not self.arrivals.caught_up
-
-    def _finish_storing(self) -> None:
-        if self._storing:
-            (stored, arrivals, backlog), self._storing = self._storing, None
-            try:
-                self.periods.changed(stored.result(), backlog=backlog)
-            except OSError as error:
-                self.arrivals.put_back(arrivals)
-                self.failure = str(error)
-                raise
-            self._window_is_stale = True
-
-    def _data_time(self, now: int, *sides: str) -> int:
-        if not self.arrivals.sides["predictions"].timed:
-            return now
-        return min(now, max(self.arrivals.clocks[side].time for side in sides))
+    def _changed(self, places: Ints) -> None:
+        self.periods.changed(self.periods.numbers_of(places), backlog=not self._has_caught_up)
+        self._window.is_stale = True
 
     def _move_time(self, intake: Intake) -> None:
         """Only a monitor that has read everything may trust the wall clock, or end a wait."""
@@ -245,94 +181,23 @@ class Engine:
             periods.current = periods.number(now)
         elif self.arrivals.sides["predictions"].timed and not intake.trouble:
             periods.current = max(
-                periods.current, periods.number(self._data_time(now, "predictions"))
+                periods.current, periods.number(self.arrivals.data_time(now, "predictions"))
             )
-        waited, newest = store.horizons.waited, self._data_time(now, *self.arrivals.clocks)
+        waited, newest = store.horizons.waited, self.arrivals.data_time(now, *self.arrivals.clocks)
         if has_all and newest > BEFORE_ALL:
             through = self.settings.options.waited_through(newest, now)
             if self.watch.labels_overdue(intake):  # silence means nothing since they have stopped
-                last = int(self.arrivals.label_times.times.max(initial=BEFORE_ALL))
-                through = min(through, last - self.settings.wait)
+                through = min(through, (intake.labels_through or BEFORE_ALL) - self.settings.wait)
             waited = max(waited, through)
         waited = min(waited, now - self.settings.wait)
-        self._window_is_stale |= (
+        self._window.is_stale |= (
             self.settings.unlabelled_negative and waited != store.horizons.waited
         )
         periods.end_waits(waited)
 
-    def _current_window(self, complete: bool) -> Window:
-        """A window of many rows is measured less often, so that it too keeps to its share."""
-        started = time.monotonic()
-        if self._window is None or (
-            self._window_is_stale and (complete or started >= self._window_due)
-        ):
-            self._window = None  # which frees its memory first
-            self._window, self._window_is_stale = self.measurer.window(), False
-            excess = time.monotonic() - started - LIMITS.measuring_seconds
-            self._window_due = started + excess / LIMITS.measuring_share
-        return self._window
-
-    def _intake(self, now: int) -> Intake:
-        arrivals, counts = self.arrivals, self.store.counts
-        clock = self._data_time(now, "predictions")
-        credible = arrivals.clocks["predictions"].credible
-        label_times, waiting_since = arrivals.label_times.times, None
-        lacks_labels = counts["labelled_predictions"] < counts["predictions"]
-        if lacks_labels:
-            waiting_since = self._first_unlabelled(int(label_times.max(initial=BEFORE_ALL)))
-        expects_labels = arrivals.shape.joined and (lacks_labels or len(label_times))
-        troubles = [self.trouble(), *(side.trouble for side in arrivals.sides.values())]
-        unread = not arrivals.caught_up and now - self._started < self.settings.silence
-        return Intake(
-            now=now,
-            caught_up=arrivals.caught_up and not arrivals.rows,
-            data_through=credible if credible > BEFORE_ALL else None,
-            heard=None if unread and arrivals.heard < self._started else arrivals.heard,
-            lines=arrivals.lines,
-            trouble=next(filter(None, troubles), None),
-            newest=self.measurer.newest(_NEWEST_ROWS),
-            label_times=label_times if expects_labels else None,
-            label_clock=clock if clock > BEFORE_ALL else None,
-            waiting_since=waiting_since,
-        )
-
-    def _first_unlabelled(self, after: int) -> int | None:
-        spans = self.store.spans("time", after + 1, NEVER, first_rows=1000, backwards=False)
-        for span in islice(spans, 12):
-            times = self.store.read("time", *span).filter(label=UNLABELLED)["time"]
-            if len(times):
-                return int(times.to_numpy().min())
-        return None
-
     def _new_watch(self, saved: dict[str, Any] | None) -> Watch:
         figures = self.measurer.load_baseline()
         return Watch(self.settings.options, replace(self._setting, baseline=figures), saved)
-
-    def _status(self, intake: Intake, window: Window, verdict: Verdict) -> dict[str, Any]:
-        counts, clocks = self.store.counts.copy(), self.arrivals.clocks
-        unlabelled = counts["predictions"] - counts["labelled_predictions"]
-        counts["expired_predictions"] = unlabelled - counts["waiting_predictions"]
-        counts["ignored_rows"] += self._losses.ignored
-        times = {
-            "updated": intake.now,
-            "event_time": max(clock.credible for clock in clocks.values()),
-            "data_through": clocks["predictions"].newest,
-            "window_start": window.times.start if window.times else BEFORE_ALL,
-            "window_end": window.times.stop - 1 if window.times else BEFORE_ALL,
-        }
-        [future] = self.store.sizes("time", np.array([intake.now + _HOUR, NEVER])).tolist()
-        lags = {name: side.lag for name, side in self.arrivals.sides.items()}
-        return {name: iso(at) if at > BEFORE_ALL else None for name, at in times.items()} | {
-            "caught_up": intake.caught_up,
-            "trouble": intake.trouble,
-            "stale_periods": len(self.periods.due(self.periods.stale)),
-            "future_rows": future,
-            "lag": {name: lag for name, lag in lags.items() if lag is not None},
-            "counts": {name: max(counts[name], 0) for name in _COUNTS} | self._losses.counts(),
-            "alerts": verdict.alerts,
-            "past_alerts": verdict.past,
-            "gaps": self._losses.gaps,
-        }
 
 
 def _meanings(settings: Settings) -> list[Any]:
@@ -341,11 +206,3 @@ def _meanings(settings: Settings) -> list[Any]:
     baseline = options.baseline and Path(options.baseline).stat()
     stamp = baseline and [baseline.st_size, baseline.st_mtime_ns]
     return [repr(options.threshold), repr(options.partial_auc), repr(options.prevalence), stamp]
-
-
-def _with_labelled_share(window: pl.DataFrame, own: pl.DataFrame, covered: range) -> pl.DataFrame:
-    """The window has only labelled rows, so its share is that of the periods from its first on."""
-    later = own.filter(pl.col("period") >= covered.start) if covered else own
-    shares = later.group_by("model", "segment").agg(share=pl.sum("rows") / pl.sum("predictions"))
-    window = window.join(shares, ["model", "segment"], "left", maintain_order="left")
-    return window.with_columns(labelled_share=pl.col("share").fill_null(math.nan)).drop("share")

@@ -63,6 +63,7 @@ class SourceOptions:
     heading: ClassVar[str] = "Following"
 
     once: bool = flag("Take what is there, publish and exit.")
+    fail_on_alert: bool = flag("With --once, exit with 1 while an alert fires.")
     kafka: Names = option(
         "KEY=VALUE|FILE", "A setting of librdkafka, or a file of them. May be repeated.", ()
     )

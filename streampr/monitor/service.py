@@ -16,7 +16,7 @@ import numpy as np
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError, StreamprError
-from streampr.common.options import Names
+from streampr.common.options import Names, explain_keywords
 from streampr.common.polars_fork import require_polars
 from streampr.common.units import from_micros, to_micros
 from streampr.monitor.inbox import Inbox
@@ -61,27 +61,6 @@ class Monitor:
         pos_label, neg_label: The two classes, unless they are a usual pair such as 0 and 1.
         ignore_label: One label or several, whose rows are skipped and counted.
         timezone: The zone of days, and of times that name none.
-        window: The labelled rows that the current figures cover: 100,000, or a length as "1d".
-        every: The length of a period, such as "1h", "1mo" or a number of rows. Each is checked
-            for alerts and gets a dated report.
-        label_wait: How long a period waits for labels, and an id stays taken. By default: "1d".
-        unlabelled: With "negative", a prediction that has no label after that is a negative.
-        threshold: The one in production, for precision, recall, `flag_rate` and the like.
-        metric: Further figures, such as "brier_score".
-        partial_auc: Adds the standardised ROC AUC up to this false positive rate.
-        prevalence: The positive rate at which to give precision and average precision.
-        baseline: A saved evaluation, to compare with and to alert on a fall from.
-        alert: Conditions that fire when they clearly hold, such as "roc_auc<0.8".
-        false_alarms: The share of stable periods in which an alert may fire.
-        silence: How long without predictions fires. By default: "1h", or two periods if longer.
-        webhook: Where to post alerts. By default: $STREAMPR_WEBHOOK.
-        webhook_format: What that receiver takes.
-        refresh: How often to publish and to checkpoint.
-        keep: How long rows stay on disk, as "30d" or "2GB". By default: 90 days or 10 GB.
-        keep_reports: How many dated reports to keep.
-        title: The title of the page.
-        serve: A port on which to serve the page, /metrics and /health. 0 takes any: see `url`.
-        host: The address to serve on. There is no login.
     """
 
     def __init__(
@@ -313,10 +292,13 @@ class Monitor:
                     if monotonic() >= due:
                         self._session.publish_if_possible()
                         due = monotonic() + self._refresh_seconds
-                    self._inbox.pause(self._session.engine.trouble())
+                    self._inbox.pause(self._session.engine.ingestion.trouble())
         except Exception as error:
             log.exception("the monitor has stopped")
             self._inbox.refuse(f"the monitor has stopped: {error!r}")
+
+
+explain_keywords(Monitor, MonitorOptions)
 
 
 def _each(values: Any, names: tuple[str, ...], what: str) -> Sequence[Any]:

@@ -13,7 +13,6 @@ from streampr.common.cpu import Workers
 from streampr.common.errors import StorageError
 from streampr.monitor.alerting.builtin import INPUT
 from streampr.monitor.alerting.inputs import Record
-from streampr.monitor.arrivals import Inputs
 from streampr.monitor.engine import Assessment, Engine
 from streampr.monitor.losses import Losses
 from streampr.monitor.options import Settings
@@ -21,6 +20,7 @@ from streampr.monitor.publishing.journal import Journal
 from streampr.monitor.publishing.output import OutputFolder
 from streampr.monitor.publishing.publisher import Publisher
 from streampr.monitor.records import Shape
+from streampr.monitor.storing.arrivals import Inputs
 from streampr.monitor.storing.checkpoint import Checkpoint, refusal, write_checkpoint
 from streampr.monitor.storing.files import StoreFolder
 from streampr.monitor.tuning import LIMITS
@@ -96,7 +96,7 @@ class Session:
         due, starting = time.monotonic() + refresh, True
         while not stop.is_set():
             busy = self.step()
-            if self.engine.arrivals.ended or (self._once and self.engine.trouble()):
+            if self.engine.arrivals.ended or (self._once and self.engine.ingestion.trouble()):
                 return
             is_full = self._losses.journal.pending_bytes > LIMITS.journal_bytes and busy
             if time.monotonic() >= due or (starting and not busy) or is_full:
@@ -108,11 +108,7 @@ class Session:
 
     def step(self) -> bool:
         """Read on. Returns whether there may be more at once."""
-        try:
-            return self.engine.step()
-        except StorageError as error:
-            self.engine.failure = str(error)
-            return False
+        return self.engine.ingestion.step()
 
     def publish(self, *, complete: bool = False) -> None:
         """Save and show all that has been read. If `complete`, no measuring is put off.
@@ -121,7 +117,7 @@ class Session:
         """
         failure = None
         try:
-            self.engine.flush()
+            self.engine.ingestion.flush()
         except OSError as error:
             failure = error
         found = self.engine.assess(complete=complete)
@@ -131,16 +127,16 @@ class Session:
                 raise failure
             self._save(found, complete)
         except OSError as error:
-            self.engine.failure = str(error)
+            self.engine.ingestion.failure = str(error)
             # The one alert that cannot wait for the checkpoint is that there is none.
             self._announce([record for record in self._unsent if record["rule"] == INPUT], found)
             self._publisher.show(found, self.server)
             raise
-        self.engine.failure = None
+        self.engine.ingestion.failure = None
 
     def publish_if_possible(self) -> None:
         """A disk that is full now may have room at the next refresh."""
-        before = self.engine.failure
+        before = self.engine.ingestion.failure
         try:
             self.publish()
         except OSError as error:
@@ -156,7 +152,7 @@ class Session:
     def check_outcome(self) -> None:
         """Refuse to call a single run done if it could not read its sources to their end."""
         if self._once:
-            if not self.engine.arrivals.ended and (trouble := self.engine.trouble()):
+            if not self.engine.arrivals.ended and (trouble := self.engine.ingestion.trouble()):
                 raise StorageError(f"{trouble}: the next run goes on from here")
             self.inputs.refuse_if_failed()
 
@@ -164,7 +160,9 @@ class Session:
         self._cleanup.close()
 
     def _has_caught_up(self) -> bool:
-        return bool(self.engine.failure) or not self.engine.periods.due(self.engine.periods.urgent)
+        return bool(self.engine.ingestion.failure) or not self.engine.periods.due(
+            self.engine.periods.urgent
+        )
 
     def _resumed(self, shape: Shape, rewound: Callable[[State], State] | None) -> State:
         """The state to go on from. Rows taken in under other options cannot be mixed with new."""
@@ -173,10 +171,11 @@ class Session:
         if checkpoint and (changes := checkpoint.changes(self._identity)):
             # A first attempt with a wrong option has nothing to lose, and lines to regain.
             if checkpoint.predictions:
-                if not rewound or set(changes) != {"timezone"}:
+                if not rewound or set(changes) != {"timezone"} or self._settings.timezone == "UTC":
                     raise refusal(folder.path, changes)
                 state = {"inputs": rewound(checkpoint.state["inputs"])}
-                state |= {name: checkpoint.state[name] for name in ("alerts_file", "undelivered")}
+                kept = ["alerts_file", "undelivered", *["alerts"] * (checkpoint.version > 1)]
+                state |= {name: checkpoint.state[name] for name in kept}
                 log.warning(
                     "%s, so the sources are read again. What was measured before is now in %s",
                     changes["timezone"],

@@ -158,7 +158,7 @@ def outcome(out):
         "results": published["results"],
         "timeline": published["timeline"],
         "counts": published["monitor"]["counts"],
-        "alerts": sorted({str(alert) for alert in alerts}),
+        "alerts": sorted(alerts, key=lambda alert: (alert["rule"], str(alert["segment"]))),
         "rejected": sorted(line["text"] for line in read_lines(Path(out, "rejected.jsonl"))),
         "reports": sorted(path.name for path in Path(out).glob("reports/*")),
     }

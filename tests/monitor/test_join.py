@@ -44,7 +44,11 @@ def deal(chance, events, turns):
 @pytest.mark.parametrize("seed", range(8))
 def test_any_files_order_rotations_and_kills_give_the_periods_of_eval(seed, limit):
     chance = random.Random(seed)
-    limit(bulk_rows=chance.choice([1, 10**6]), piece_rows=150, stretch_rows=chance.choice([1, 600]))
+    limit(
+        bulk_rows=chance.choice([1, 10**6]),
+        piece_rows=chance.choice([60, 10**6]),
+        stretch_rows=chance.choice([1, 600]),
+    )
     predictions, labels = untidy_streams(seed, 900, WAIT)
     append("all_predictions.jsonl", predictions)
     append("all_labels.jsonl", labels)
@@ -65,7 +69,7 @@ def test_any_files_order_rotations_and_kills_give_the_periods_of_eval(seed, limi
             if not turn or chance.random() < 0.7:
                 running.publish()
             running.step()
-            running.engine.flush()  # which no checkpoint names, as after a kill
+            running.engine.ingestion.flush()  # which no checkpoint names, as after a kill
         if chance.random() < 0.3:
             Path("labels.jsonl").rename(f"labels.jsonl.2026-{turn}")
             Path("labels.jsonl").touch()

@@ -109,9 +109,8 @@ def test_the_signature_has_every_option_with_its_default_and_explains_it():
     parameters = inspect.signature(Monitor).parameters
     own = {"out", "score", "by", "pos_label", "neg_label", "ignore_label", "timezone"}
     shared = {field.name: field.default for field in fields(MonitorOptions)}
-    del shared["fail_on_alert"]  # an exit status
     assert {name: each.default for name, each in parameters.items() if name not in own} == shared
-    explained = re.findall(r"^\s+([a-z_, ]+):", Monitor.__doc__.partition("Args:")[2], re.M)
+    explained = re.findall(r"^    (\w[a-z_, ]+):", Monitor.__doc__.partition("Args:")[2], re.M)
     assert set(", ".join(explained).split(", ")) == set(parameters)
 
 

@@ -86,8 +86,10 @@ class Publisher:
             "monitor": found.status,
         }
         files = ["history.csv", *self._report_names]
-        settings = self._engine.settings
-        content = pages.live_page(settings, found, timeline, self._source, files, live=self._live)
+        settings, drawn = self._engine.settings, timeline
+        if (near := self._without_strays(history)).height < history.height:
+            drawn = self._timeline(near, LIMITS.latest_periods)
+        content = pages.live_page(settings, found, drawn, self._source, files, live=self._live)
         page, latest = render_html(content), json.dumps(self.latest, allow_nan=False)
         if server:
             server.show(page, latest, {name: self._folder.path / name for name in files})
@@ -103,6 +105,19 @@ class Publisher:
                 history,
                 now + (size - free) / _HISTORY_BYTES_PER_SECOND,
             )
+
+    def _without_strays(self, history: pl.DataFrame) -> pl.DataFrame:
+        """A few rows that are far from all others, and from now, would squeeze a chart to a dot."""
+        totals = history.filter(segment="").sort("period")
+        if totals.is_empty():
+            return history
+        reached, now = totals["predictions"].cum_sum().to_numpy(), self._engine.periods.current
+        first, last = totals["period"].gather(
+            reached.searchsorted(reached[-1] * np.array([0.01, 0.99]))
+        )
+        period = pl.col("period")
+        is_near = period.is_between(first - _LONGEST_GAP, last + _LONGEST_GAP)
+        return history.filter(is_near | period.is_between(now - _LONGEST_GAP, now))
 
     def _timeline(self, history: pl.DataFrame, most_empty: int) -> pl.DataFrame:
         """A history with its periods' edges, and with the periods in which nothing happened."""

@@ -3,73 +3,37 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from streampr.common.arrays import Ints
-from streampr.joining.matching import NO_TIME, UNMATCHED, Events, match
+from streampr.joining.matching import NO_TIME
 from streampr.monitor.records import BEFORE_ALL, IGNORED, LABELS, NEVER, UNLABELLED, Shape
 from streampr.monitor.storing.files import StoreFolder
+from streampr.monitor.storing.joiner import DUPLICATE, Arrivals, Horizons, Joiner
 from streampr.monitor.storing.table import SortedTable
 from streampr.monitor.tuning import LIMITS
 
-# Further states of a stored row: it does not count, or it has lost the label that it had.
-_DUPLICATE, _WITHDRAWN = 3, -2
+# In the column `label` of a row's later version: it has lost the label that it had.
+_WITHDRAWN = -2
 # Ids are sorted and found by the first 39 bits of their hash. The join compares all 128.
 _IGNORED_BITS = 25
-
-
-class Arrivals(NamedTuple):
-    """Events in the columns of `records`, and whether each side's times are those of arrival."""
-
-    predictions: pl.DataFrame
-    labels: pl.DataFrame
-    by_arrival: tuple[bool, bool]
-
-
-@dataclass
-class Horizons:
-    """The points that divide the stored rows. They are times, or else places on the axis."""
-
-    #: On the axis: earlier rows can no longer change.
-    frozen: int = BEFORE_ALL
-    #: On the axis: earlier rows are gone.
-    rows: int = BEFORE_ALL
-    #: Earlier ids of predictions, and earlier labels, are gone.
-    ids: int = BEFORE_ALL
-    labels: int = BEFORE_ALL
-    #: The wait is over for predictions up to this time.
-    waited: int = BEFORE_ALL
-
-
-class _Outcome(NamedTuple):
-    """What a join gives each prediction, and each label's prediction or UNMATCHED."""
-
-    label: NDArray[np.int8]
-    label_time: Ints
-    owner: Ints
-    repeated: NDArray[np.bool_]
-    corrected: NDArray[np.bool_]
 
 
 class EventStore:
     """Three tables: `rows` by time, and for a join the predictions and the labels by id.
 
-    New events are joined with all stored ones that share their ids, and those are also joined
-    without them. The difference is what has changed, whatever the order in which they came. A row
-    whose label changes is written again, and its last version stands.
-
+    A row whose label changes is written again, and its last version stands.
     Periods lie along the `axis`: the column `time`, or `position` if they go by rows.
     """
 
     def __init__(
         self, folder: StoreFolder, shape: Shape, axis: str, wait: int, saved: dict[str, Any]
     ) -> None:
-        self.axis, self._shape, self._wait = axis, shape, wait
+        self.axis, self._shape = axis, shape
         self.counts = Counter[str](saved.get("counts", {}))
         self.horizons = Horizons(**saved.get("horizons", {}))
         #: The next `row` and the next `position`, which duplicates do not use up.
@@ -84,9 +48,15 @@ class EventStore:
             return SortedTable(folder, pl.Schema(columns), saved.get(name, ()), ignored_bits)
 
         self._rows = table("rows", places | shape.contents | label)
-        self._ids = table("ids", ids | places | shape.contents, _IGNORED_BITS)
-        self._labels = table("labels", LABELS, _IGNORED_BITS)
-        self._tables = {"rows": self._rows, "ids": self._ids, "labels": self._labels}
+        self._joiner = joiner = Joiner(
+            table("ids", ids | places | shape.contents, _IGNORED_BITS),
+            table("labels", LABELS, _IGNORED_BITS),
+            list(shape.contents),
+            axis,
+            wait,
+            self.horizons,
+        )
+        self._tables = {"rows": self._rows, "ids": joiner.predictions, "labels": joiner.labels}
 
     def saved(self) -> dict[str, Any]:
         return {
@@ -130,6 +100,26 @@ class EventStore:
         if self._rows.extent(self.axis).start < self.horizons.rows:
             rows = rows.filter(pl.col(self.axis) >= self.horizons.rows)
         return rows
+
+    def pieces(
+        self, column: str, start: int, stop: int, *, labelled: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """As `read`, but a piece at a time."""
+        for span in self.spans(column, start, stop):
+            yield self.read(column, *span, labelled=labelled)
+
+    def last(
+        self, column: str, stop: int, count: int, *, labelled: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """So many rows before a point, from the newest piece to the oldest."""
+        for span in self.spans(column, BEFORE_ALL, stop, first_rows=max(count, 1000)):
+            rows = self.read(column, *span, labelled=labelled)
+            if rows.height > count:
+                rows = rows.top_k(count, by=[column, "row"])
+            if rows.height:
+                yield rows
+            if not (count := count - rows.height):
+                return
 
     def spans(
         self, column: str, start: int, stop: int, *, first_rows: int = NEVER, backwards: bool = True
@@ -192,83 +182,44 @@ class EventStore:
             time = int(times.min(initial=horizons.waited))
         horizons.frozen, horizons.rows = max(horizons.frozen, frozen), max(horizons.rows, needed)
         # A label that outlived its prediction would go to the next one with that id.
-        horizons.ids = max(horizons.ids, time - self._wait)
+        horizons.ids = max(horizons.ids, time - self._joiner.wait)
         if time > undated_until:
             horizons.labels = max(horizons.labels, time)
         self._rows.drop_before(self.axis, horizons.rows, waste)
-        self._ids.drop_before("time", horizons.ids, waste)
-        self._labels.drop_before("time", horizons.labels, waste)
+        self._joiner.predictions.drop_before("time", horizons.ids, waste)
+        self._joiner.labels.drop_before("time", horizons.labels, waste)
 
     def _unlabelled(self, start: int, stop: int) -> int:
-        pieces = (self.read("time", *span) for span in self.spans("time", start, stop))
+        pieces = self.pieces("time", start, stop)
         return sum(int((rows["label"] == UNLABELLED).sum()) for rows in pieces)
 
     def _store(self, arrivals: Arrivals) -> tuple[pl.DataFrame, Counter[str], int]:
         """Write the events. Returns the rows written, the changes in counts, and new positions."""
-        new, labels, by_arrival = arrivals
+        new, names = arrivals.predictions, self._rows.schema.names()
         new = new.with_columns(row=pl.int_range(self.next_row, self.next_row + new.height))
         label, label_time = new["label"].to_numpy(writable=True), np.full(new.height, NO_TIME)
-        counts, revised = Counter[str](), self._rows.schema.to_frame()
+        asking = label == UNLABELLED  # the others have brought their labels, and have no id
+        counts, versions = Counter[str](), []
         if self._shape.joined:
-            asking = label == UNLABELLED  # the others have brought their labels, and have no id
-            hashes = np.concatenate((new["id_high"].to_numpy()[asking], labels["id_high"]))
-            keys = self._ids.distinct_keys(hashes)
-            old = self._ids.matching(keys).filter(pl.col("time") >= self.horizons.ids)
-            old_labels = self._labels.matching(keys).filter(pl.col("time") >= self.horizons.labels)
-            everyone = pl.concat([old, new.filter(asking)], how="diagonal")
-            all_labels = pl.concat([old_labels, labels])
-            before = self._join(old, old_labels, by_arrival)
-            after = self._join(everyone, all_labels, by_arrival)
-            label[asking] = after.label[old.height :]
-            label_time[asking] = after.label_time[old.height :]
-            counts.update(self._label_counts(everyone, all_labels, after))
-            counts.subtract(self._label_counts(old, old_labels, before))
-            revised = self._revised(old, before, after, counts)
-        new = new.with_columns(label=label, label_time=label_time)
-        counted = label != _DUPLICATE
+            for changes in self._joiner.changes(arrivals._replace(predictions=new.filter(asking))):
+                indexes, revised = changes.rows - self.next_row, self._unfrozen(changes.revised)
+                label[indexes], label_time[indexes] = changes.label, changes.label_time
+                counts.update(changes.counts)
+                counts.update(self._prediction_counts(revised))
+                counts.subtract(self._prediction_counts(revised.with_columns(label="was")))
+                revised = revised.with_columns(pl.col("label").replace(UNLABELLED, _WITHDRAWN))
+                versions.append(revised.select(names))
+        new, counted = new.with_columns(label=label, label_time=label_time), label != DUPLICATE
         if self.axis not in new:
-            positions = self.next_position + counted.cumsum() - 1
-            new = new.with_columns(position=positions.clip(0))
-        rows = self._unfrozen(new).select(self._rows.schema.names())
+            new = new.with_columns(position=(self.next_position + counted.cumsum() - 1).clip(0))
+        rows = self._unfrozen(new).select(names)
         counts["late_predictions"] += new.height - rows.height
         counts.update(self._prediction_counts(rows))
-        rows = pl.concat([revised, rows])
-        self._rows.add(rows)
+        self._rows.add(rows := pl.concat([*versions, rows]))
         if self._shape.joined:
-            self._ids.add(new.filter(asking))
-            self._labels.add(labels)
+            self._joiner.predictions.add(new.filter(asking))
+            self._joiner.labels.add(arrivals.labels)
         return rows, counts, int(counted.sum())
-
-    def _join(
-        self, predictions: pl.DataFrame, labels: pl.DataFrame, by_arrival: tuple[bool, bool]
-    ) -> _Outcome:
-        def events(side: pl.DataFrame, untimed: bool) -> Events:
-            hashes = np.column_stack((side["id_low"], side["id_high"])).view(np.uint64)
-            return Events(hashes, side["time"].to_numpy(), untimed)
-
-        asking, given = map(events, (predictions, labels), by_arrival)
-        values, contents = (
-            labels["label"].to_numpy(),
-            predictions.select(list(self._shape.contents)),
-        )
-        found = match(asking, given, values, self._wait, contents.__getitem__)
-        label = np.append(values, np.int8(UNLABELLED)).take(found.label)
-        label[found.duplicate] = _DUPLICATE
-        label_time = np.append(labels["time"].to_numpy(), NO_TIME).take(found.label)
-        return _Outcome(label, label_time, found.prediction, found.repeated, found.corrected)
-
-    def _revised(
-        self, old: pl.DataFrame, before: _Outcome, after: _Outcome, counts: Counter[str]
-    ) -> pl.DataFrame:
-        """The new versions of stored rows, whose changes are added to `counts`."""
-        label, label_time = after.label[: old.height], after.label_time[: old.height]
-        changed = (label != before.label) | (label_time != before.label_time)
-        rows = old.with_columns(label=label, label_time=label_time, was=before.label)
-        rows = self._unfrozen(rows.filter(changed))
-        counts.update(self._prediction_counts(rows))
-        counts.subtract(self._prediction_counts(rows.with_columns(label="was")))
-        rows = rows.with_columns(pl.col("label").replace(UNLABELLED, _WITHDRAWN))
-        return rows.select(self._rows.schema.names())
 
     def _unfrozen(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.filter(pl.col(self.axis) >= self.horizons.frozen)
@@ -279,25 +230,9 @@ class EventStore:
             predictions=(label <= 1).sum(),
             labelled_predictions=label.is_between(0, 1).sum(),
             waiting_predictions=((label == UNLABELLED) & waiting).sum(),
-            duplicate_predictions=(label == _DUPLICATE).sum(),
+            duplicate_predictions=(label == DUPLICATE).sum(),
             ignored_rows=(label == IGNORED).sum(),
         ).row(0, named=True)
-
-    def _label_counts(
-        self, predictions: pl.DataFrame, labels: pl.DataFrame, outcome: _Outcome
-    ) -> dict[str, int]:
-        frozen = (predictions[self.axis] < self.horizons.frozen).fill_null(False).to_numpy()
-        unmatched = outcome.owner == UNMATCHED
-        too_late = unmatched & (labels["time"].to_numpy() < self.horizons.labels)
-        if frozen.any():
-            too_late |= np.append(frozen, False).take(outcome.owner)
-        kinds = {
-            "waiting_labels": unmatched,
-            "repeated_labels": outcome.repeated,
-            "corrected_labels": outcome.corrected,
-        }
-        counts = {name: int(np.count_nonzero(kind & ~too_late)) for name, kind in kinds.items()}
-        return counts | {"too_late_labels": int(np.count_nonzero(too_late))}
 
 
 def _last_versions(rows: pl.DataFrame) -> pl.DataFrame:

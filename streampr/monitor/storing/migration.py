@@ -9,13 +9,14 @@ from streampr.evaluation.segments import segment_name
 from streampr.joining.ids import hash_ids
 from streampr.joining.matching import NO_TIME
 from streampr.monitor.alerting.watch import upgrade_saved
-from streampr.monitor.clock import DataClock
 from streampr.monitor.options import Settings
 from streampr.monitor.records import BEFORE_ALL, LABELS, NEVER, UNLABELLED, Shape, wall_clock
 from streampr.monitor.storing.checkpoint import Checkpoint
-from streampr.monitor.storing.events import Arrivals, EventStore
+from streampr.monitor.storing.clock import DataClock
+from streampr.monitor.storing.events import EventStore
 from streampr.monitor.storing.files import StoreFolder
 from streampr.monitor.storing.history import History
+from streampr.monitor.storing.joiner import Arrivals
 from streampr.values.spelling import spell_segment
 
 _COUNTS = ("duplicate_predictions", "repeated_labels", "corrected_labels", "too_late_labels")
@@ -40,6 +41,9 @@ def migrated(
 
     clock = DataClock()
     clock.observe(np.append(tables["rows"]["time"], unapplied["time"]), wall_clock())
+    # Without times of their own, labels are given the benefit of the doubt.
+    labelled_to = state["merge"]["labels"]["clock"]
+    last_label = [labelled_to] if labelled_to > BEFORE_ALL else clock.latest[-1:].tolist()
     settled = state["inputs"].get("predictions", {}).get("settled")
     kept = ("inputs", "losses", "undelivered", "alerts_file", "rejected_file")
     history = "history" if settings.periods.window == settings.periods.every else "trailing"
@@ -49,7 +53,7 @@ def migrated(
         "periods": periods | {"urgent": periods["stale"]},
         "arrivals": {
             "models": settled["scores"] if settled else shape.models,
-            "clocks": {"predictions": clock.latest.tolist()},
+            "clocks": {"predictions": clock.latest.tolist(), "labels": last_label},
             "heard": state["merge"]["predictions"]["heard"],
             "first_caught_up": clock.credible,
             "has_undated_labels": True,

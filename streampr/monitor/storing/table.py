@@ -2,7 +2,8 @@
 
 import json
 import mmap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,20 +54,21 @@ class SortedTable:
         if rows.height:
             self.runs += (self._write(rows.get_column),)
 
-    def matching(self, keys: Ints) -> pl.DataFrame:
-        """The rows with one of these keys, given as `distinct_keys` returns them."""
-
-        def found(run: _OpenRun) -> Ints:
+    def matching(self, keys: Ints, most: int | None = None) -> pl.DataFrame | None:
+        """The rows with one of some `distinct_keys`, or None if there are more than `most`."""
+        frames, total, low_bits = [self.schema.to_frame()], 0, (1 << self._ignored_bits) - 1
+        for run in map(self._open, self.runs if len(keys) else ()):
             column = run.array(self._key)
             starts = column.searchsorted(keys)
-            last = keys | ((1 << self._ignored_bits) - 1)
-            [hits] = ((column.take(starts, mode="clip") <= last) & (starts < len(column))).nonzero()
-            starts = starts.take(hits)
-            counts = column.searchsorted(last.take(hits), "right") - starts
-            shifts: Ints = (starts - counts.cumsum() + counts).repeat(counts)
-            return shifts + np.arange(len(shifts))
-
-        return self._select(self.runs if len(keys) else (), found)
+            is_hit = (column.take(starts, mode="clip") & ~low_bits) == keys
+            starts = starts.compress(is_hit)
+            counts = column.searchsorted(keys.compress(is_hit) | low_bits, "right") - starts
+            if (total := total + int(counts.sum())) > (total if most is None else most):
+                return None
+            if len(counts):
+                shifts = (starts - counts.cumsum() + counts).repeat(counts)
+                frames.append(run.frame(shifts + np.arange(len(shifts))))
+        return pl.concat(frames, rechunk=True)
 
     def distinct_keys(self, keys: Ints) -> Ints:
         """Keys in order and each once, without the ignored bits."""
@@ -78,22 +80,23 @@ class SortedTable:
         self, column: str, start: int, stop: int, unless: tuple[str, int] | None = None
     ) -> pl.DataFrame:
         """The rows with `column` in `[start, stop)`, `unless` another column has some value."""
-
-        def found(run: _OpenRun) -> Selection:
-            values = run.array(column)
-            if column != self._key:
-                wanted = (values >= start) & (values < stop)
-                if unless:
-                    wanted &= run.array(unless[0]) != unless[1]
-                return wanted.nonzero()[0]
-            first, end = values.searchsorted([start, stop]).tolist()
-            if not unless:
-                return slice(first, end)
-            indexes: Ints = (run.array(unless[0])[first:end] != unless[1]).nonzero()[0] + first
-            return indexes
-
-        runs = [run for run in self.runs if start <= run.bounds[column][1]]
-        return self._select([run for run in runs if run.bounds[column][0] < stop], found)
+        frames = [self.schema.to_frame()]
+        for file in self.runs:
+            if file.bounds[column][0] >= stop or file.bounds[column][1] < start:
+                continue
+            run, chosen = self._open(file), slice(0, file.rows)
+            values, tests = run.array(column), []
+            if column == self._key:
+                chosen = slice(*values.searchsorted([start, stop]).tolist())
+            else:
+                tests += [values >= start, values < stop]
+            if unless:
+                tests.append(run.array(unless[0])[chosen] != unless[1])
+            if not tests:
+                frames.append(run.frame(chosen))
+            elif len(indexes := reduce(np.logical_and, tests).nonzero()[0]):
+                frames.append(run.frame(indexes + chosen.start))
+        return pl.concat(frames, rechunk=True)
 
     def ranks(self, keys: Ints) -> Ints:
         """How many rows have a lesser key than each of these."""
@@ -138,16 +141,6 @@ class SortedTable:
     def _open(self, run: RunFile) -> "_OpenRun":
         return _OpenRun(self._folder, run, self.schema)
 
-    def _select(
-        self, runs: Sequence[RunFile], choose: Callable[["_OpenRun"], Selection]
-    ) -> pl.DataFrame:
-        frames = []
-        for run in map(self._open, runs):
-            chosen = choose(run)
-            if isinstance(chosen, slice) or len(chosen):
-                frames.append(pl.DataFrame([run.series(name, chosen) for name in self.schema]))
-        return pl.concat(frames, rechunk=True) if frames else self.schema.to_frame()
-
     def _write(self, column: Callable[[str], pl.Series]) -> RunFile:
         """Write a run, with one column in memory at a time."""
         order = _stable_order(column(self._key).to_numpy() >> self._ignored_bits)
@@ -182,6 +175,9 @@ class _OpenRun:
     def array(self, name: str) -> NDArray[Any]:
         dtype = _STORED[self._schema[name]]
         return np.frombuffer(self._bytes, dtype, self._rows, self._offsets[name])
+
+    def frame(self, chosen: Selection) -> pl.DataFrame:
+        return pl.DataFrame([self.series(name, chosen) for name in self._schema])
 
     def series(self, name: str, chosen: Selection = slice(None)) -> pl.Series:
         """A copy of some of a column's values."""

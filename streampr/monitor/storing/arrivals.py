@@ -10,10 +10,10 @@ import polars as pl
 from streampr.common.arrays import Ints
 from streampr.joining.ids import hash_ids
 from streampr.joining.matching import NO_TIME
-from streampr.monitor.clock import DataClock, LabelTimes
 from streampr.monitor.losses import Losses
 from streampr.monitor.records import BEFORE_ALL, IGNORED, LABELS, UNLABELLED, Shape, wall_clock
-from streampr.monitor.storing.events import Arrivals
+from streampr.monitor.storing.clock import DataClock, LabelTimes
+from streampr.monitor.storing.joiner import Arrivals
 from streampr.values.batch import Batch
 from streampr.values.rows import NO_SCORES, widest
 
@@ -62,15 +62,15 @@ class ArrivalBuffer:
         self.shape = replace(shape, models=tuple(saved.get("models", shape.models)))
         self.score_bits: list[int] = saved.get("score_bits", [NO_SCORES] * len(shape.models))
         self.clocks = {name: DataClock(saved.get("clocks", {}).get(name, ())) for name in sides}
-        self.label_times = LabelTimes(step, saved.get("label_times", ()))
+        self._label_times = LabelTimes(step, saved.get("label_times", ()))
         #: When a prediction last came, by the wall clock.
         self.heard: int = saved.get("heard") or wall_clock()
         #: The data's time when the sources were first read to their end.
         self.first_caught_up: int | None = saved.get("first_caught_up")
         #: Whether labels without a time came before that.
         self.has_undated_labels: bool = saved.get("has_undated_labels", False)
-        #: For each read, its source, its lines and the bad ones among them.
-        self.lines: list[tuple[str, int, int]] = []
+        self.started = wall_clock()
+        self._lines: list[tuple[str, int, int]] = []
         self.caught_up = False
         self._frames: dict[str, list[pl.DataFrame]] = {name: [] for name in sides}
 
@@ -92,7 +92,7 @@ class ArrivalBuffer:
         return {
             "models": self.shape.models,
             "clocks": {name: clock.latest.tolist() for name, clock in self.clocks.items()},
-            "label_times": self.label_times.saved(),
+            "label_times": self._label_times.saved(),
             **{name: getattr(self, name) for name in names},
         }
 
@@ -108,8 +108,24 @@ class ArrivalBuffer:
         if self.caught_up and self.first_caught_up is None:
             self.first_caught_up = self.clocks["predictions"].credible
             if self.has_undated_labels:
-                self._note_untimed_label(self.first_caught_up)
+                self._note_untimed_labels(self.first_caught_up, now)
         return not self.caught_up
+
+    def data_time(self, now: int, *sides: str) -> int:
+        """How far time has come on some sides, by the bulk of their events."""
+        if not self.sides["predictions"].timed:
+            return now
+        return min(now, max(self.clocks[side].time for side in sides))
+
+    def label_arrivals(self, now: int) -> tuple[Ints, int]:
+        """The rounded times at which labels came, and the exact last one. Strays are left out."""
+        times, last = self._label_times.times, min(self.clocks["labels"].credible, now)
+        return times[times <= last], last
+
+    def take_lines(self) -> list[tuple[str, int, int]]:
+        """For each read since the last call: its source, its lines and the bad ones among them."""
+        lines, self._lines = self._lines, []
+        return lines
 
     def take(self) -> Arrivals:
         predictions, labels = (
@@ -150,7 +166,7 @@ class ArrivalBuffer:
             losses.ignored += batch.ignored
             lines, bad = lines + len(batch) + batch.dropped + batch.ignored, bad + batch.unscored
         if lines:
-            self.lines.append((name, lines, bad))
+            self._lines.append((name, lines, bad))
         return batch
 
     def _add_predictions(self, batch: Batch, now: int) -> None:
@@ -173,21 +189,25 @@ class ArrivalBuffer:
         times, predicted = batch.times, self.clocks["predictions"]
         by_arrival = not self.sides["predictions"].timed
         if times is not None and self.sides["labels"].timed:
-            known = times.compress(times > NO_TIME).clip(max=now)
-            self.clocks["labels"].observe(known, now)
-            self.label_times.observe(known)
+            self._note_labels(times.compress(times > NO_TIME), now)
         elif self.first_caught_up is None:  # nothing says when those of a backlog came
             self.has_undated_labels = True
         else:
-            self._note_untimed_label(now if by_arrival else predicted.credible)
+            self._note_untimed_labels(now if by_arrival else predicted.credible, now)
         if times is None:
             stamp = now if by_arrival else predicted.newest
             times = np.full(len(batch), NO_TIME if self.first_caught_up is None else stamp)
         self._frames["labels"].append(pl.DataFrame(_event_columns(batch, times, IGNORED)))
 
-    def _note_untimed_label(self, time: int) -> None:
+    def _note_labels(self, times: Ints, now: int) -> None:
+        self.clocks["labels"].observe(times, now)
+        self._label_times.observe(times.clip(max=now))
+
+    def _note_untimed_labels(self, time: int, now: int) -> None:
+        """Their time is taken from the predictions, so it is known to be no stray."""
         if time > BEFORE_ALL:
-            self.label_times.observe(np.array([time]))
+            self.clocks["labels"] = DataClock()
+            self._note_labels(np.array([time]), now)
 
 
 def _event_columns(batch: Batch, times: Ints, no_label: int) -> dict[str, Any]:
