@@ -11,6 +11,7 @@ WINDOW = 100_000
 PAIRS = 5_000_000
 LABEL_DELAY = 600
 HELD, HELD_DAYS, EVENTS_PER_SECOND = 45_000_000, 45, 50
+HOLDING = ("--every=1h", "--label-wait=60d", "--by=group", "--alert=roc_auc<0.8")
 
 
 def by_hand(predictions_path, labels_path):
@@ -58,44 +59,60 @@ def catching_up():
     yield Result("L", "streampr monitor, 5M predictions and their labels", *times, target=7)
 
 
-def holding(held=HELD, seconds=300):
-    """Half of the events are new predictions, and half are labels for any of those held."""
-    import numpy as np
-
+def holding():
     from scripts.benchmark.files import scratch
     from scripts.benchmark.timing import Result
-    from scripts.benchmark.watched import Watched, events
 
-    flags = ("--every=1h", "--label-wait=60d", "--by=group", "--alert=roc_auc<0.8")
-    step, random = HELD_DAYS * 86_400 / held, np.random.default_rng(0)
-    start = time.time() - held * step
     with scratch() as folder:
-        with Watched(folder, *flags) as monitor:
-            for first in range(0, held, 1_500_000):
-                numbers = np.arange(first, min(first + 1_500_000, held))
-                rows = events(numbers, start + numbers * step).drop("label")
-                monitor.deliver("predictions", rows, "predictions", numbers[-1] + 1)
-            monitor.wait_until(lambda status: status["caught_up"])
-            loading_peak = monitor.megabytes("VmHWM")
-        with Watched(folder, *flags) as monitor:
-            before, began, half = monitor.usage(), time.monotonic(), EVENTS_PER_SECOND // 2
-            for second in range(seconds):
-                new = events(held + second * half + np.arange(half), time.time())
-                monitor.append("predictions", new.drop("label"))
-                old = events(random.integers(held, size=half), time.time())
-                monitor.append("labels", old.select("id", "time", "label"))
-                time.sleep(max(began + second + 1 - time.monotonic(), 0))
-            cpu, written = (monitor.usage() - before) / (time.monotonic() - began)
-            monitor.wait_until(
-                lambda status: status["counts"]["predictions"] == held + seconds * half
-            )
-            peak, restart = monitor.megabytes("VmHWM"), monitor.seconds_to_start
+        loading_peak = load(folder, HELD)
+        peak, written, cpu, restart = trickle(folder, HELD, seconds=300)
     figures = (max(peak, loading_peak), written * 3600 / 1e9, 100 * cpu, restart)
     note = "peak {:.0f} MB, {:.2f} GB written an hour, {:.0f}% of a core".format(*figures)
     if any(figure >= limit for figure, limit in zip(figures, (1000, 1, 15, 3), strict=True)):
         note += ", **missed**"
-    work = f"restart of a monitor that holds {held / 1e6:g}M predictions, at 50 events a second"
+    work = "restart of a monitor that holds 45M predictions, at 50 events a second"
     yield Result("M", work, restart, note=note)
+
+
+def load(folder, held):
+    """Give a monitor the predictions of the last weeks. Returns its peak in MB."""
+    import numpy as np
+
+    from scripts.benchmark.watched import Watched, events
+
+    step = HELD_DAYS * 86_400 / held
+    start = time.time() - held * step
+    with Watched(folder, *HOLDING, "--refresh=2s") as monitor:
+        for first in range(0, held, 1_500_000):
+            numbers = np.arange(first, min(first + 1_500_000, held))
+            rows = events(numbers, start + numbers * step).drop("label")
+            monitor.deliver("predictions", rows, "predictions", numbers[-1] + 1)
+        monitor.wait_until(lambda status: status["caught_up"])
+        return monitor.megabytes("VmHWM")
+
+
+def trickle(folder, held, seconds):
+    """Restart it, and send new predictions and as many labels for any of those that it holds.
+
+    Returns its peak in MB, the bytes written and the CPU time for each second, and the seconds
+    from its start to its first page.
+    """
+    import numpy as np
+
+    from scripts.benchmark.watched import Watched, events
+
+    half, random = EVENTS_PER_SECOND // 2, np.random.default_rng(0)
+    with Watched(folder, *HOLDING) as monitor:
+        before, began = monitor.usage(), time.monotonic()
+        for second in range(seconds):
+            new = events(held + second * half + np.arange(half), time.time())
+            monitor.append("predictions", new.drop("label"))
+            old = events(random.integers(held, size=half), time.time())
+            monitor.append("labels", old.select("id", "time", "label"))
+            time.sleep(max(began + second + 1 - time.monotonic(), 0))
+        cpu, written = (monitor.usage() - before) / (time.monotonic() - began)
+        monitor.wait_until(lambda status: status["counts"]["predictions"] == held + seconds * half)
+        return monitor.megabytes("VmHWM"), written, cpu, monitor.seconds_to_start
 
 
 if __name__ == "__main__":
