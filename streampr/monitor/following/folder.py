@@ -144,6 +144,7 @@ class FolderFeed(Feed):
         """Give the cursor of each file that is gone to the new file that has its content."""
         if not astray:
             return
+        rotated = {log for name in new if (log := _log_of(name)) != name}
         by_inode = {stat.st_ino: name for name, stat in new.items()}
         by_start = self._by_start(new, {cursor.start_length for cursor in astray.values()})
         for old, cursor in sorted(astray.items(), key=lambda each: -each[1].offset):  # surest first
@@ -158,7 +159,8 @@ class FolderFeed(Feed):
             for name in (*self._copies, *(by_start[cursor.start] if cursor.start else ())):
                 if name in new and name not in self._cursors and _log_of(name) == old != name:
                     self._pass_over(name, new[name])
-            if cursor.stamp is None:
+            # A file that was rotated before any of it was read is among the new ones.
+            if cursor.stamp is None and (cursor.offset or _log_of(old) not in rotated):
                 self.gaps.append(
                     f"{old} was deleted or rewritten when it had been read up to line "
                     f"{cursor.lines:,}: the rest of it is lost"

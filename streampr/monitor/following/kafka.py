@@ -10,7 +10,7 @@ from typing import Any
 from streampr.common.errors import InputError, import_extra
 from streampr.monitor.following.feed import Feed, LogBlock, Place
 from streampr.monitor.following.partition import Partition
-from streampr.sources.blocks import head_of
+from streampr.sources.blocks import HEAD_BYTES, head_of
 
 SCHEME = "kafka://"
 _DEFAULTS = {"group.id": "streampr", "fetch.queue.backoff.ms": 10}
@@ -89,7 +89,9 @@ class KafkaFeed(Feed):
             }
 
         data = b"\n".join([(each.value() or b"").replace(b"\n", b" ") for each in messages]) + b"\n"
-        return LogBlock(data, f"{self._topic}.jsonl", head_of(data), 0, place)
+        if len(self._head) <= HEAD_BYTES:
+            self._head = head_of(self._head + data)
+        return LogBlock(data, f"{self._topic}.jsonl", self._head, 0, place)
 
     def position(self) -> dict[str, Any]:
         return {str(key): partition.saved() for key, partition in self._partitions.items()}
@@ -106,6 +108,7 @@ class KafkaFeed(Feed):
     def _survey(self, timeout: float) -> None:
         """Learn which partitions there are. Only a topic that is made anew can have fewer."""
         self._surveyed = time.monotonic()
+        self._head = b""  # producers change, so the layout is settled anew now and then
         topic = self._consumer.list_topics(self._topic, timeout).topics[self._topic]
         if topic.error:
             raise self._kafka.KafkaException(topic.error)

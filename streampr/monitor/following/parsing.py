@@ -27,6 +27,7 @@ PROOF_LINES = 100
 # A source that has given rows before has failed if it gives so many lines and no row.
 FAILURE_LINES = 20
 _SHOWN_BYTES = 2000
+_PARSERS_KEPT = 200
 # The path under which a table's rejected rows are kept.
 _TABLE_ROWS = "rows.jsonl"
 
@@ -67,7 +68,7 @@ class ParsedFeed:
         #: The lines and rows of this run, and those of them that were rejected.
         self.lines = self.rejected = 0
         self._last_reason: str | None = saved.get("last_reason")
-        self._parser: tuple[tuple[str, bytes], BlockParser] | None = None
+        self._parsers: dict[str, tuple[bytes, BlockParser]] = {}
         BlockParser(b"{}\n", columns, options)  # which refuses options that do not suit a live log
         self._is_settled = bool(settled := saved.get("settled") or {})
         if settled:
@@ -260,6 +261,7 @@ class ParsedFeed:
             return
         if _rows_behind(batch) > batch.dropped:
             self.columns, self._is_settled = rows.match.columns, True
+            self._parsers = {p: each for p, each in self._parsers.items() if p == rows.match.where}
             if not (self.columns.scored or self.columns.labelled):
                 log.info("%s has no label column, so it lists the positives", self.feed.name)
         elif rejected and rows.match.names and (self._once or len(rejected) >= PROOF_LINES):
@@ -273,10 +275,14 @@ class ParsedFeed:
             self._kept.add(KeptLines(path, len(records), head, data))
 
     def _parser_for(self, block: LogBlock) -> BlockParser:
-        key = block.path, block.head
-        if self._parser is None or self._parser[0] != key:
-            self._parser = key, BlockParser(block.head, self.columns, self._options, block.path)
-        return self._parser[1]
+        """Making one costs as much as parsing 50,000 lines, so those of recent files are kept."""
+        known = self._parsers.pop(block.path, None)
+        if known is None or known[0] != block.head:
+            known = block.head, BlockParser(block.head, self.columns, self._options, block.path)
+        self._parsers[block.path] = known
+        if len(self._parsers) > _PARSERS_KEPT:
+            del self._parsers[next(iter(self._parsers))]
+        return known[1]
 
     def _reading(self) -> str:
         return repr(self._options)

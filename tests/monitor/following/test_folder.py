@@ -79,6 +79,15 @@ def test_any_mix_of_writing_rotating_and_restarting_gives_each_row_once(seed):
     assert follower.is_clean
 
 
+def test_a_log_that_is_compressed_while_it_waits_for_its_turn_is_no_gap():
+    write("logs/a.csv", ROWS[:100])
+    write("logs/b.csv", ROWS[100:])
+    with Follower("logs").running() as follower:
+        follower.step()
+        compress("logs/b.csv")
+        assert (follower.catch_up(), follower.gaps) == (ROWS, [])
+
+
 def test_replacing_many_files_opens_each_only_a_few_times(monkeypatch):
     def fill(start):
         for number in range(start, start + 40):
