@@ -95,8 +95,8 @@ class PredictionSide(Side):
     def __init__(self, reader: Reader, keeper: ArrayKeeper) -> None:
         super().__init__(reader, keeper)
         self._score_bits = dict.fromkeys(reader.columns.scores, 0)
-        # Polars forgets the codes of segments once no series uses them.
-        self._segments = pl.DataFrame()
+        # The distinct values of each segment column, in order of their codes.
+        self._segments: dict[str, pl.Series] = {}
         # Groups may be text, so they stay in the order of the source, as Arrow.
         self._groups: list[KeptArray] = []
 
@@ -120,7 +120,7 @@ class PredictionSide(Side):
                 weights=columns.get("weight"),
                 counts=columns.get("count"),
                 times=columns.get(TIME),
-                by=self._segment_values(columns) if self._segments.width else None,
+                by=self._segment_values(columns) if self._segments else None,
                 score_bits={model: bits for model, bits in self._score_bits.items() if bits < 64},
             )
             while self._groups and (groups is None or len(groups) < size):
@@ -136,9 +136,10 @@ class PredictionSide(Side):
             f"score{n}": scores for n, scores in enumerate(batch.scores.values())
         }
         columns["weight"] = batch.weights
-        if batch.by is not None:
-            self._segments = batch.by.clear()
-            columns |= {f"by{n}": each.to_physical().to_numpy() for n, each in enumerate(batch.by)}
+        for number, values in enumerate(() if batch.by is None else batch.by):
+            known = pl.concat([self._segments.get(values.name, values.clear()), values]).unique()
+            self._segments[values.name] = known.gather(known.to_physical().arg_sort())
+            columns[f"by{number}"] = values.to_physical().to_numpy()
         columns["count"] = batch.counts
         if batch.groups is not None:
             batch.groups.to_frame().write_ipc(arrow := io.BytesIO(), compression="lz4")
@@ -148,8 +149,8 @@ class PredictionSide(Side):
     def _segment_values(self, columns: dict[str, Array]) -> pl.DataFrame:
         return pl.DataFrame(
             {
-                each.name: pl.Series(columns[f"by{n}"]).cat.to(each.dtype)
-                for n, each in enumerate(self._segments)
+                name: known.gather(known.to_physical().to_numpy().searchsorted(columns[f"by{n}"]))
+                for n, (name, known) in enumerate(self._segments.items())
             }
         )
 

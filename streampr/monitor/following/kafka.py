@@ -58,6 +58,7 @@ class KafkaFeed(Feed):
             for key, saved in position.items()
             if key.isdigit()
         }
+        self._head = b""
         self._assigned, self._leaderless = set[int](), set[int]()
         defaults = {**_DEFAULTS, "bootstrap.servers": brokers, "logger": log}
         ours = {**_OURS, "error_cb": self._note_error}

@@ -32,6 +32,7 @@ class Cluster:
         brokers = ctypes.string_at(self.do("cluster_bootstraps")).decode()
         self.url, self._partitions = f"kafka://{brokers}/scored", partitions
         self._producer = confluent_kafka.Producer({"bootstrap.servers": brokers, "log_level": 0})
+        self._producer.list_topics("scored", 60)  # or its first message waits a second
 
     def _call(self, name, *arguments):
         function = getattr(self._library, f"rd_kafka_{name}")
