@@ -1,119 +1,237 @@
-"""Altair charts of a snapshot, an accumulator, or several of them by name."""
+"""The public chart functions, which return Altair charts."""
 
 import re
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Protocol, runtime_checkable
 
 import altair as alt
 import polars as pl
 
-from streampr.charts import calibration, curves, formatting, timeline, vega
+from streampr.charts import curves, scores, timeline, vega
+from streampr.charts.content import ReportContent
+from streampr.charts.names import distinct_labels
 from streampr.charts.vega import Spec
 from streampr.common.errors import InputError
+from streampr.figures.catalogue import figure_named
 from streampr.figures.snapshot import Snapshot
 from streampr.stream.accumulator import Accumulator
 
-Models = Snapshot | Accumulator | Mapping[str, Snapshot | Accumulator]
+
+@runtime_checkable
+class Reportable(Protocol):
+    """An `Evaluation`, as far as charts need one."""
+
+    def report_content(self) -> ReportContent: ...
+
+
+Models = Reportable | Snapshot | Accumulator | Mapping[str, Snapshot | Accumulator]
 
 
 def pr_chart(models: Models, *, prevalence: float | None = None) -> alt.LayerChart:
-    """Precision against recall, with break-even points, their diagonal and the chance level.
+    """Draw precision against recall, with break-even points, their diagonal and the chance level.
 
-    With `prevalence`, precision is what it would be if that share of the rows were positive.
+    Args:
+        models: An evaluation, a snapshot or an accumulator, or several of the last two by name.
+        prevalence: Draw precision as it would be at this positive rate. By default, that of the
+            evaluation, or else the observed one.
+
+    Returns:
+        A chart with a line for each model, whose steps enclose its average precision.
+
+    >>> import streampr
+    >>> result = streampr.evaluate({"label": [1, 0, 1, 0], "score": [0.9, 0.8, 0.7, 0.1]})
+    >>> chart = streampr.pr_chart(result, prevalence=0.01).properties(title="At 1% positives")
     """
-    drawn = curves.curves_of(_snapshots(models), prevalence)
+    drawn = _curves(models, prevalence)
     return _chart(curves.pr_spec(drawn), curves.curve_rows(drawn))
 
 
-def roc_chart(models: Models) -> alt.LayerChart:
-    """The true positive rate against the false positive rate."""
-    drawn = curves.curves_of(_snapshots(models))
-    return _chart(curves.roc_spec(drawn), curves.curve_rows(drawn))
+def roc_chart(models: Models, *, log_fpr: bool = False) -> alt.LayerChart:
+    """Draw the true positive rate against the false positive rate.
+
+    Args:
+        models: An evaluation, a snapshot or an accumulator, or several of the last two by name.
+        log_fpr: Put the false positive rate on a log axis, where good models can be told apart.
+
+    Returns:
+        A chart with a line for each model, and its ROC AUC in the legend.
+
+    >>> import streampr
+    >>> acc = streampr.Accumulator()
+    >>> acc.update_many([1, 0, 1, 0], [0.9, 0.8, 0.7, 0.1])
+    >>> both = streampr.pr_chart({"ours": acc}) | streampr.roc_chart({"ours": acc}, log_fpr=True)
+    """
+    drawn = _curves(models)
+    return _chart(curves.roc_spec(drawn, log_fpr=log_fpr), curves.curve_rows(drawn))
 
 
 def gain_chart(models: Models, *, prevalence: float | None = None) -> alt.LayerChart:
-    """The share of positives found against the share of rows flagged."""
-    drawn = curves.curves_of(_snapshots(models), prevalence)
+    """Draw the share of positives found against the share of rows flagged.
+
+    Args:
+        models: An evaluation, a snapshot or an accumulator, or several of the last two by name.
+        prevalence: Count flagged rows as at this positive rate. By default, as `pr_chart` does.
+
+    Returns:
+        A chart with a line for each model.
+
+    >>> import streampr
+    >>> chart = streampr.gain_chart(streampr.evaluate({"label": [1, 0], "score": [0.9, 0.2]}))
+    """
+    drawn = _curves(models, prevalence)
     return _chart(curves.gain_spec(drawn), curves.curve_rows(drawn))
 
 
 def lift_chart(models: Models, *, prevalence: float | None = None) -> alt.LayerChart:
-    """Precision as a multiple of the positive rate, against the share of rows flagged."""
-    drawn = curves.curves_of(_snapshots(models), prevalence)
+    """Draw precision as a multiple of the positive rate, against the share of rows flagged.
+
+    Args:
+        models: An evaluation, a snapshot or an accumulator, or several of the last two by name.
+        prevalence: Draw lift as it would be at this positive rate. By default, as `pr_chart` does.
+
+    Returns:
+        A chart with a line for each model.
+
+    >>> import streampr
+    >>> chart = streampr.lift_chart(streampr.evaluate({"label": [1, 0], "score": [0.9, 0.2]}))
+    """
+    drawn = _curves(models, prevalence)
     return _chart(curves.lift_spec(drawn), curves.curve_rows(drawn))
 
 
 def det_chart(models: Models) -> alt.LayerChart:
-    """The false negative rate against the false positive rate, on normal-deviate axes."""
-    drawn = curves.curves_of(_snapshots(models))
+    """Draw the false negative rate against the false positive rate, on normal-deviate axes.
+
+    Args:
+        models: An evaluation, a snapshot or an accumulator, or several of the last two by name.
+
+    Returns:
+        A chart with a line for each model. Rates beyond 0.1% and 95% lie on its edge.
+
+    >>> import streampr
+    >>> chart = streampr.det_chart(streampr.evaluate({"label": [1, 0], "score": [0.9, 0.2]}))
+    """
+    drawn = _curves(models)
     return _chart(curves.det_spec(drawn), curves.curve_rows(drawn))
 
 
 def score_chart(models: Models) -> alt.ConcatChart:
-    """The distribution of each class's scores, in a panel for each model."""
-    panels = (
-        _chart(calibration.distribution_spec(name, scores), calibration.distribution_rows(scores))
-        for name, scores in _snapshots(models).items()
-    )
-    return alt.ConcatChart(concat=list(panels), columns=2)
+    """Draw the distribution of each class's scores, in 50 bins.
+
+    Args:
+        models: An evaluation, a snapshot or an accumulator, or several of the last two by name.
+
+    Returns:
+        A panel for each model. Infinite scores count in the outer bins.
+
+    >>> import streampr
+    >>> chart = streampr.score_chart(streampr.evaluate({"label": [1, 0], "score": [0.9, 0.2]}))
+    """
+    panels = [_chart(*scores.class_histogram(*model)) for model in _snapshots(models).items()]
+    return alt.ConcatChart(concat=panels, columns=2)
 
 
 def reliability_chart(models: Models) -> alt.LayerChart:
-    """The observed positive rate against the predicted probability. Scores must be from 0 to 1."""
+    """Draw the observed positive rate against the predicted probability, in ten bins.
+
+    Args:
+        models: An evaluation, a snapshot or an accumulator, or several of the last two by name.
+            Their scores must be from 0 to 1.
+
+    Returns:
+        A chart with a line for each model, and its Brier score and log loss in the legend.
+
+    >>> import streampr
+    >>> result = streampr.evaluate({"label": [1, 0, 1, 0], "score": [0.9, 0.8, 0.7, 0.1]})
+    >>> chart = streampr.reliability_chart(result)
+    """
     snapshots = _snapshots(models)
-    rows = calibration.reliability_rows(snapshots)
-    return _chart(calibration.reliability_spec(snapshots, list(snapshots)), rows)
+    return _chart(*scores.reliability(snapshots, list(snapshots)))
 
 
 def timeline_chart(
-    periods: pl.DataFrame,
-    metric: Literal["roc_auc", "average_precision", "rows", "positive_rate"] = "roc_auc",
-    *,
-    segment: str = "",
+    periods: Reportable | pl.DataFrame, metric: str = "roc_auc", *, segment: str = ""
 ) -> alt.LayerChart:
-    """One metric of `Evaluation.timeline()`, for all rows or a segment such as "country=US"."""
-    if metric not in timeline.TITLES:
-        raise InputError(f"metric must be one of {', '.join(timeline.TITLES)}, not {metric!r}")
-    models = periods.get_column("model", default=pl.Series()).unique(maintain_order=True)
-    drawn = timeline.timeline_of(periods, _inert_names(models), segment)
-    if drawn is None:
+    """Draw one figure by period.
+
+    Args:
+        periods: An evaluation that has periods, or the frame from its `timeline()`.
+        metric: Any figure that the timeline has, such as "average_precision" or "recall".
+        segment: A segment's name, such as "country=US". By default, all rows.
+
+    Returns:
+        A chart with a line for each model, in which an undefined period is a gap.
+
+    >>> import streampr
+    >>> rows = {"label": [1, 0, 1, 0], "score": [0.9, 0.8, 0.4, 0.1]}
+    >>> chart = streampr.timeline_chart(streampr.evaluate(rows, every=2, threshold=0.5), "recall")
+    """
+    frame = periods.report_content().timeline if isinstance(periods, Reportable) else periods
+    if frame is None or frame.is_empty() or (frame := frame.filter(segment=segment)).is_empty():
         raise InputError(f"the timeline has no periods for the segment {segment!r}")
-    return _chart(timeline.timeline_spec(drawn, metric) | {"width": 640}, drawn.rows)
+    figure = figure_named(metric, frame.columns)
+    labels = _inert_labels(frame["model"].unique(maintain_order=True))
+    drawn = timeline.timeline_of(frame, labels, [figure], max(1500 // len(labels), 30))
+    spec = timeline.timeline_spec(drawn, figure) | {"width": 640}
+    return _chart(spec, drawn.rows.drop("segment"))
+
+
+def _curves(models: Models, prevalence: float | None = None) -> list[curves.Curve]:
+    if isinstance(models, Reportable) and prevalence is None:
+        prevalence = models.report_content().prevalence
+    return curves.curves_of(_snapshots(models), prevalence)
 
 
 def _snapshots(models: Models) -> dict[str, Snapshot]:
+    if isinstance(models, Reportable):
+        models = models.report_content().models
     named = models if isinstance(models, Mapping) else {"": models}
     if not named:
         raise InputError("there are no models to draw")
     for model in named.values():
         if not isinstance(model, Snapshot | Accumulator):
-            raise InputError(f"a chart needs snapshots or accumulators, not {type(model).__name__}")
-    names = _inert_names(named)
+            needed = "an evaluation, or snapshots or accumulators"
+            raise InputError(f"a chart needs {needed}, not {type(model).__name__}")
+    labels = _inert_labels(named)
     return {
-        names[name]: model.snapshot() if isinstance(model, Accumulator) else model
+        labels[name]: model.snapshot() if isinstance(model, Accumulator) else model
         for name, model in named.items()
     }
 
 
-def _inert_names(names: Iterable[str]) -> dict[str, str]:
+def _inert_labels(names: Iterable[str]) -> dict[str, str]:
     """Altair puts a chart into a script element unescaped, where "</script>" would end it.
 
     An invisible word joiner after each "<" prevents that, however the chart is combined or saved.
     """
-    shown = formatting.shown_names(names)
-    return {name: re.sub("<(?=[/!])", "<\u2060", text) for name, text in shown.items()}
+    labels = distinct_labels(names)
+    return {name: re.sub("<(?=[/!])", "<\u2060", label) for name, label in labels.items()}
 
 
 def _chart(spec: Spec, rows: pl.DataFrame) -> alt.LayerChart:
     # Altair needs each hover to have its own name, and the same chart should give the same JSON.
-    for layer in spec["layer"]:
-        if "params" in layer:
-            vega.name_hover(layer, f"hover{zlib.crc32(f'{spec}{rows.write_csv()}'.encode()):x}")
+    name = f"hover{zlib.crc32(f'{spec}{rows.write_csv()}'.encode()):x}"
+    parts = spec.pop("layer")
+    [pointed] = [layer for layer in parts if layer.pop("name", None) == vega.POINTED]
     # `interactive` names the first layer, and Altair repeats each parameter in every named layer.
-    hover_first = sorted(spec["layer"], key=lambda layer: "params" not in layer)
-    layers = [alt.Chart.from_dict(layer, validate=False) for layer in hover_first]
-    chart = alt.LayerChart(layer=layers, **{key: spec[key] for key in spec if key != "layer"})
+    parts.insert(0, _hover(name, pointed, spec.pop("usermeta")["tooltip"]))
+    layers = [alt.Chart.from_dict(layer, validate=False) for layer in parts]
+    chart = alt.LayerChart(layer=layers, **spec)
     # Altair would wrap each row in an object, and refuses a frame of over 5,000.
     chart.data = {"values": vega.records(rows)}
     return chart
+
+
+def _hover(name: str, pointed: Spec, tooltip: list[Spec]) -> Spec:
+    """A layer that shows the nearest of another's points, and its tooltip, under the pointer."""
+    select = {"type": "point", "nearest": True, "on": "pointermove", "clear": "pointerout"}
+    shown = {"condition": {"param": name, "empty": False, "value": 1}, "value": 0}
+    place = {channel: pointed["encoding"][channel] for channel in ("x", "y")}
+    mark = {"type": "circle", "size": 70, "aria": False, "color": vega.GREY}
+    return vega.layer(mark, opacity=shown, tooltip=tooltip, **place) | {
+        "name": f"{name}_view",
+        "params": [{"name": name, "select": select}],
+        # A curve's first row only says where its line starts.
+        "transform": [*pointed.get("transform", ()), {"filter": "datum.threshold !== null"}],
+    }

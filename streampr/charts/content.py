@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import polars as pl
 
+    from streampr.figures.conditions import CheckResult
     from streampr.figures.snapshot import Snapshot
 
-
-@dataclass(frozen=True)
-class CheckResult:
-    """One `--check` on one model. `value` is NaN where the metric is undefined."""
-
-    condition: str
-    model: str
-    value: float
-    passed: bool
-    segment: str = ""
+_LEFT_OUT = {
+    "dropped": "Rows dropped for a missing value",
+    "ignored": "Rows skipped for an ignored label",
+    "unmatched_labels": "Labels that match no prediction",
+    "too_young_predictions": "Predictions left out as too young to count as negative",
+    "duplicate_predictions": "Duplicate predictions left out",
+    "repeated_labels": "Labels that came again unchanged",
+    "corrected_labels": "Labels that a later one corrected",
+}
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class MonitorStatus:
         alerts: Where every rule stands now.
         figures: Further counts, shown in order at the foot of the page.
         gaps: Sentences about input that could not be read.
+        trouble: Why no input is being taken in, if none is.
         refresh_seconds: How often the page is published. None if no newer one will follow.
         past_alerts: Alerts that fired and have resolved, newest first.
         window_start, window_end: The event times that the headline figures cover.
@@ -80,6 +81,7 @@ class MonitorStatus:
     waiting: Mapping[str, int] = field(default_factory=dict)
     rejected: Mapping[str, int] = field(default_factory=dict)
     files: Sequence[str] = ()
+    trouble: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +104,7 @@ class ReportContent:
         goal: What the best threshold was chosen for: "the highest recall at an FPR of 1% or less".
         prevalence: The positive rate at which precision was computed, if not the observed one.
         group_column: The column whose groups were taken as independent, if rows were not.
-        unmatched_labels: How many labels of a join found no prediction.
+        left_out: The rows and labels that do not count, by kind, such as "dropped".
         timezone: The zone in which times are shown.
     """
 
@@ -123,6 +125,15 @@ class ReportContent:
     group_column: str | None = None
     dropped: int = 0
     unmatched_labels: int | None = None
+    left_out: Mapping[str, int] = field(default_factory=dict)
     timezone: str = "UTC"
     notes: Sequence[str] = ()
     monitor: MonitorStatus | None = None
+
+    def left_out_in_words(self) -> list[str]:
+        """A sentence for each kind that occurred, and after a join always one on its labels."""
+        return [
+            f"{_LEFT_OUT.get(kind, kind.replace('_', ' ').capitalize())}: {count:,}."
+            for kind, count in self.left_out.items()
+            if count or kind == "unmatched_labels"
+        ]

@@ -1,22 +1,30 @@
 """The PR, ROC, gain, lift and DET charts: five views of one table of thresholds."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import polars as pl
 
-from streampr.charts import formatting, vega
+from streampr.charts import vega
 from streampr.charts.thinning import FINE_POINTS, thin_curve
 from streampr.charts.vega import SAME_COLOUR, Spec, number, rate
+from streampr.figures import formats
+from streampr.figures.catalogue import FIGURES
 from streampr.figures.snapshot import Snapshot
 
-_MOST_SPREAD = 1000  # rows to hover and slide over, for one model
+_MOST_SPREAD = 1000  # rows to point at and slide over, for one model
 _TOTAL_SPREAD = 2000  # and for all together
+_GOOD_AUC = 0.99
 _DET_TICKS = (0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
 
 _RECALL = rate("recall", "Recall")
+_PRECISION = rate("precision", "Precision")
+_TRUE_POSITIVE_RATE = rate("recall", "True positive rate (recall)")
 _FLAGGED = rate("flagged", "Share of rows flagged")
+_LINE = {"type": "line", "strokeWidth": 2, "strokeJoin": "round"}
+_STEPS = {"interpolate": "step-before"}  # the steps whose area is the average precision
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,7 @@ class Curve:
     rows: pl.DataFrame
     figures: Mapping[str, float]
     prevalence: float | None
+    thinned: bool
 
     @property
     def chance(self) -> float:
@@ -37,7 +46,19 @@ class Curve:
 
 def curves_of(models: Mapping[str, Snapshot], prevalence: float | None = None) -> list[Curve]:
     spread = max(min(_MOST_SPREAD, _TOTAL_SPREAD // max(len(models), 1)), 50)
-    return [_curve(name, snapshot, spread, prevalence) for name, snapshot in models.items()]
+    curves = []
+    for model, snapshot in models.items():
+        figures, rate = snapshot.summary(prevalence=prevalence), _usable(prevalence, snapshot)
+        fine = snapshot.curve(FINE_POINTS, prevalence=rate)
+        rows = _from_origin(thin_curve(fine, spread))
+        curves.append(Curve(model, snapshot, rows, figures, rate, len(fine) > spread))
+    return curves
+
+
+def sketch(snapshot: Snapshot, prevalence: float | None) -> pl.DataFrame:
+    """The few rows that draw a segment's curves to within 0.01."""
+    fine = snapshot.curve(FINE_POINTS // 8, prevalence=_usable(prevalence, snapshot))
+    return _from_origin(thin_curve(fine, 30, tolerance=0.006))
 
 
 def curve_rows(curves: Sequence[Curve]) -> pl.DataFrame:
@@ -45,9 +66,14 @@ def curve_rows(curves: Sequence[Curve]) -> pl.DataFrame:
     return pl.concat(tables, how="vertical_relaxed")
 
 
+def needs_log_axis(curves: Sequence[Curve]) -> bool:
+    """Whether an ROC curve would hug the edges of linear axes."""
+    return any(curve.figures["roc_auc"] >= _GOOD_AUC for curve in curves)
+
+
 def pr_spec(curves: Sequence[Curve]) -> Spec:
-    x, y = _RECALL, rate("precision", "Precision")
-    drawn = [curve for curve in curves if formatting.defined(curve.figures["break_even"])]
+    x, y = _RECALL, _PRECISION
+    drawn = [curve for curve in curves if formats.defined(curve.figures["break_even"])]
     values = [(curve.model, curve.figures["break_even"]) for curve in drawn]
     break_even = vega.layer(
         {"type": "point", "shape": "diamond", "filled": True, "size": 120, "opacity": 1},
@@ -59,32 +85,27 @@ def pr_spec(curves: Sequence[Curve]) -> Spec:
         strokeWidth={"value": 1},
         tooltip=[vega.text("model", "Model"), number("recall", "Break-even", format=".4f")],
     )
-    return _curve_chart(
-        "Precision-recall",
-        curves,
-        x,
-        y,
-        area=("AP", "average_precision"),
-        under=[vega.guide(x, y, (0, 0), (1, 1)), *_chance_levels(drawn, y)],
-        over=[break_even],
-        interpolate="step-before",  # the steps whose area is the average precision
-    )
+    under = [vega.guide(x, y, (0, 0), (1, 1)), *_chance_levels(drawn, y)]
+    area = ("AP", "average_precision")
+    return _curve_chart("Precision-recall", curves, x, y, under, over=[break_even], area=area)
 
 
-def roc_spec(curves: Sequence[Curve]) -> Spec:
-    x, y = rate("fpr", "False positive rate"), rate("recall", "True positive rate (recall)")
-    under = [vega.guide(x, y, (0, 0), (1, 1))]
-    return _curve_chart("ROC", curves, x, y, under=under, area=("AUC", "roc_auc"), both=True)
+def roc_spec(curves: Sequence[Curve], *, log_fpr: bool = False) -> Spec:
+    x, y = _false_positive_rate(curves, log_fpr), _TRUE_POSITIVE_RATE
+    # On a log axis the diagonal bends.
+    chance = [0, *(round(10 ** (step / 10), 5) for step in range(-25, 0, 1 if log_fpr else 25)), 1]
+    under = [vega.guide(x, y, *zip(chance, chance, strict=True))]
+    return _curve_chart("ROC", curves, x, y, under, area=("AUC", "roc_auc"), both=True)
 
 
 def gain_spec(curves: Sequence[Curve]) -> Spec:
     x, y = _FLAGGED, rate("recall", "Share of positives found")
-    return _curve_chart("Gain", curves, x, y, under=[vega.guide(x, y, (0, 0), (1, 1))])
+    return _curve_chart("Gain", curves, x, y, [vega.guide(x, y, (0, 0), (1, 1))])
 
 
 def lift_spec(curves: Sequence[Curve]) -> Spec:
     x, y = _FLAGGED, number("lift", "Lift over chance", axis={"tickCount": 5})
-    return _curve_chart("Lift", curves, x, y, under=[vega.guide(x, y, (0, 1), (1, 1))])
+    return _curve_chart("Lift", curves, x, y, [vega.guide(x, y, (0, 1), (1, 1))])
 
 
 def det_spec(curves: Sequence[Curve]) -> Spec:
@@ -105,23 +126,37 @@ def det_spec(curves: Sequence[Curve]) -> Spec:
         for name in ("fpr", "fnr")
     ]
     chance = vega.guide(x, y, (-ticks[-1], ticks[-1]), (ticks[-1], -ticks[-1]))
-    spec = _curve_chart("Detection error trade-off", curves, x, y, under=[chance], both=True)
+    spec = _curve_chart("Detection error trade-off", curves, x, y, [chance], both=True)
     return spec | {"transform": deviates}
 
 
-def with_ring(spec: Spec) -> Spec:
-    """Add the ring that the page's slider moves, by setting the rows named "chosen"."""
-    axes = spec["layer"][0]["encoding"]
-    mark = {"type": "point", "size": 280, "color": vega.INK, "strokeWidth": 2, "opacity": 1}
-    ring = vega.layer(mark, **axes) | {"name": "ring", "data": {"name": "chosen"}}
-    return spec | {"layer": [*spec["layer"], ring]}
+def segment_specs(curves: Sequence[Curve]) -> dict[str, Spec]:
+    """Charts for any segment's rows, over the curve of all rows from the table "all_rows"."""
+    colour = vega.colour([curve.model for curve in curves], ())
+    approximate = any(curve.snapshot.approximate for curve in curves)
+
+    def spec(title: str, x: Spec, y: Spec, line: Spec) -> Spec:
+        place: Spec = {"x": x, "y": y, "order": number("flagged")}
+        behind = vega.layer(line | {"color": vega.FAINT, "strokeWidth": 1.5}, **place)
+        own = vega.pointed(vega.layer(line, color=colour, **place))
+        layers = [behind | {"data": {"name": "all_rows"}}, own]
+        return vega.chart(title, layers, _tooltip(curves), approximate=approximate, height=240)
+
+    return {
+        "segment_pr": spec("Precision-recall", _RECALL, _PRECISION, _LINE | _STEPS),
+        "segment_roc": spec("ROC", _false_positive_rate(curves, False), _TRUE_POSITIVE_RATE, _LINE),
+        "segment_roc_log": spec(
+            "ROC", _false_positive_rate(curves, True), _TRUE_POSITIVE_RATE, _LINE
+        ),
+    }
 
 
-def _curve(model: str, snapshot: Snapshot, spread: int, prevalence: float | None) -> Curve:
-    figures = snapshot.summary(prevalence=prevalence)
-    if not (snapshot.positive_weight and snapshot.negative_weight):
-        prevalence = None  # one class cannot be reweighted, so its counts stay as observed
-    rows = thin_curve(snapshot.curve(FINE_POINTS, prevalence=prevalence), spread)
+def _usable(prevalence: float | None, snapshot: Snapshot) -> float | None:
+    """One class cannot be reweighted, so its counts stay as observed."""
+    return prevalence if snapshot.positive_weight and snapshot.negative_weight else None
+
+
+def _from_origin(rows: pl.DataFrame) -> pl.DataFrame:
     origin = rows.head(1).with_columns(
         pl.col("tp", "fp", "recall", "fpr", "flagged") * 0,
         threshold=None,
@@ -129,8 +164,18 @@ def _curve(model: str, snapshot: Snapshot, spread: int, prevalence: float | None
         fn=pl.col("fn") + pl.col("tp"),
         fnr=pl.col("fnr") + pl.col("recall"),
     )
-    rows = pl.concat([origin, rows], how="vertical_relaxed")
-    return Curve(model, snapshot, rows, figures, prevalence)
+    return pl.concat([origin, rows], how="vertical_relaxed")
+
+
+def _false_positive_rate(curves: Sequence[Curve], log: bool) -> Spec:
+    """The log axis is linear below the rate of about one negative, so that it has a place for 0."""
+    if not log:
+        return rate("fpr", "False positive rate")
+    decades = math.floor(math.log10(max(10, *(curve.snapshot.negatives for curve in curves))))
+    ticks = [0, *(10**-power for power in range(min(decades, 6), -1, -1))]
+    scale = {"type": "symlog", "constant": ticks[1] / 4, "domain": [0, 1]}
+    axis = {"values": ticks, "format": ".6~%", "labelFlush": False, "labelSeparation": 4}
+    return number("fpr", "False positive rate (log scale)", scale=scale, axis=axis)
 
 
 def _curve_chart(
@@ -138,66 +183,56 @@ def _curve_chart(
     curves: Sequence[Curve],
     x: Spec,
     y: Spec,
-    *,
     under: Sequence[Spec],
+    *,
     over: Sequence[Spec] = (),
     area: tuple[str, str] | None = None,
-    interpolate: str = "linear",
     both: bool = False,
 ) -> Spec:
     """`both` says that a curve needs negatives as well as positives. `area` names a figure."""
-    models = [curve.model for curve in curves]
-    names = formatting.legend_names(models)
     reasons = [_why_not_drawn(curve.snapshot, both) for curve in curves]
-    labels = [_label(*parts, area) for parts in zip(names, curves, reasons, strict=True)]
-    line = {"type": "line", "interpolate": interpolate, "strokeWidth": 2, "strokeJoin": "round"}
-    weights = "," if all(curve.rows["fp"].dtype.is_integer() for curve in curves) else ",.8~r"
-    tooltip = [
-        vega.text("model", "Model"),
-        vega.text("threshold", "Threshold"),
-        number("precision", "Precision", format=".4f"),
-        number("recall", "Recall", format=".4f"),
-        number("fpr", "False positive rate", format=".4f"),
-        number("tp", "True positives", format=weights),
-        number("fp", "False positives", format=weights),
-        number("fn", "False negatives", format=weights),
-        number("tn", "True negatives", format=weights),
-    ]
-    layers = [
-        *under,
-        vega.layer(line, x=x, y=y, color=vega.colour(models, labels), order=number("flagged")),
-        vega.hover("isValid(datum.threshold)", x=x, y=y, color=SAME_COLOUR, tooltip=tooltip),
-        *over,
-    ]
+    labels = [_label(curve, reason, area) for curve, reason in zip(curves, reasons, strict=True)]
+    colour = vega.colour([curve.model for curve in curves], labels)
+    line = _LINE | (_STEPS if y is _PRECISION else {})
+    lines = vega.layer(line, x=x, y=y, color=colour, order=number("flagged"))
+    layers = [*under, vega.pointed(lines), *over]
     if all(reasons):
         layers.append(vega.message(f"Undefined: {reasons[0]}"))
-    return vega.chart(title, layers, any(curve.snapshot.approximate for curve in curves))
+    approximate = any(curve.snapshot.approximate for curve in curves)
+    return vega.chart(title, layers, _tooltip(curves), approximate=approximate, legend=labels)
+
+
+def _tooltip(curves: Sequence[Curve]) -> list[Spec]:
+    weights = "," if all(curve.rows["fp"].dtype.is_integer() for curve in curves) else ",.8~r"
+    return [
+        vega.text("model", "Model"),
+        vega.text("threshold", "Threshold"),
+        *(number(name, FIGURES[name].heading, format=".5~r") for name in ("precision", "recall")),
+        number("fpr", FIGURES["fpr"].heading, format=".4~r"),
+        *(number(name, FIGURES[name].heading, format=weights) for name in ("tp", "fp", "fn", "tn")),
+    ]
 
 
 def _why_not_drawn(snapshot: Snapshot, both: bool) -> str:
     positives, negatives = snapshot.positive_weight, snapshot.negative_weight
-    return (
-        ""
-        if positives and (negatives or not both)
-        else formatting.why_undefined(positives, negatives)
-    )
+    drawn = positives and (negatives or not both)
+    return "" if drawn else formats.why_undefined(positives, negatives)
 
 
-def _label(name: str, curve: Curve, reason: str, area: tuple[str, str] | None) -> str:
+def _label(curve: Curve, reason: str, area: tuple[str, str] | None) -> str:
     figure = reason
     if area and not reason:
         about = "≈ " if curve.snapshot.approximate else ""
-        sizes = curve.snapshot.positive_weight, curve.snapshot.negative_weight
-        figure = f"{area[0]} {about}{formatting.metric_or_reason(curve.figures[area[1]], *sizes)}"
-    return ": ".join(filter(None, (name, figure)))
+        figure = f"{area[0]} {about}{FIGURES[area[1]].cell(curve.figures)}"
+    return ": ".join(filter(None, (curve.model, figure)))
 
 
 def _chance_levels(curves: Sequence[Curve], y: Spec) -> list[Spec]:
     """The precision of guessing: one labelled line, or one in each model's colour."""
     levels = [{"model": curve.model, "precision": curve.chance} for curve in curves]
     rule = {"type": "rule", "strokeDash": [2, 3]}
-    shown = {formatting.metric(curve.chance) for curve in curves}
+    shown = {formats.metric(curve.chance) for curve in curves}
     if len(shown) != 1:
         return [vega.layer(rule, levels, y=y, color=SAME_COLOUR)]
-    label = {"type": "text", "text": f"chance {shown.pop()}", "align": "left", "x": 6, "dy": -8}
+    label = {"type": "text", "text": f"chance {shown.pop()}", "align": "left", "x": 24, "dy": -8}
     return [vega.layer(mark | {"color": vega.GREY}, levels[:1], y=y) for mark in (rule, label)]

@@ -1,64 +1,64 @@
 """The report as one picture: the headline, both curves and any timeline."""
 
+import textwrap
+from collections.abc import Iterator
+
+import polars as pl
 import vl_convert
 
-from streampr.charts import commentary, curves, formatting, timeline, vega
+from streampr.charts import curves, timeline, vega
 from streampr.charts.content import ReportContent
+from streampr.charts.names import shorten
+from streampr.charts.outline import Outline
 from streampr.charts.vega import Spec
 
 _LINE_WIDTH = 130
-_MOST_LINES = 12
+_MOST_LINES = 16
 
 
 def render_png(content: ReportContent) -> bytes:
-    return vl_convert.vegalite_to_png(_picture(content), scale=2, allowed_base_urls=[])
+    return vl_convert.vegalite_to_png(_picture(Outline(content)), scale=2, allowed_base_urls=[])
 
 
 def render_svg(content: ReportContent) -> str:
-    return vl_convert.vegalite_to_svg(_picture(content), allowed_base_urls=[])
+    return vl_convert.vegalite_to_svg(_picture(Outline(content)), allowed_base_urls=[])
 
 
-def _picture(content: ReportContent) -> Spec:
-    names, panels = commentary.charted_models(content), []
-    snapshots = {shown: content.models[name] for name, shown in names.items()}
+def _picture(outline: Outline) -> Spec:
+    content, panels = outline.content, []
+    snapshots = {label: content.models[model] for model, label in outline.charted.items()}
     if drawn := curves.curves_of(snapshots, content.prevalence):
-        both = [_still(curves.pr_spec(drawn)), _still(curves.roc_spec(drawn))]
-        panels.append(vega.with_rows({"hconcat": both}, curves.curve_rows(drawn)))
-    if line := timeline.timeline_of(content.timeline, names):
-        specs = [_still(timeline.timeline_spec(line, metric)) for metric in timeline.TITLES]
-        panels += [vega.with_rows({"hconcat": pair}, line.rows) for pair in (specs[:2], specs[2:])]
-    title = {"text": formatting.shorten(content.title), "fontSize": 20, "offset": 20}
-    subtitle = {
-        "subtitle": _headline(content, len(names)),
-        "subtitleFontSize": 12,
-        "subtitleLineHeight": 17,
-    }
+        roc = curves.roc_spec(drawn, log_fpr=curves.needs_log_axis(drawn))
+        panels.append(_side_by_side([curves.pr_spec(drawn), roc], curves.curve_rows(drawn)))
+    if line := timeline.all_rows_timeline(content.timeline, outline.charted):
+        specs = [timeline.timeline_spec(line, f) for f in line.figures if timeline.is_major(f)]
+        panels += [_side_by_side(specs[at : at + 2], line.rows) for at in range(0, len(specs), 2)]
+    lines = [line for text in _headline(outline) for line in textwrap.wrap(text, _LINE_WIDTH)]
+    subtitle = {"subtitle": lines[:_MOST_LINES], "subtitleFontSize": 12, "subtitleLineHeight": 17}
     return {
-        "title": title | subtitle,
+        "title": {"text": outline.title, "fontSize": 20, "offset": 20} | subtitle,
         "vconcat": panels,
         "padding": 20,
         "config": vega.THEME | {"concat": {"spacing": 32}},
     }
 
 
-def _still(spec: Spec) -> Spec:
-    """Leave out the invisible points that only a pointer would reveal."""
-    return spec | {"layer": [layer for layer in spec["layer"] if "params" not in layer]}
+def _side_by_side(specs: list[Spec], rows: pl.DataFrame) -> Spec:
+    """Layers lose their names, which must be unique in a picture and which only a page uses."""
+    for layer in (layer for spec in specs for layer in spec["layer"]):
+        layer.pop("name", None)
+    return vega.with_rows({"hconcat": specs}, rows)
 
 
-def _headline(content: ReportContent, charted: int) -> list[str]:
-    facts = [formatting.source(content.source)]
-    if best := commentary.leader(content):
-        facts.append(f"{best['rows']:,} rows")
-        if content.class_averages is None:
-            facts.append(f"{best['positives']:,} positive")
-    lines = [" · ".join(formatting.shorten(fact) for fact in facts if fact)]
-    if commentary.is_approximate(content):
-        lines.append("Approximate: close scores were grouped to fit a fixed memory.")
-    lines += commentary.remarks(content, charted)
-    lines += [
-        f"Check failed: {check.condition} for {check.model} {check.segment}"
-        for check in content.checks
-        if not check.passed
-    ]
-    return [formatting.shorten(line, _LINE_WIDTH) for line in lines[:_MOST_LINES]]
+def _headline(outline: Outline) -> Iterator[str]:
+    facts = [shorten(outline.source)]
+    for card in outline.cards():
+        facts += [f"{card.value} rows", *card.details] if card.heading == "Rows" else []
+    yield " · ".join(filter(None, facts))
+    if outline.approximate:
+        yield "Approximate: close scores were grouped to fit a fixed memory."
+    yield from ("".join(map(str, said)) for said in (outline.verdict(), *outline.falls()))
+    yield " ".join([*outline.remarks(), outline.charts_remark()])
+    for check, found in outline.checks():
+        if not check.passed:
+            yield f"Check failed: {check.condition}{''.join(map(str, found))}"

@@ -1,4 +1,4 @@
-"""Choose the rows worth drawing. They stay exact, and no reported number is taken from them."""
+"""The choice of rows worth drawing. They stay exact, and no area is computed from them."""
 
 import numpy as np
 import polars as pl
@@ -7,10 +7,10 @@ from streampr.common.arrays import Bools, Floats
 
 # `Snapshot.curve` is within 0.0005 at this size, which with the tolerance makes under 0.002.
 FINE_POINTS = 16_000
-_TOLERANCE = 0.0014
+TOLERANCE = 0.0014
 
 
-def thin_curve(curve: pl.DataFrame, spread: int) -> pl.DataFrame:
+def thin_curve(curve: pl.DataFrame, spread: int, tolerance: float = TOLERANCE) -> pl.DataFrame:
     """About `spread` rows spaced along the curve, and any more that its shape needs.
 
     This is Douglas and Peucker's method, on all pieces and on both curves at once: while a row
@@ -21,14 +21,15 @@ def thin_curve(curve: pl.DataFrame, spread: int) -> pl.DataFrame:
     recall, precision, fpr = (
         np.nan_to_num(curve[name].to_numpy()) for name in ("recall", "precision", "fpr")
     )
-    path = recall + fpr
+    # The logarithms crowd the rows where a reader zooms in: at low rates of either error.
+    path = recall + fpr + (np.log10(fpr + 1e-6) - np.log10(1.001 - recall)) / 8
     kept = np.zeros(len(curve), dtype=bool)
     kept[path.searchsorted(np.linspace(path[0], path[-1], spread - 1)[:-1])] = True
     kept[-1] = True
-    while (errors := _errors(recall, precision, fpr, kept)).max() > _TOLERANCE:
+    while (errors := _errors(recall, precision, fpr, kept)).max() > tolerance:
         [starts] = kept.nonzero()
         worst = np.maximum.reduceat(errors, starts)[kept.cumsum() - 1]
-        [farthest] = ((errors == worst) & (errors > _TOLERANCE)).nonzero()
+        [farthest] = ((errors == worst) & (errors > tolerance)).nonzero()
         kept[farthest[np.unique(starts.searchsorted(farthest), return_index=True)[1]]] = True
     return curve.filter(kept)
 

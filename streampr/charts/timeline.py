@@ -1,26 +1,35 @@
-"""Metrics over time, or over row numbers."""
+"""Charts of any figure over time, or over row numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import polars as pl
+import polars.selectors as cs
 
-from streampr.charts import formatting, vega
+from streampr.charts import vega
+from streampr.charts.content import AlertStatus
 from streampr.charts.thinning import thin_periods
 from streampr.charts.vega import Spec, number
+from streampr.figures.catalogue import FIGURES, figures_in
+from streampr.figures.figure import Figure
 
-TITLES = {
-    "roc_auc": "ROC AUC",
-    "average_precision": "Average precision",
-    "rows": "Rows",
-    "positive_rate": "Positive rate",
+MOST_POINTS = 750
+MOST_BANDS = 3  # more intervals than this hide each other
+
+# A figure that is drawn dashed in the chart of another, and what the subtitle calls it.
+_DASHED = {
+    "rows": ("predictions", "solid: labelled; dashed: all predictions"),
+    **{
+        name.removeprefix("expected_"): (name, "dashed: expected from the scores alone")
+        for name in FIGURES
+        if name.startswith("expected_")
+    },
 }
-_INTERVALS = [
-    f"{area}_{end}" for area in ("roc_auc", "average_precision") for end in ("low", "high")
-]
-_TOTAL_POINTS = 1500
-_MOST_POINTS = 750
-_MOST_BANDS = 3  # more intervals than this hide each other
+# Without a click, a page would drown in charts of these.
+_MINOR_SECTIONS = ("best", "change")
+_MINOR_FIGURES = ("break_even", "f1", "mcc", "flagged", "group_auc_unweighted")
 _TICK_FORMATS = {
     **dict.fromkeys(("hours", "minutes"), "%H:%M"),
     **dict.fromkeys(("date", "week"), "%b %d"),
@@ -31,9 +40,10 @@ _TICK_FORMATS = {
 
 @dataclass(frozen=True)
 class DrawnTimeline:
-    """The periods to draw, out of `periods` a model. `zone` is None for row numbers."""
+    """The periods to draw, out of `periods` a line. `zone` is None for row numbers."""
 
     rows: pl.DataFrame
+    figures: Sequence[Figure]
     models: list[str]
     zone: str | None
     periods: int
@@ -41,73 +51,191 @@ class DrawnTimeline:
     approximate: bool
 
 
+def charted_figures(frame: pl.DataFrame) -> list[Figure]:
+    """The figures of a timeline that have a chart of their own, both areas first."""
+    within = {name for name, _ in _DASHED.values()}
+    figures = [
+        figure
+        for figure in figures_in(frame.columns)
+        if figure.name not in within and figure.section != "estimated"
+        if not figure.detail or figure.name == "positive_rate"
+    ]
+    return sorted(figures, key=lambda figure: figure.name not in ("roc_auc", "average_precision"))
+
+
+def is_major(figure: Figure) -> bool:
+    """Whether a page shows the figure's timeline unasked."""
+    minor = figure.section in _MINOR_SECTIONS or figure.name in _MINOR_FIGURES
+    return not minor and (figure.style != "count" or figure.name == "rows")
+
+
 def timeline_of(
-    frame: pl.DataFrame | None, names: Mapping[str, str], segment: str = ""
-) -> DrawnTimeline | None:
-    """One segment's periods, if it has any, for the models that `names` says how to show."""
-    if frame is None or frame.is_empty():
-        return None
-    frame = frame.filter(pl.col("model").is_in(list(names)), segment=segment)
-    if frame.is_empty():
-        return None
+    frame: pl.DataFrame,
+    labels: Mapping[str, str],
+    figures: Sequence[Figure],
+    points: int = MOST_POINTS,
+) -> DrawnTimeline:
+    """At most `points` periods of each model and segment in `frame`, with what `figures` draw."""
     approximate = "approximate" in frame and frame["approximate"].any()
-    extras = ["provisional", "labelled_share", *(_INTERVALS if len(names) <= _MOST_BANDS else ())]
-    columns = ["model", "start", "end", *TITLES, *(name for name in extras if name in frame)]
-    frame = frame.select(columns).fill_nan(None).sort("start")
-    frame = frame.with_columns(pl.col("model").replace(names))
+    bands = frame["model"].n_unique() <= MOST_BANDS
+    drawn = [column for figure in figures for column in _columns(figure, bands) if column in frame]
+    extras = [name for name in ("window_start", "rows", "provisional") if name in frame]
+    frame = frame.select(*dict.fromkeys(["model", "segment", "start", "end", *extras, *drawn]))
+    frame = frame.fill_nan(None).sort("start").with_columns(pl.col("model").replace(labels))
     kind, zone = frame.schema["start"], None
     if isinstance(kind, pl.Datetime):
         # Wall-clock times are drawn as if UTC, so that every reader sees the same days.
         zone = kind.time_zone or "UTC"
-        frame = frame.with_columns(pl.col("start", "end").dt.replace_time_zone(None).dt.epoch("ms"))
-    limit = max(min(_MOST_POINTS, _TOTAL_POINTS // len(names)), 30)
-    by_model = frame.partition_by("model")
-    rows = pl.concat(thin_periods(periods, list(TITLES), limit) for periods in by_model)
-    rows = rows.with_columns(pl.col(pl.Float64).round_sig_figs(4))
-    thinned = len(rows) < len(frame)
-    return DrawnTimeline(rows, list(names.values()), zone, len(by_model[0]), thinned, approximate)
+        frame = frame.with_columns(cs.datetime().dt.replace_time_zone(None).dt.epoch("ms"))
+    lines = frame.partition_by("model", "segment")
+    kept = [figure.name for figure in figures if is_major(figure)] or [figures[0].name]
+    rows = pl.concat(thin_periods(line, kept, points) for line in lines)
+    exact = [figure.name for figure in figures if figure.style in ("score", "count")]
+    rounded = [name for name in drawn if rows[name].dtype.is_float() and name not in exact]
+    rows = rows.with_columns(map(_rounded, rounded))
+    models, thinned = list(labels.values()), len(rows) < len(frame)
+    return DrawnTimeline(rows, figures, models, zone, len(lines[0]), thinned, approximate)
 
 
-def timeline_spec(timeline: DrawnTimeline, metric: str) -> Spec:
-    is_area = f"{metric}_low" in _INTERVALS
-    x = _time_axis(timeline.zone)
-    formats = {"rows": ",d", "positive_rate": "~%"}
-    axis = {"tickCount": 4, "title": None, "minExtent": 34, "format": formats.get(metric, "~f")}
-    y = number(metric, TITLES[metric], scale={"zero": not is_area}, axis=axis)
+def all_rows_timeline(
+    frame: pl.DataFrame | None, labels: Mapping[str, str], values: int = 24_000
+) -> DrawnTimeline | None:
+    """Every figure of the labelled models on all rows, in about so many values at most."""
+    if frame is None or frame.is_empty():
+        return None
+    frame = frame.filter(pl.col("model").is_in(list(labels)), segment="")
+    if frame.is_empty():
+        return None
+    figures = charted_figures(frame)
+    points = values // (len(labels) * (len(figures) + 8))
+    return timeline_of(frame, labels, figures, max(min(points, MOST_POINTS), 30))
 
-    # Models share their rows, so one line will do for a count or a rate. Classes do not.
-    shared = not is_area and _same_for_all_models(timeline.rows, metric)
-    labels = formatting.legend_names(timeline.models)
+
+def timeline_spec(
+    timeline: DrawnTimeline,
+    figure: Figure,
+    *,
+    legend: bool = True,
+    baselines: Mapping[str, float] | None = None,
+    alerts: Sequence[Spec] = (),
+    behind: str | None = None,
+) -> Spec:
+    """A figure's line for each model, with all else that is known about it.
+
+    Args:
+        baselines: The baseline's value for each model that has one.
+        alerts: Rows from `alert_span`, to shade.
+        behind: The name of a table whose line is drawn in grey, for comparison.
+    """
+    rows, name = timeline.rows, figure.name
+    x, y = _time_axis(timeline.zone), _value_axis(figure)
+    # Models share their rows, so one colour will do for a count or a rate. Classes do not.
+    keys = ["segment", "start", "end"]
+    shared = figure.bounds == "exact" and rows.n_unique([*keys, name]) == rows.n_unique(keys)
     colour = {"value": vega.GREY} if shared else vega.SAME_COLOUR
-    labelled = colour if shared else vega.colour(timeline.models, labels if labels[1:] else ())
+    labels = timeline.models if legend and timeline.models[1:] else ()
+    labelled = colour if shared else vega.colour(timeline.models, labels)
 
+    def mark(kind: Spec, column: str = name, upper: str = "", where: str | None = None) -> Spec:
+        height: Spec = {"y": y | {"field": column}, **({"y2": {"field": upper}} if upper else {})}
+        return vega.layer(kind, where=where, x=x, color=colour, detail={"field": "model"}, **height)
+
+    line = mark({"type": "line", "strokeWidth": 1.5})
+    line["encoding"]["color"] = labelled
     dot = {"type": "circle", "size": 28 if timeline.periods <= 60 else 7, "opacity": 1}
-    layers = [
-        vega.layer({"type": "line", "strokeWidth": 1.5}, x=x, y=y, color=labelled),
-        vega.layer(dot | {"aria": False}, x=x, y=y, color=colour),
-        vega.hover("true", x=x, y=y, color=colour, tooltip=_tooltip(timeline, metric, shared)),
-    ]
-    if "provisional" in timeline.rows and timeline.rows["provisional"].any():
-        hollow = {"type": "point", "size": 45, "fill": "white", "opacity": 1}
-        layers.insert(2, vega.layer(hollow, where="datum.provisional", x=x, y=y, color=colour))
-    if f"{metric}_low" in timeline.rows:
-        ends: Spec = {"y": y | {"field": f"{metric}_low"}, "y2": {"field": f"{metric}_high"}}
-        layers.insert(0, vega.layer({"type": "area", "opacity": 0.13}, x=x, color=colour, **ends))
-    if timeline.rows[metric].is_null().all():
+    layers, key = [line, vega.pointed(mark(dot | {"aria": False}))], []
+    if behind:
+        grey = vega.layer({"type": "line", "strokeWidth": 1, "color": vega.FAINT}, x=x, y=y)
+        layers.insert(0, grey | {"data": {"name": behind}})
+    if f"{name}_low" in rows:
+        layers.insert(0, mark({"type": "area", "opacity": 0.13}, f"{name}_low", f"{name}_high"))
+    if "provisional" in rows and rows["provisional"].any():
+        hollow = {"type": "point", "size": 45, "fill": vega.PAPER, "opacity": 1}
+        layers.append(mark(hollow, where="datum.provisional"))
+    dashed, meaning = _DASHED.get(name, ("", ""))
+    if _has_values(rows, dashed):
+        layers.append(mark({"type": "line", "strokeWidth": 1.5, "strokeDash": [5, 4]}, dashed))
+        key.append(meaning)
+    if _has_values(rows, estimated := f"estimated_{name}"):
+        layers.append(mark({"type": "square", "size": 45, "opacity": 1}, estimated))
+        if f"{estimated}_low" in rows:
+            layers.append(mark({"type": "rule"}, f"{estimated}_low", f"{estimated}_high"))
+        key.append("squares: estimated for when all labels are in")
+    if baselines:
+        levels = [{"model": model, name: value} for model, value in baselines.items()]
+        rule = {"type": "rule", "strokeDash": [1, 3], "strokeWidth": 1.5}
+        layers.append(vega.layer(rule, levels, y=y, color=colour))
+        key.append("dotted: the baseline")
+    if alerts:
+        layers = [*_alert_layers(alerts, x), *layers]
+    if not key and not _has_values(rows, name):
         layers.append(vega.message("Undefined in every period"))
-    approximate, height = (timeline.approximate, 190) if is_area else (False, 120)
-    spec = vega.chart(TITLES[metric], layers, approximate, height=height)
-    if shared:  # keep one row for each period
-        spec["transform"] = [{"aggregate": [], "groupby": _shared_columns(timeline.rows)}]
-    return spec
+    return vega.chart(
+        figure.heading,
+        layers,
+        _tooltip(timeline, figure, shared),
+        approximate=timeline.approximate and figure.bounds != "exact",
+        subtitle=key,
+        height=170 if figure.interval else 120,
+    )
 
 
-def _shared_columns(rows: pl.DataFrame) -> list[str]:
-    return [name for name in rows.columns if not name.startswith(("model", "roc_", "average_"))]
+def alert_span(alert: AlertStatus, timeline: DrawnTimeline) -> Spec | None:
+    """The part of the time axis that an alert's trouble covers, if any."""
+    if alert.began is None or isinstance(alert.began, datetime) != bool(timeline.zone):
+        return None
+
+    def place(moment: datetime | int) -> int:
+        if isinstance(moment, int):
+            return moment
+        wall = moment.astimezone(ZoneInfo(timeline.zone or "UTC")).replace(tzinfo=UTC)
+        return round(wall.timestamp() * 1000)
+
+    first, last = timeline.rows.select(pl.min("start"), last=pl.max("start")).row(0)
+    start, end = place(alert.began), last if alert.ended is None else place(alert.ended)
+    if end < first:
+        return None
+    span = {"start": max(start, first), "end": max(end, start)}
+    return span | {"firing": alert.state == "firing", "began": start >= first}
 
 
-def _same_for_all_models(rows: pl.DataFrame, metric: str) -> bool:
-    return rows.n_unique(["start", "end", metric]) == rows.n_unique(["start", "end"])
+def _alert_layers(alerts: Sequence[Spec], x: Spec) -> list[Spec]:
+    spans = list(alerts)
+    colour = {"condition": {"test": "datum.firing", "value": vega.RED}, "value": vega.FAINT}
+    shade = vega.layer({"type": "rect", "opacity": 0.09}, spans, x=x, x2={"field": "end"})
+    edge = vega.layer({"type": "rule"}, spans, "datum.began", x=x)
+    words = {"type": "text", "text": "alert", "align": "right", "dx": -3, "y": 7, "fontSize": 11}
+    label = vega.layer(words, spans, "datum.began && datum.firing", x=x)
+    for layer in (shade, edge, label):
+        layer["encoding"]["color"] = colour
+    return [shade, edge | {"name": "alerts"}, label]
+
+
+def _columns(figure: Figure, bands: bool) -> list[str]:
+    """The figure's own column, and those drawn with it."""
+    ends = ("", "_low", "_high") if bands else ("",)
+    own = [f"{prefix}{figure.name}{end}" for prefix in ("", "estimated_") for end in ends]
+    return [*own, *_DASHED.get(figure.name, ())[:1]]
+
+
+def _has_values(rows: pl.DataFrame, column: str) -> bool:
+    return column in rows and rows[column].is_not_null().any()
+
+
+def _rounded(name: str) -> pl.Expr:
+    """Four digits, and more where four would make a value look perfect."""
+    value = pl.col(name)
+    return (
+        pl.when(value.is_between(0.999, 1)).then(value.round(7)).otherwise(value.round_sig_figs(4))
+    )
+
+
+def _value_axis(figure: Figure) -> Spec:
+    axis: Spec = {"tickCount": 4, "title": None, "minExtent": 34}
+    if figure.style == "share":
+        axis["format"] = "~%"
+    from_zero = figure.style in ("count", "share") or figure.name == "psi"
+    return number(figure.name, figure.heading, scale={"zero": from_zero}, axis=axis)
 
 
 def _time_axis(zone: str | None) -> Spec:
@@ -124,19 +252,20 @@ def _time_axis(zone: str | None) -> Spec:
     }
 
 
-def _tooltip(timeline: DrawnTimeline, metric: str, shared: bool) -> list[Spec]:
+def _tooltip(timeline: DrawnTimeline, figure: Figure, shared: bool) -> list[Spec]:
     unit = "utcyearmonthdatehoursminutesseconds"
     as_time = {"type": "temporal", "timeUnit": unit, "format": "%Y-%m-%d %H:%M:%S"}
     edge = as_time if timeline.zone else {"format": ","}
-    lines = [
+    ends = {"low": "95% interval from", "high": "95% interval to"}
+    values = {
+        column: FIGURES[column].heading if column in FIGURES else ends[column.rpartition("_")[2]]
+        for column in [*_columns(figure, bands=True), "rows"]
+        if column in timeline.rows
+    }
+    return [
         *([] if shared else [vega.text("model", "Model")]),
-        number("start", "From") | edge,
+        number("window_start" if "window_start" in timeline.rows else "start", "From") | edge,
         number("end", "Until") | edge,
-        *([] if metric == "rows" else [number(metric, TITLES[metric])]),
-        number(f"{metric}_low", "95% interval from"),
-        number(f"{metric}_high", "95% interval to"),
-        number("rows", "Rows", format=","),
-        number("labelled_share", "Labelled", format=".1%"),
-        vega.text("provisional", "Provisional"),
+        *(number(column, title, format=",") for column, title in values.items()),
+        *([vega.text("provisional", "Provisional")] if "provisional" in timeline.rows else []),
     ]
-    return [line for line in lines if line["field"] in timeline.rows]

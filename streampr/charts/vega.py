@@ -18,22 +18,41 @@ COLOURS = (
     *("#2563c9", "#e8710a", "#12915a", "#cc2f45", "#8752c7", "#8a5a3c"),
     *("#e06bb5", "#11a8bd", "#9a9a12", "#1d2f6b", "#74b4f2", "#e8b310"),
 )
-GREY = "#667085"
-INK = "#1b2333"
+INK, GREY, FAINT, RED, PAPER = "#1b2333", "#667085", "#98a2b3", "#b42318", "#ffffff"
+_GRID, _AXIS = "#eceef2", "#c5cad3"
+
+#: What a page's dark theme puts in place of a colour. The others serve in both.
+DARK = {
+    INK: "#e6e9ef",
+    GREY: "#9aa4b5",
+    FAINT: "#737e92",
+    RED: "#ff8a80",
+    PAPER: "#191e28",
+    _GRID: "#272e3b",
+    _AXIS: "#465064",
+    "#2563c9": "#5c9bf5",
+    "#12915a": "#2fbf81",
+    "#cc2f45": "#f2607a",
+    "#8752c7": "#b085ec",
+    "#8a5a3c": "#c08d68",
+    "#1d2f6b": "#d5d9ff",
+    "#74b4f2": "#a5e3f7",
+}
 
 # For a chart's other layers, which share the scale of the one that has `colour`.
 SAME_COLOUR: Spec = {"field": "model", "type": "nominal", "title": "Model", "legend": None}
 
-_INFINITIES = {float("inf"): "∞", float("-inf"): "-∞"}
+#: The name of the layer whose nearest point gets the chart's tooltip.
+POINTED = "pointed"
 
 # Only for whole pages and pictures: Altair cannot combine charts that have a configuration.
 THEME: Spec = {
     "font": "system-ui, Segoe UI, Helvetica, Arial, Liberation Sans, sans-serif",
     "view": {"stroke": None},
     "axis": {
-        "gridColor": "#eceef2",
-        "domainColor": "#c5cad3",
-        "tickColor": "#c5cad3",
+        "gridColor": _GRID,
+        "domainColor": _AXIS,
+        "tickColor": _AXIS,
         "labelColor": GREY,
         "labelFontSize": 11,
         "titleColor": INK,
@@ -45,14 +64,31 @@ THEME: Spec = {
     "title": {"anchor": "start", "color": INK, "fontSize": 14, "subtitleColor": GREY},
 }
 
+_INFINITIES = {float("inf"): "∞", float("-inf"): "-∞"}
 
-def chart(title: str, layers: Sequence[Spec], approximate: bool, *, height: int = 340) -> Spec:
-    """Layers over rows that `with_rows` or the page will supply."""
+
+def chart(
+    title: str,
+    layers: Sequence[Spec],
+    tooltip: Sequence[Spec],
+    *,
+    approximate: bool,
+    subtitle: Sequence[str] = (),
+    legend: Sequence[str] = (),
+    height: int = 340,
+) -> Spec:
+    """Layers over rows that the caller will supply.
+
+    The tooltip is only described: the page's script and `api` each show it in their own way.
+    The page also writes the labels of the `legend` itself, so that they can wrap.
+    """
+    heading = {"text": f"{title} (approximate)" if approximate else title}
     return {
-        "title": f"{title} (approximate)" if approximate else title,
+        "title": heading | ({"subtitle": list(subtitle)} if subtitle else {}),
         "width": 380,
         "height": height,
         "layer": list(layers),
+        "usermeta": {"tooltip": list(tooltip), "legend": list(legend)},
         # Charts that are put side by side share colours, but each keeps the areas in its legend.
         "resolve": {"legend": {"color": "independent"}},
     }
@@ -63,28 +99,34 @@ def with_rows(spec: Spec, rows: pl.DataFrame) -> Spec:
 
 
 def records(rows: pl.DataFrame) -> list[Spec]:
-    return [dict(zip(rows.columns, row, strict=True)) for row in zip(*lists(rows), strict=True)]
+    columns = [json_values(column) for column in rows]
+    return [dict(zip(rows.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def lists(rows: pl.DataFrame) -> list[list[Any]]:
-    """The columns as values that JSON can hold."""
-    return [[plain(value) for value in column.to_list()] for column in rows.fill_nan(None)]
+def json_values(column: pl.Series) -> list[Any]:
+    if not column.dtype.is_float():
+        return column.to_list()
+    return [json_number(value) for value in column.fill_nan(None).to_list()]
 
 
-def plain(value: Any) -> Any:
+def json_number(value: float) -> float | str:
     return _INFINITIES.get(value, value)
 
 
 def layer(
     mark: Spec, rows: list[Spec] | None = None, where: str | None = None, **encoding: Any
 ) -> Spec:
-    """A mark over rows of its own, or over those of the chart for which `where` holds."""
+    """A mark over rows of its own or those of the chart, for which `where` holds."""
     return {
         "mark": mark,
         "encoding": encoding,
         **({} if rows is None else {"data": {"values": rows}}),
         **({} if where is None else {"transform": [{"filter": where}]}),
     }
+
+
+def pointed(layer: Spec) -> Spec:
+    return layer | {"name": POINTED}
 
 
 def number(field: str, title: str | None = None, **more: Any) -> Spec:
@@ -98,12 +140,14 @@ def text(field: str, title: str) -> Spec:
 
 def rate(field: str, title: str) -> Spec:
     """An axis from 0 to 1."""
-    return number(field, title, scale={"domain": [0, 1]}, axis={"tickCount": 5, "format": ".1f"})
+    return number(field, title, scale={"domain": [0, 1]}, axis={"tickCount": 5})
 
 
 def colour(models: Sequence[str], labels: Sequence[str], colours: Sequence[str] = COLOURS) -> Spec:
     """A colour for each model, and a legend if there are labels. One layer of a chart has it."""
-    scale = {"domain": list(models), "range": list(colours)}
+    scale = {"domain": list(models), "range": list(colours[: len(models)])}
+    if not labels:
+        return category("model", scale, None)
     legend = {
         "title": None,
         "orient": "bottom",
@@ -115,39 +159,19 @@ def colour(models: Sequence[str], labels: Sequence[str], colours: Sequence[str] 
         "values": {"expr": _as_expression(models)},  # the scale may hold a neighbour's models too
         "labelExpr": f"{_as_expression(labels)}[datum.index]",
     }
-    return category("model", scale, legend if labels else None)
+    return category("model", scale, legend)
 
 
 def category(field: str, scale: Spec, legend: Spec | None) -> Spec:
-    return {
-        "field": field,
-        "type": "nominal",
-        "title": field.title(),
-        "scale": scale,
-        "legend": legend,
-    }
+    title = field.title()
+    return {"field": field, "type": "nominal", "title": title, "scale": scale, "legend": legend}
 
 
-def guide(x: Spec, y: Spec, start: tuple[float, float], end: tuple[float, float]) -> Spec:
+def guide(x: Spec, y: Spec, *points: tuple[float, float]) -> Spec:
     """A dashed line to read the curves against."""
-    points = [{x["field"]: across, y["field"]: up} for across, up in (start, end)]
-    mark = {"type": "line", "color": "#98a2b3", "strokeDash": [5, 4], "strokeWidth": 1}
-    return layer(mark, points, x=x, y=y)
-
-
-def hover(where: str, **encoding: Any) -> Spec:
-    """Show the nearest row, and its tooltip, under the pointer."""
-    select = {"type": "point", "nearest": True, "on": "pointermove", "clear": "pointerout"}
-    shown = {"condition": {"param": "nearest", "empty": False, "value": 1}, "value": 0}
-    mark = {"type": "circle", "size": 70, "aria": False}
-    params = [{"name": "nearest", "select": select}]
-    return layer(mark, where=where, opacity=shown, **encoding) | {"params": params}
-
-
-def name_hover(layer: Spec, name: str) -> None:
-    """Give a hover layer names of its own, which it needs to be combined with other charts."""
-    layer["name"] = f"{name}_view"
-    layer["params"][0]["name"] = layer["encoding"]["opacity"]["condition"]["param"] = name
+    rows = [{x["field"]: across, y["field"]: up} for across, up in points]
+    mark = {"type": "line", "color": FAINT, "strokeDash": [5, 4], "strokeWidth": 1}
+    return layer(mark, rows, x=x, y=y)
 
 
 def message(words: str) -> Spec:
@@ -158,5 +182,5 @@ def message(words: str) -> Spec:
 
 def _as_expression(lines: Sequence[str]) -> str:
     """A list of texts, written as one: Vega fails on a string such as "constructor" by itself."""
-    joined = json.dumps("".join(f"{line}\n" for line in lines))
+    joined = json.dumps("".join(f"{line}\n" for line in lines), ensure_ascii=False)
     return f'split({joined}, "\\n", {len(lines)})'

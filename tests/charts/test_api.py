@@ -58,8 +58,8 @@ def test_break_even_points_lie_on_the_diagonal():
     points = [
         point.get("aria-label") for point in marks(svg_of(streampr.pr_chart(models)), "point")
     ]
-    assert points[0].startswith("Recall: 0.7; Precision: 0.7; Model: a; Break-even: 0.6667")
-    assert points[1].startswith("Recall: 0.0; Precision: 0.0; Model: b; Break-even: 0.0000")
+    assert points[0].startswith("Recall: 0.666666666667; Precision: 0.666666666667; Model: a;")
+    assert points[1].startswith("Recall: 0; Precision: 0; Model: b; Break-even: 0.0000")
 
 
 def test_prevalence_moves_the_curve_its_area_and_the_chance_level():
@@ -76,6 +76,18 @@ def test_an_accumulator_draws_as_its_snapshot_does():
     chart = streampr.roc_chart(accumulator)
     assert isinstance(chart, alt.LayerChart)
     assert chart.to_dict() == streampr.roc_chart(accumulator.snapshot()).to_dict()
+
+
+def test_an_evaluation_draws_its_models_at_its_prevalence_and_any_figure_over_time():
+    rows = pl.DataFrame({"label": LABELS, "a": SCORES, "b": SCORES[::-1]})
+    result = streampr.evaluate(rows, score=["a", "b"], prevalence=0.1, every=4, threshold=0.5)
+    models = {name: result.snapshot(name) for name in "ab"}
+    assert (
+        streampr.pr_chart(result).to_dict() == streampr.pr_chart(models, prevalence=0.1).to_dict()
+    )
+    recalls = [row["recall"] for row in streampr.timeline_chart(result, "recall").data["values"]]
+    assert recalls == [0.6667, None, 0, None]
+    assert {"0%", "10%", "100%"} <= set(texts(svg_of(streampr.roc_chart(result, log_fpr=True))))
 
 
 def test_many_models_pass_altairs_row_limit_with_exact_areas():
@@ -120,6 +132,7 @@ def test_long_names_stay_apart_and_leave_room_for_the_area():
     labels = [text for text in texts(svg_of(streampr.roc_chart(models))) if "AUC 0." in text]
     assert len(set(labels)) == 2
     assert max(map(len, labels)) < 45
+    assert [re.sub("[xy…]", "", label)[0] for label in labels] == ["a", "b"]
 
 
 def test_reliability_shows_the_brier_score_and_log_loss():
@@ -132,7 +145,7 @@ def test_an_empty_period_is_a_gap_and_a_provisional_one_is_hollow():
     svg = svg_of(streampr.timeline_chart(timeline_of(["a"], 9, empty=[4])))
     [line] = marks(svg, "line mark")
     assert (line.get("d").count("M"), line.get("d").count("L")) == (2, 6)
-    assert [point.get("fill") for point in marks(svg, "point")] == ["white"]
+    assert [point.get("fill") for point in marks(svg, "point")] == ["#ffffff"]
 
 
 def test_a_timeline_keeps_the_clock_of_its_own_zone():
@@ -158,7 +171,7 @@ def test_a_timeline_by_rows_has_row_numbers_on_its_axis():
         (lambda: streampr.pr_chart(snapshot_of(LABELS, SCORES), prevalence=2), "between 0 and 1"),
         (lambda: streampr.reliability_chart(snapshot_of([1], [7.0])), "not probabilities"),
         (lambda: streampr.timeline_chart(pl.DataFrame()), "no periods"),
-        (lambda: streampr.timeline_chart(timeline_of(["a"], 2), "f1"), "one of roc_auc"),
+        (lambda: streampr.timeline_chart(timeline_of(["a"], 2), "f1"), "choose from .*roc_auc"),
         (lambda: streampr.timeline_chart(timeline_of(["a"], 2), segment="x=1"), "'x=1'"),
     ],
 )

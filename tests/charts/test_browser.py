@@ -1,172 +1,234 @@
-"""The page in a real Chromium."""
+"""The report in Chromium: what a reader can do with it, on a screen, a phone and paper."""
 
 import math
-import threading
-from dataclasses import replace
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+import re
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from sklearn.metrics import roc_curve
 
-from streampr.charts.report import write_report
-from tests.charts.contents import HOSTILE, content_of, full_content, simulated, snapshot_of
+from tests.charts.contents import (
+    CELLS_AND_TITLES,
+    HOSTILE,
+    assert_printed,
+    content_of,
+    evaluated,
+    full_content,
+    many_columns,
+    simulated,
+    snapshot_of,
+    traffic,
+)
 
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser(program):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
-
-
-@pytest.fixture
-def page(browser):
-    page = browser.new_page(viewport={"width": 1200, "height": 900}, timezone_id="Asia/Tokyo")
-    errors = []
-    page.on("pageerror", lambda error: errors.append(error))
-    yield page
-    page.close()
-    assert not errors
-
-
-@pytest.fixture
-def show(page, tmp_path):
-    """Open a report from its file with the network off, and see that it asks for nothing."""
-    requests = []
-    page.context.set_offline(True)
-    page.on("request", lambda request: requests.append(request.url))
-
-    def show(content):
-        write_report(content, tmp_path / "report.html")
-        page.goto((tmp_path / "report.html").as_uri())
-        page.wait_for_selector("main[data-drawn]")
-
-    yield show
-    assert requests == [(tmp_path / "report.html").as_uri()]
+PHONE = {"width": 390, "height": 800}
 
 
 def shown(page, *names):
-    return [page.inner_text(f"[data-show={name}]") for name in names]
+    return [page.text_content(f"[data-show={name}]") for name in names]
 
 
-def ring(page, chart):
-    """The ring's place, as shares of the chart's axes, which its diagonal spans."""
-    box = "element => element.getBoundingClientRect().toJSON()"
-    axes = page.eval_on_selector(f"[data-chart={chart}] .mark-line path[stroke-dasharray]", box)
-    mark = page.eval_on_selector(f"[data-chart={chart}] .ring_marks path", box)
-    across = (mark["x"] + mark["width"] / 2 - axes["left"]) / axes["width"]
-    return across, (axes["bottom"] - mark["y"] - mark["height"] / 2) / axes["height"]
+def ticks(page, chart, axis):
+    """The value of each of an axis's labels, and where it is on the screen."""
+    labels = page.locator(f"[data-chart={chart}] [aria-label^={axis}-axis]")
+    found = labels.evaluate("""axis => {
+        const lines = axis.querySelectorAll(".role-axis-tick line");
+        return [...axis.querySelectorAll(".role-axis-label text")].map(
+            (text, n) => [text.textContent, lines[n].getScreenCTM()]
+        ).map(([text, {e, f}]) => [text, e, f]);
+    }""")
+    return {text: across if axis == "X" else down for text, across, down in found}
+
+
+def on_screen(page, chart, x, y):
+    """Where a point of a chart with linear axes is."""
+    page.locator(f"[data-chart={chart}]").scroll_into_view_if_needed()
+    places = []
+    for axis, value in (("X", x), ("Y", y)):
+        known = ticks(page, chart, axis)
+        places.append(np.polyval(np.polyfit([*map(float, known)], [*known.values()], 1), value))
+    return tuple(map(float, places))
+
+
+def centre(page, selector):
+    box = page.locator(selector).first.evaluate("shape => shape.getBoundingClientRect().toJSON()")
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def tooltip(page):
+    cells = page.locator("#tooltip:not([hidden]) > *").all_text_contents()
+    return dict(zip(cells[::2], cells[1::2], strict=True))
 
 
 def test_every_chart_draws_offline_and_names_stay_text(page, show):
-    show(full_content([HOSTILE, "模型"], rows=300, periods=3, text=HOSTILE))
-    page.click("#more-curves summary")
-    expect(page.locator("[data-chart] svg")).to_have_count(12)
-    for chart in page.locator("[data-chart]").all():
-        assert chart.locator(".role-mark path[d]").count() > 0
-    assert HOSTILE in page.inner_text(".verdict")
-    assert HOSTILE in page.inner_text("#segments")
-
-    page.locator("[data-chart=roc] svg").hover(position={"x": 60, "y": 35})
-    tooltip = page.locator("#vg-tooltip-element")
-    expect(tooltip).to_contain_text(HOSTILE)
-    expect(tooltip).to_contain_text("False negatives")
-    assert "undefined" not in tooltip.inner_text()
-    page.locator("[data-chart=roc_auc] svg").hover(position={"x": 48, "y": 100})
-    expect(tooltip).to_contain_text("2026-03-01 12:00:00")  # the report's zone, not the reader's
-    assert page.locator("b", has_text="x").count() == 0
-    assert page.locator("script").count() == 3
+    name = HOSTILE[:30]
+    show(full_content([name, "模型"], rows=300, periods=3, text=HOSTILE))
+    assert page.evaluate("""[...document.querySelectorAll("[data-chart]")].every(
+        chart => chart.querySelector(".pointed_marks path[d]"))""")
+    assert name in page.inner_text(".verdict")
+    assert HOSTILE in page.inner_text("#history")
+    page.mouse.move(*on_screen(page, "roc", 0, 0))
+    assert tooltip(page)["Model"] == name
+    page.locator("[data-chart=timeline_roc_auc] svg").hover(position={"x": 48, "y": 100})
+    assert tooltip(page)["From"] == "2026-03-01 12:00:00"  # the report's zone, not the reader's
+    assert page.locator("b", has_text=re.compile("^x$")).count() == 0
+    assert page.locator("script:not([data-digest])").count() == 0
 
 
-def test_the_slider_shows_exact_counts_and_moves_both_rings(page, show):
+def test_a_threshold_can_be_slid_clicked_typed_or_aimed_for(page, show):
     labels, scores = simulated(50_000)
     models = {"a": snapshot_of(labels, scores), "b": snapshot_of(labels, -scores)}
     show(content_of(models, threshold=0.25))
-    assert shown(page, "threshold", "why") == ["0.25", "in production"]
-    assert page.get_attribute("#slider", "max") == "999"
 
-    def check(scores):
-        threshold = float(shown(page, "threshold")[0])
-        assert threshold == 0.25 or threshold in scores
+    def check(scores=scores):
+        """The counts, rates and rings are those of the threshold in the field."""
+        threshold = float(page.input_value("#threshold"))
         tn, fp, fn, tp = np.bincount(2 * labels + (scores >= threshold), minlength=4)
         assert shown(page, "tp", "fp", "fn", "tn") == [f"{count:,}" for count in (tp, fp, fn, tn)]
         precision, recall, fpr = tp / (tp + fp), tp / (tp + fn), fp / (fp + tn)
-        rates = [*map(float, shown(page, "precision", "recall", "fpr", "f1"))]
-        assert rates == pytest.approx(
-            [precision, recall, fpr, 2 * tp / (2 * tp + fp + fn)], abs=5e-4
-        )
-        assert ring(page, "pr") == pytest.approx((recall, precision), abs=0.005)
-        assert ring(page, "roc") == pytest.approx((fpr, recall), abs=0.005)
-        return threshold
+        rates = [*map(float, shown(page, "precision", "recall", "fpr"))]
+        assert rates == pytest.approx([precision, recall, fpr], rel=5e-3)
+        for chart, point in {"pr": (recall, precision), "roc": (fpr, recall)}.items():
+            place = on_screen(page, chart, *point)
+            assert centre(page, f"[data-chart={chart}] .ring") == pytest.approx(place, abs=2)
+        return {"threshold": threshold, "precision": precision, "recall": recall, "fpr": fpr}
 
-    check(scores)
-    visited = []
-    for stop in ("0", "333", "800", "999"):
-        page.fill("#slider", stop)
-        visited.append(check(scores))
-    assert visited == sorted(set(visited))
-    assert (visited[0], visited[-1]) == (scores.min(), scores.max())
-    page.select_option("#model", "b")
-    assert check(-scores) == 0.25
+    assert (check()["threshold"], *shown(page, "why")) == (0.25, "in production")
+    page.fill("#slider", "0")
+    assert check()["threshold"] == scores.min()
+    page.fill("#threshold", "1.3")
+    assert check()["threshold"] == 1.3
+    page.fill("#threshold", "1.23456")
+    page.press("#threshold", "Enter")
+    assert 1.23456 < check()["threshold"] < 1.25
+    assert "nearest to 1.23456" in shown(page, "why")[0]
+
+    fpr, recall, _ = roc_curve(labels, scores, drop_intermediate=False)
+    tp, fp = recall[1:] * labels.sum(), fpr[1:] * (~labels).sum()
+    page.fill("#target", "80%")
+    assert check()["recall"] == pytest.approx(recall[1:][tp / (tp + fp) >= 0.8 - 1e-12].max())
+    page.select_option("#goal", "fpr")
+    page.fill("#target", "0.1%")
+    assert check()["recall"] == pytest.approx(recall[fpr <= 0.001].max())
+    page.fill("#target", "lots")
+    assert shown(page, "why", "tp") == ["type a share such as 80% or 0.8", "–"]  # noqa: RUF001
+
+    page.mouse.click(*on_screen(page, "roc", 0.77, 0.23))  # on the curve of the reversed scores
+    assert page.input_value("#model") == "b"
+    assert check(-scores)["fpr"] == pytest.approx(0.77, abs=0.02)
 
 
-def test_the_slider_copes_with_infinities_weights_one_class_and_no_rows(page, show):
+def test_two_good_models_come_apart_on_the_log_axis_and_by_zooming(page, show):
+    gaps = {"good": 3.5, "better": 4.2}
+    show(content_of({name: snapshot_of(*simulated(20_000, gap=gap)) for name, gap in gaps.items()}))
+    expect(page.locator("#log")).to_be_checked()
+    places = ticks(page, "roc", "X")
+    assert places["1%"] - places["0.1%"] == pytest.approx(places["100%"] - places["10%"], abs=2)
+    page.uncheck("#log")
+    expect(page.locator("[data-chart=roc]")).not_to_contain_text("log scale")
+
+    page.mouse.move(*on_screen(page, "roc", 0.1, 0.9))
+    page.mouse.down()
+    page.mouse.move(*on_screen(page, "roc", -0.01, 1.01), steps=2)
+    page.mouse.up()
+    expect(page.locator("[data-chart=roc]")).to_contain_text("0.02")
+    assert min(map(float, ticks(page, "roc", "Y"))) >= 0.9
+    assert shown(page, "why") == ["best F1"]  # a drag is no click
+    fpr, recall = map(float, shown(page, "fpr", "recall"))
+    place = on_screen(page, "roc", fpr, recall)
+    assert centre(page, "[data-chart=roc] .ring") == pytest.approx(place, abs=3)
+
+    page.click("[data-zoom-in=pr]")
+    expect(page.locator("[data-chart=pr]")).to_contain_text("0.9")
+    assert min(map(float, ticks(page, "pr", "X"))) >= 0.5
+    page.click("[data-zoom-out=pr]")
+    expect(page.locator("[data-zoom-out=pr]")).to_be_disabled()
+
+
+def test_the_threshold_copes_with_infinities_weights_one_class_and_no_rows(page, show):
     models = {
         "infinite": snapshot_of([1, 0, 1, 0], [math.inf, -math.inf, 0.2, 0.5], [1, 2.5, 0.1, 1]),
-        "negatives": snapshot_of([0, 0], [0.1, 0.2]),
+        "negatives": snapshot_of([0] * 10**6, [0.1] * (10**6 - 9) + [0.2] * 9),
         "empty": snapshot_of([], []),
     }
     show(content_of(models))
-    assert shown(page, "threshold", "why", "tp", "fn") == ["∞", "best F1", "1", "0.1"]
+    assert [page.input_value("#threshold"), *shown(page, "tp", "fn")] == ["∞", "1", "0.1"]
     page.fill("#slider", "0")
-    assert shown(page, "threshold", "tp", "fp") == ["-∞", "1.1", "3.5"]
+    assert [page.input_value("#threshold"), *shown(page, "tp", "fp")] == ["-∞", "1.1", "3.5"]
     page.select_option("#model", "negatives")
-    assert shown(page, "fp", "recall") == ["1", "no positives"]
+    assert shown(page, "fp", "fpr", "recall") == ["9", "0.000009", "no positives"]
+    page.fill("#threshold", "7")
+    assert shown(page, "fp", "precision") == ["0", "none flagged"]
     page.select_option("#model", "empty")
     assert shown(page, "why") == ["no rows"]
     assert page.is_disabled("#slider")
 
 
-def test_twelve_long_names_fit_a_phone(page, show):
-    page.set_viewport_size({"width": 360, "height": 700})
-    show(full_content([f"{'long_name' * 20}{n}" for n in range(12)], rows=500, text="x" * 200))
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    widths = [chart.bounding_box()["width"] for chart in page.locator(".marks").all()]
-    assert len(widths) == 19
-    assert all(250 < width < 360 for width in widths)
+def test_a_click_on_a_segments_history_shows_its_timeline_and_curves(page, show):
+    rows = traffic()
+    show(evaluated(rows, score="new", by="country", time="ts", every="1d", window="7d"))
+    assert page.locator("#history > [data-segment]").first.get_attribute("class") == "chosen"
+
+    def last_period():
+        page.locator("[data-chart=segment_roc_auc] .pointed_marks path").last.hover(force=True)
+        return tooltip(page)
+
+    assert page.inner_text("#segment h3:visible") == "country=DE"
+    seen = last_period()
+    assert (seen["From"], seen["Until"]) == ("2026-02-23 00:00:00", "2026-03-02 00:00:00")
+    assert float(seen["ROC AUC"]) == pytest.approx(0.65, abs=0.06)
+
+    line = page.locator("[data-chart=segment_roc] .pointed_marks path")
+    before = line.get_attribute("d")
+    page.click("#history > [data-segment='country=JP'] .strip")
+    expect(line).not_to_have_attribute("d", before)
+    assert page.inner_text("#segment h3:visible") == "country=JP"
+    assert float(last_period()["ROC AUC"]) == pytest.approx(0.95, abs=0.03)
+    page.locator("[data-chart=segment_roc]").scroll_into_view_if_needed()
+    page.mouse.move(*on_screen(page, "segment_roc", 1, 1))
+    positives = rows.filter(country="JP")["label"].sum()
+    assert tooltip(page)["TP"] == f"{positives:,}"
 
 
-def test_a_served_page_updates_in_place_and_says_when_it_cannot(page, tmp_path):
-    def publish(rows):
-        content = full_content(["a", "b"], rows=rows, segments=40)
-        monitor = replace(content.monitor, refresh_seconds=0.2)
-        write_report(replace(content, monitor=monitor), tmp_path / "index.html")
+def test_a_phone_fits_the_page_hints_at_wide_tables_and_answers_a_tap(page, show):
+    page.set_viewport_size(PHONE)
+    show(many_columns())
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    clipped = page.eval_on_selector_all(
+        ".scroll", "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth + 1).length"
+    )
+    assert page.get_by_text("Scroll sideways").filter(visible=True).count() == clipped > 0
+    broken_words = page.eval_on_selector_all(
+        "main bdi",
+        r"""names => names.flatMap(name => [...name.childNodes]).flatMap(node =>
+            [...(node.data ?? "").matchAll(/\p{L}+/gu)].filter(word => {
+                const range = new Range();
+                range.setStart(node, word.index);
+                range.setEnd(node, word.index + word[0].length);
+                return range.getClientRects().length > 1;
+            }).map(String))""",
+    )
+    assert broken_words == []
+    page.touchscreen.tap(*on_screen(page, "roc", 0.5, 1))
+    assert tooltip(page)["Threshold"] == page.input_value("#threshold")
+    assert float(shown(page, "fpr")[0]) == pytest.approx(0.5, abs=0.02)
+    page.touchscreen.tap(5, 5)
+    assert not tooltip(page)
 
-    publish(300)
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        page.goto(f"http://127.0.0.1:{server.server_port}/")
-        page.wait_for_selector("main[data-drawn]")
-        page.select_option("#model", "b")
-        page.fill("#slider", "0")
-        page.evaluate("""() => {
-            document.querySelector("#segments").scrollTop = 200;
-            scrollTo(0, 1500);
-            window.fewestCharts = Infinity;
-            new MutationObserver(() => {
-                const charts = document.querySelectorAll("main:not(.next) [data-chart] svg");
-                fewestCharts = Math.min(fewestCharts, charts.length);
-            }).observe(document.body, {childList: true, subtree: true});
-        }""")
-        publish(456)
-        expect(page.locator("main:not(.next) .cards")).to_contain_text("456")
-        assert page.evaluate("[scrollY, segments.scrollTop, fewestCharts]") == [1500, 200, 9]
-        assert page.input_value("#model") == "b"
-        assert int(page.input_value("#slider")) < 10
-        expect(page.locator("#stale")).to_be_hidden()
-        server.shutdown()
-    expect(page.locator("#stale")).to_be_visible()
+
+def test_every_table_column_and_chart_reaches_a_light_pdf(page, show, program):
+    page.emulate_media(color_scheme="dark")
+    show(many_columns())
+    colours = """() => [
+        getComputedStyle(document.body).backgroundColor,
+        getComputedStyle(document.querySelector(".role-title-text text")).fill,
+    ]"""
+    assert page.evaluate(colours) == ["rgb(16, 20, 27)", "rgb(230, 233, 239)"]
+    page.click("#fold-segments-best summary")
+    cells, titles = page.evaluate(CELLS_AND_TITLES)
+    pdf = page.pdf(format="A4")
+    page.emulate_media(media="print")
+    assert page.evaluate(colours) == ["rgb(255, 255, 255)", "rgb(27, 35, 51)"]
+    page.emulate_media(media="null", color_scheme="light")
+
+    assert_printed(program("pdftotext"), pdf, cells, titles)

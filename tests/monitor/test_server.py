@@ -1,14 +1,16 @@
-"""The served page in Chromium, and the metrics in a real Prometheus."""
+"""What the server answers, and its metrics in a real Prometheus."""
 
 import json
+import re
 import subprocess
+from contextlib import closing
 from pathlib import Path
 from urllib.error import HTTPError, URLError
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 import streampr
+from streampr.monitor.publishing.server import Server
 from tests.monitor.support import COMMAND, append, free_port, get, latest, scored, until
 
 ODD_SEGMENT = '</script><b>"x\\\ny'
@@ -23,21 +25,6 @@ def served(spawn):
     assert url.startswith("http://127.0.0.1:")
     until(lambda: json.loads(get(url + "latest.json"))["results"][0]["rows"])
     return url
-
-
-def test_the_page_updates_itself_in_chromium(served, program):
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
-        errors = []
-        page.on("pageerror", errors.append)
-        page.goto(served, timeout=120_000)
-        shown = page.locator("main[data-drawn]:not(.next)")
-        expect(shown).to_contain_text("1,234", timeout=120_000)
-        append("log.jsonl", scored(3000, 0.5, start=1234))
-        expect(shown).to_contain_text("4,234", timeout=120_000)
-        expect(shown).to_contain_text("firing", ignore_case=True, timeout=120_000)
-        expect(shown).to_contain_text("</script><b>", timeout=120_000)
-        assert errors == []
 
 
 def test_prometheus_scrapes_the_figures(served, spawn, program):
@@ -68,14 +55,33 @@ def test_prometheus_scrapes_the_figures(served, spawn, program):
     assert set(query("streampr_alert_firing").values()) == {0}
 
 
-def test_nothing_else_is_served_and_a_stuck_monitor_is_unhealthy(no_pages, monkeypatch):
-    with streampr.Monitor("out", serve=0) as monitor:
-        assert get(monitor.url + "health") == "ok\n"
-        for path in ("checkpoint.state", "rejected.jsonl", "reports/", "../out/alerts.jsonl"):
+def test_only_the_pages_links_are_served_from_the_folder():
+    with streampr.Monitor("out", serve=0, every=10) as monitor:
+        for row in range(30):
+            monitor.update(row % 2, row)
+        monitor.refresh()
+        Path("out/reports/notes.html").write_text("private")
+        history, report, *_ = re.findall(r'<li><a href="([^"#]+)"', get(monitor.url))
+        assert get(monitor.url + history).startswith("model,segment,")
+        assert "<h1>" in get(monitor.url + report)
+        others = ["checkpoint.state", "alerts.jsonl", "reports/", "reports/notes.html"]
+        for path in (*others, "../out/history.csv", "reports/../history.csv"):
             with pytest.raises(HTTPError, match="404"):
                 get(monitor.url + path)
         with pytest.raises(streampr.InputError, match="cannot serve"):
             streampr.Monitor("other", serve=int(monitor.url.strip("/").rpartition(":")[2]))
-    monkeypatch.setattr("streampr.monitor.publishing.server.PATIENCE_SECONDS", -60)
-    with streampr.Monitor("other", serve=0) as monitor, pytest.raises(HTTPError, match="503"):
-        get(monitor.url + "health")
+
+
+def test_a_pruned_or_linked_file_is_not_found_and_a_stuck_monitor_is_unhealthy():
+    Path("private.txt").write_text("private")
+    Path("linked.html").symlink_to("private.txt")
+    with closing(Server("127.0.0.1", 0, 10)) as server:
+        files = {name: Path(name).absolute() for name in ("linked.html", "pruned.html")}
+        server.show("", "{}", files)
+        for name in files:
+            with pytest.raises(HTTPError, match="404"):
+                get(server.url + name)
+        assert get(server.url + "health") == "ok\n"
+        server.patience = 0
+        with pytest.raises(HTTPError, match="503"):
+            get(server.url + "health")

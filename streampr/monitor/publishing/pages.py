@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -22,8 +23,8 @@ _WAITING = {
     "waiting_predictions": "predictions without a label",
     "waiting_labels": "labels without a prediction",
 }
+_FURTHER_COUNTS = {"stale_periods": "Periods to measure", "future_rows": "Rows dated in the future"}
 _REJECTED = {
-    "rejected_lines": "lines that could not be read",
     "dropped_rows": "rows with a missing value",
     "late_predictions": "predictions for frozen periods",
     "too_late_labels": "labels for frozen periods",
@@ -47,8 +48,10 @@ def live_page(
     figures += [
         (name.replace("_", " ").capitalize(), count)
         for name, count in counts.items()
-        if (count or name == "predictions") and name not in _WAITING | _REJECTED
+        if (count or name == "predictions")
+        and name not in {*_WAITING, *_REJECTED, "rejected_lines"}
     ]
+    figures += [(words, status[name]) for name, words in _FURTHER_COUNTS.items() if status[name]]
     content = _content(found.window.evaluation, settings, source)
     return replace(
         content,
@@ -61,14 +64,15 @@ def live_page(
             alerts=list(map(_alert, status["alerts"])),
             past_alerts=list(map(_alert, status["past_alerts"])),
             figures=figures,
-            gaps=status["gaps"],
+            gaps=[_in_zone(gap, settings.timezone) for gap in status["gaps"]],
             refresh_seconds=settings.refresh_seconds if live else None,
             window_start=_moment(status["window_start"]),
             window_end=_moment(status["window_end"]),
             data_through=_moment(status["data_through"]),
             caught_up=status["caught_up"],
-            waiting={words: counts[name] for name, words in _WAITING.items() if counts[name]},
-            rejected={words: counts[name] for name, words in _REJECTED.items() if counts[name]},
+            waiting=_in_words(counts, _WAITING),
+            rejected=_rejected_lines(status) | _in_words(counts, _REJECTED),
+            trouble=status["trouble"] or "",
             files=files,
         ),
     )
@@ -88,7 +92,11 @@ def dated_report(
         span = " to ".join(edges.dt.to_string("%Y-%m-%d %H:%M:%S %Z"))
     share = period.grouped.rows / max(period.grouped.predictions, 1)
     state = f"{share:.1%} labelled" + (", provisional" if provisional else "")
-    return name, _content(period, settings, f"{span}; {state}")
+    content = _content(period, settings, f"{span}; {state}")
+    if provisional:
+        warning = "Labels are still arriving, and those that come first may not be typical."
+        content = replace(content, notes=[warning, *content.notes])
+    return name, content
 
 
 def _content(evaluation: Evaluation, settings: Settings, source: str) -> ReportContent:
@@ -97,6 +105,24 @@ def _content(evaluation: Evaluation, settings: Settings, source: str) -> ReportC
         notes.append(f"All but the {LIMITS.segments:,} largest segments are shown as {OTHERS}.")
     content = evaluation.report_content(settings.options.title)
     return replace(content, source=source, notes=notes, timezone=settings.timezone)
+
+
+def _in_words(counts: dict[str, int], words: dict[str, str]) -> dict[str, int]:
+    return {words[name]: counts[name] for name in words if counts[name]}
+
+
+def _rejected_lines(status: dict[str, Any]) -> dict[str, int]:
+    """Once some lines have been used after all, it is unknown which reasons the others had."""
+    lines, reasons = status["counts"]["rejected_lines"], status.get("rejected_reasons", {})
+    if sum(reasons.values()) == lines:
+        return dict(reasons)
+    return {"lines, for the reasons in rejected.jsonl": lines} if lines else {}
+
+
+def _in_zone(gap: str, timezone: str) -> str:
+    time, sentence = gap.split(": ", 1)
+    local = datetime.fromisoformat(time).astimezone(ZoneInfo(timezone))
+    return f"{local:%Y-%m-%d %H:%M %Z}: {sentence}"
 
 
 def _alert(alert: dict[str, Any]) -> AlertStatus:

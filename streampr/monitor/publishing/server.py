@@ -1,5 +1,6 @@
-"""Serve the page, the JSON, Prometheus metrics and a health check, from memory and nothing else."""
+"""The monitor's web server: the page and its links, the JSON, Prometheus metrics and health."""
 
+import gzip
 import json
 import threading
 import time
@@ -7,23 +8,24 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qs
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, Metric, make_wsgi_app
 from waitress import wasyncore
 from waitress.server import create_server
 
+from streampr.charts.page import stale_after, without_parts
 from streampr.common.errors import InputError
 from streampr.monitor.publishing.exposition import metric_families
 
-# The monitor counts as stuck when it has published nothing for three refreshes and this long.
-PATIENCE_SECONDS = 120
+_FILE_TYPES = {".html": "text/html", ".csv": "text/csv"}
 
 
 @dataclass(frozen=True)
 class _Published:
-    page: bytes
-    latest: bytes
+    page: str
+    latest: str
     files: Mapping[str, Path]
     at: float
 
@@ -32,7 +34,8 @@ class Server:
     """A web server on a thread. It serves the files that `show` names, and no other."""
 
     def __init__(self, host: str, port: int, refresh_seconds: float) -> None:
-        self._patience = 3 * refresh_seconds + PATIENCE_SECONDS
+        #: For how many seconds after a publication the monitor is healthy.
+        self.patience = stale_after(refresh_seconds)
         self._published: _Published | None = None
         registry = CollectorRegistry()
         registry.register(self)
@@ -51,9 +54,12 @@ class Server:
         self._thread = threading.Thread(target=self._serve, name="streampr-server", daemon=True)
 
     def show(self, page: str, latest: str, files: Mapping[str, Path] | None = None) -> None:
-        """Replace what is served. Requests that came before the first call have been waiting."""
+        """Replace what is served. Requests that came before the first call have been waiting.
+
+        `files` are those that the page links to, by their addresses from it.
+        """
         first = self._published is None
-        self._published = _Published(page.encode(), latest.encode(), files or {}, time.monotonic())
+        self._published = _Published(page, latest, dict(files or {}), time.monotonic())
         if first:
             self._thread.start()
 
@@ -76,27 +82,49 @@ class Server:
         assert published is not None
         status, kind = "200 OK", "text/plain"
         if request["REQUEST_METHOD"] not in ("GET", "HEAD"):
-            status, body = "405 Method Not Allowed", b"only GET\n"
+            status, text = "405 Method Not Allowed", "only GET\n"
         elif path == "/metrics":
             metrics: Iterable[bytes] = self._metrics(request, start)
             return metrics
         elif path in ("/", "/index.html"):
-            kind, body = "text/html", published.page
+            have = parse_qs(request["QUERY_STRING"]).get("have", [""])[0].split(",")
+            kind, text = "text/html", without_parts(published.page, set(have))
         elif path == "/latest.json":
-            kind, body = "application/json", published.latest
-        elif (file := published.files.get(path[1:])) and file.is_file() and not file.is_symlink():
-            kind, body = "text/html" if file.suffix == ".html" else "text/csv", file.read_bytes()
+            kind, text = "application/json", published.latest
+        elif (file := published.files.get(path[1:])) and (sent := _send(file, request, start)):
+            return sent
         elif path not in ("/health", "/healthz"):
-            status, body = "404 Not Found", b"not found\n"
-        elif time.monotonic() - published.at > self._patience:
-            status, body = "503 Service Unavailable", b"stuck\n"
+            status, text = "404 Not Found", "not found\n"
+        elif time.monotonic() - published.at > self.patience:
+            status, text = "503 Service Unavailable", "stuck\n"
         else:
-            body = b"ok\n"
-        headers = {
-            "Content-Type": f"{kind}; charset=utf-8",
-            "Content-Length": str(len(body)),
-            "Cache-Control": "no-store",
-            "X-Content-Type-Options": "nosniff",
-        }
-        start(status, list(headers.items()))
+            text = "ok\n"
+        body, headers = text.encode(), _headers(kind) | {"Vary": "Accept-Encoding"}
+        if "gzip" in request.get("HTTP_ACCEPT_ENCODING", ""):
+            body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=3), "gzip"
+        start(status, [*headers.items(), ("Content-Length", str(len(body)))])
         return [body] if request["REQUEST_METHOD"] != "HEAD" else []
+
+
+def _send(path: Path, request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes] | None:
+    """Stream a file, unless it has been pruned, or swapped for a link to some other file."""
+    if path.is_symlink():
+        return None
+    try:
+        file = path.open("rb")
+    except OSError:
+        return None
+    start("200 OK", list(_headers(_FILE_TYPES.get(path.suffix, "text/plain")).items()))
+    if request["REQUEST_METHOD"] == "HEAD":
+        file.close()
+        return [b""]
+    chunks: Iterable[bytes] = request["wsgi.file_wrapper"](file)
+    return chunks
+
+
+def _headers(kind: str) -> dict[str, str]:
+    return {
+        "Content-Type": f"{kind}; charset=utf-8",
+        "Cache-Control": "no-store",
+        "X-Content-Type-Options": "nosniff",
+    }

@@ -1,0 +1,243 @@
+"""The charts of a page, as its script is given them: specifications, and the tables they name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import gcd
+from typing import Any
+
+import polars as pl
+
+from streampr.charts import curves, scores, selection, timeline, vega
+from streampr.charts.outline import Outline
+from streampr.charts.stops import round_stops
+from streampr.charts.vega import Spec
+from streampr.figures import formats
+from streampr.figures.figure import Figure
+
+_WEIGHT_DIGITS = 10
+_MOST_SEGMENT_MODELS = 3
+
+
+@dataclass(frozen=True)
+class Room:
+    """How much a page shows: models in charts, segments with charts, and values in a timeline."""
+
+    models: int
+    segments: int
+    values: int
+
+
+class Drawings:
+    """Every chart of one page.
+
+    Attributes:
+        specs: Each chart's specification, by the name that the page's markup gives it.
+        tables: Each table as a packed part for each model and segment.
+        sliders: For each model, where its threshold starts.
+        segments: The segments that have charts, worst first, each with its worst models.
+    """
+
+    def __init__(self, outline: Outline, room: Room) -> None:
+        self._outline, content = outline, outline.content
+        self.specs: dict[str, Spec] = {}
+        self.tables: dict[str, list[Spec]] = {}
+        self.sliders: list[Spec] = []
+        self._snapshots = {label: content.models[name] for name, label in outline.charted.items()}
+        self._curves = curves.curves_of(self._snapshots, content.prevalence)
+        self.log_fpr = curves.needs_log_axis(self._curves)
+        self.timeline = timeline.all_rows_timeline(content.timeline, outline.charted, room.values)
+        self.segments = _segments_to_chart(outline, room.segments)
+        self.segment_figures: Sequence[Figure] = ()
+        if self._curves:
+            self._add_curves()
+            self._add_scores()
+        if self.timeline:
+            self._add_timeline(self.timeline)
+        if self.segments and content.segment_snapshot:
+            self._add_segment_curves()
+        if self.segments and self.timeline:
+            self._add_segment_timelines(room.values)
+
+    def _add(self, table: str, rows: pl.DataFrame, /, **specs: Spec) -> None:
+        self.specs |= {name: spec | {"data": {"name": table}} for name, spec in specs.items()}
+        keys = [name for name in ("model", "segment") if name in rows]
+        self.tables[table] = [
+            _packed(part) for part in (rows.partition_by(keys) if keys else [rows])
+        ]
+
+    def _add_curves(self) -> None:
+        drawn, parts = self._curves, []
+        for model, curve in zip(self._outline.charted, drawn, strict=True):
+            snapshot, stops = curve.snapshot, [curve.rows.select("threshold", "tp", "fp")]
+            slider: Spec = {"model": curve.model}
+            slider["complete"] = not curve.thinned and snapshot.score_bits == 64
+            if start := self._start(curve, model):
+                slider |= {"start": vega.json_number(start[0]), "why": start[1]}
+                point = snapshot.at(start[0], prevalence=curve.prevalence)
+                stops.append(pl.DataFrame({"threshold": start[0], "tp": point.tp, "fp": point.fp}))
+            if not slider["complete"] and snapshot.positive_weight and snapshot.negative_weight:
+                stops.append(round_stops(snapshot, curve.prevalence))
+            rows = pl.concat(stops, how="vertical_relaxed").unique("threshold", keep="last")
+            parts.append(_counts(rows.sort("threshold", descending=True), model=curve.model))
+            self.sliders.append(slider)
+        self._add(
+            "curves",
+            pl.concat(parts),
+            pr=curves.pr_spec(drawn),
+            roc=curves.roc_spec(drawn),
+            roc_log=curves.roc_spec(drawn, log_fpr=True),
+            gain=curves.gain_spec(drawn),
+            lift=curves.lift_spec(drawn),
+            det=curves.det_spec(drawn),
+        )
+
+    def _start(self, curve: curves.Curve, model: str) -> tuple[float, str] | None:
+        """The threshold in production, or the best for the user's goal, or for F1."""
+        content = self._outline.content
+        if content.threshold is not None:
+            return float(content.threshold), "in production"
+        if (best := self._outline.overall[model].get("best_threshold")) is not None:
+            return best, content.goal or "best for the goal"
+        if curve.snapshot.positive_weight:
+            return curve.snapshot.best_threshold(prevalence=curve.prevalence).threshold, "best F1"
+        return None
+
+    def _add_scores(self) -> None:
+        baselines = self._outline.content.baselines
+        for number, (model, label) in enumerate(self._outline.charted.items()):
+            snapshot = self._snapshots[label]
+            histograms = {f"scores{number}": scores.class_histogram(label, snapshot)}
+            if model in baselines:
+                shift = scores.baseline_histogram(label, snapshot, baselines[model])
+                histograms[f"scores{number}_baseline"] = shift
+            for name, (spec, rows) in histograms.items():
+                self._add(name, rows, **{name: spec})
+        if probabilities := {m: each for m, each in self._snapshots.items() if each.is_probability}:
+            spec, rows = scores.reliability(probabilities, list(self._snapshots))
+            self._add("reliability", rows, reliability=spec)
+
+    def _add_timeline(self, line: timeline.DrawnTimeline) -> None:
+        specs = {
+            f"timeline_{figure.name}": timeline.timeline_spec(
+                line,
+                figure,
+                legend=False,
+                baselines=self._baselines(figure),
+                alerts=self._alerts(line, figure),
+            )
+            for figure in line.figures
+        }
+        self._add("timeline", line.rows, **specs)
+
+    def _add_segment_curves(self) -> None:
+        outline, content = self._outline, self._outline.content
+        assert content.segment_snapshot is not None
+        present = set(content.summary["segment"])  # a monitor's window may lack an older one
+        parts = [
+            _counts(
+                curves.sketch(content.segment_snapshot(model, segment), content.prevalence),
+                model=outline.charted[model],
+                segment=outline.segment(segment).label,
+            )
+            for segment, models in self.segments.items()
+            for model in models
+            if segment in present
+        ]
+        if parts:
+            self._add("segment_curves", pl.concat(parts), **curves.segment_specs(self._curves))
+
+    def _add_segment_timelines(self, values: int) -> None:
+        outline, frame = self._outline, self._outline.content.timeline
+        assert frame is not None
+        lines = [(model, segment) for segment, models in self.segments.items() for model in models]
+        wanted = pl.DataFrame(lines, ["model", "segment"], orient="row")
+        frame = frame.join(wanted, wanted.columns, "semi")
+        if frame.is_empty():
+            return
+        figures = list(filter(timeline.is_major, timeline.charted_figures(frame)))
+        points = max(2 * values // (len(lines) * (len(figures) + 8)), 30)
+        line = timeline.timeline_of(
+            frame, outline.charted, figures, min(points, timeline.MOST_POINTS)
+        )
+        labels = {segment: outline.segment(segment).label for segment in self.segments}
+        line = replace(line, rows=line.rows.with_columns(pl.col("segment").replace(labels)))
+        specs = {
+            f"segment_{figure.name}": timeline.timeline_spec(
+                line,
+                figure,
+                legend=False,
+                alerts=self._alerts(line, figure, labels),
+                behind=None if figure.bounds == "exact" else "all_rows",
+            )
+            for figure in figures
+        }
+        self.segment_figures = figures
+        self._add("segment_timeline", line.rows, **specs)
+
+    def _baselines(self, figure: Figure) -> dict[str, float]:
+        rows = {
+            label: self._outline.overall[model] for model, label in self._outline.charted.items()
+        }
+        change = f"{figure.name}_change"
+        changed = {label: row for label, row in rows.items() if formats.defined(row.get(change))}
+        return {label: round(row[figure.name] - row[change], 7) for label, row in changed.items()}
+
+    def _alerts(
+        self, line: timeline.DrawnTimeline, figure: Figure, segments: dict[str, str] | None = None
+    ) -> list[Spec]:
+        """The spans to shade on a figure's chart: of any segment, or of these by their labels.
+
+        An alert on nothing that has a chart in view is shaded on that of the rows.
+        """
+        content, spans = self._outline.content, []
+        in_view = {each.name for each in line.figures if timeline.is_major(each)}
+        past = content.monitor.past_alerts if content.monitor else ()
+        for alert in (*selection.firing(content), *past):
+            homes = alert.figure, alert.figure if alert.figure in in_view else "rows"
+            if figure.name in homes and (span := timeline.alert_span(alert, line)):
+                if segments is None:
+                    spans.append(span)
+                elif alert.segment in segments:
+                    spans.append(span | {"segment": segments[alert.segment]})
+        return list({str(span): span for span in spans}.values())[:40]
+
+
+def _segments_to_chart(outline: Outline, most: int) -> dict[str, list[str]]:
+    """Those with a firing alert come first, then the worst by their history, or else overall."""
+    ranked = [outline.history.ranking] if outline.history else []
+    lines = pl.concat([*ranked, outline.weakest_segments.select("model", "segment")])
+    lines = lines.filter(pl.col("segment") != "", pl.col("model").is_in(list(outline.charted)))
+    firing = selection.firing(outline.content)
+    is_firing = pl.col("segment").is_in([alert.segment for alert in firing])
+    models = pl.col("model").unique(maintain_order=True).head(_MOST_SEGMENT_MODELS)
+    lines = lines.sort(~is_firing, maintain_order=True)
+    return dict(lines.group_by("segment", maintain_order=True).agg(models).head(most).iter_rows())
+
+
+def _counts(rows: pl.DataFrame, **keys: str) -> pl.DataFrame:
+    """Only thresholds and two counts travel; the script works out the rest, to save room."""
+    counts = pl.col("tp", "fp").cast(pl.Float64)
+    is_whole = counts == counts.round()
+    rounded = pl.when(is_whole).then(counts).otherwise(counts.round_sig_figs(_WEIGHT_DIGITS))
+    return rows.select("threshold", rounded, **{name: pl.lit(text) for name, text in keys.items()})
+
+
+def _packed(rows: pl.DataFrame) -> Spec:
+    return {"length": len(rows), "columns": {column.name: _short(column) for column in rows}}
+
+
+def _short(column: pl.Series) -> Any:
+    """A column as one value, as whole steps from a first value, or as a list."""
+    if column.dtype.is_float() and ((column == column.round()) & (column.abs() < 2**53)).all():
+        column = column.cast(pl.Int64)
+    values = vega.json_values(column)
+    if len(set(values)) == 1:
+        return values[0]
+    if column.dtype.is_integer() and not column.has_nulls():
+        unit = gcd(*(value - values[0] for value in values))
+        return {
+            "first": values[0],
+            "unit": unit,
+            "steps": (column.diff().fill_null(0) // unit).to_list(),
+        }
+    return values

@@ -1,0 +1,92 @@
+"""The report as Markdown, for a pull request or a chat: its words and tables, without charts."""
+
+import re
+from collections.abc import Iterator
+
+from streampr.charts import tables
+from streampr.charts.content import ReportContent
+from streampr.charts.names import shorten
+from streampr.charts.outline import Name, Outline, Sentence
+from streampr.charts.tables import Cell, Table
+
+_MOST_SEGMENTS = 15
+_MOST_PAIRS = 15
+# What Markdown, or a site that shows it, would turn into markup, a link or a mention.
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~#$]")
+_LINK = re.compile(r"(@|://|www\.)")
+
+
+def render_markdown(content: ReportContent) -> str:
+    return "\n\n".join(filter(None, _blocks(Outline(content)))) + "\n"
+
+
+def _blocks(outline: Outline) -> Iterator[str]:
+    yield f"## {_text(outline.title)}"
+    yield outline.source and _code(shorten(outline.source, 160))
+    if checks := outline.content.checks:
+        failed = sum(not check.passed for check in checks)
+        yield f"**Checks: {failed:,} failed, {len(checks) - failed:,} passed**"
+        listed = outline.checks()
+        yield "\n".join(
+            f"- {'passed' if check.passed else '**FAILED**'} {_code(check.condition)}{_said(found)}"
+            for check, found in listed
+        )
+        yield _more(len(listed), len(checks))
+    yield from map(_said, [*outline.falls(), outline.verdict()])
+    yield "\n".join(
+        f"- {card.heading}: **{_text(card.value)}**"
+        + "".join(f"; {_text(detail)}" for detail in card.details if detail)
+        for card in outline.cards()
+    )
+    if outline.approximate:
+        yield "**These figures are approximate:** close scores were grouped to fit a fixed memory."
+    for table in tables.model_tables(outline):
+        yield from _table(table, "###")
+    if pairs := tables.comparison_table(outline, _MOST_PAIRS):
+        yield from _table(pairs, "###")
+    for table in tables.segment_tables(outline, _MOST_SEGMENTS):
+        yield "" if table.title else "### Segments, the weakest first"
+        yield from _table(table, "####")
+    yield " ".join(map(_text, outline.remarks()))
+    if outline.shortened:
+        yield "### Names in full"
+        names = ((name.label, shorten(name.full, 400)) for name in outline.shortened)
+        yield "\n".join(f"- {_code(label)}: {_code(full)}" for label, full in names)
+
+
+def _table(table: Table, level: str) -> Iterator[str]:
+    yield table.title and f"{level} {_text(table.title)}"
+    yield _text(table.caveat)
+    rule = [":--" if heading.is_words else "--:" for heading in table.headings]
+    lines = [list(map(_cell, table.headings)), rule, *(list(map(_cell, r)) for r in table.rows)]
+    yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    yield _more(len(table.rows), table.total)
+
+
+def _cell(cell: Cell) -> str:
+    # In a table, even code must have its bars escaped.
+    parts = (
+        _code(p.label).replace("|", r"\|") if isinstance(p, Name) else _text(p) for p in cell.parts
+    )
+    small, tag = cell.small and f" ({_text(cell.small)})", cell.tag and f" **{cell.tag}**"
+    return "".join([*parts, small, tag])
+
+
+def _more(shown: int, total: int) -> str:
+    return f"And {total - shown:,} more, which the JSON output holds." if total > shown else ""
+
+
+def _said(sentence: Sentence) -> str:
+    return "".join(
+        _code(part.label) if isinstance(part, Name) else _text(part) for part in sentence
+    )
+
+
+def _text(text: str) -> str:
+    """An invisible word joiner stops a link or a mention, which a backslash would not."""
+    return _LINK.sub(lambda link: "\u2060".join([*link[0], ""]), _MARKUP.sub(r"\\\g<0>", text))
+
+
+def _code(text: str) -> str:
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"

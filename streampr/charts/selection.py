@@ -1,0 +1,115 @@
+"""The order in which a report lists things. Whatever it must cut, it cuts from the end."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from streampr.charts.content import AlertStatus, ReportContent
+from streampr.figures.conditions import CheckResult
+from streampr.figures.formats import FEW_ROWS
+
+Row = dict[str, Any]
+
+
+def all_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.filter(segment="").fill_nan(None)
+
+
+def by_roc_auc(content: ReportContent) -> list[Row]:
+    """Each model's figures on all rows, from the highest ROC AUC down."""
+    overall = all_rows(content.summary)
+    return overall.sort("roc_auc", descending=True, nulls_last=True, maintain_order=True).to_dicts()
+
+
+def firing(content: ReportContent) -> list[AlertStatus]:
+    alerts = content.monitor.alerts if content.monitor else ()
+    return [alert for alert in alerts if alert.state == "firing"]
+
+
+def model_in_focus(content: ReportContent) -> str | None:
+    """The model on the cards: a report's best, and on a live page the one in trouble.
+
+    A live page never picks the best, which would change just when a model goes wrong.
+    """
+    if content.monitor is None:
+        return next((row["model"] for row in by_roc_auc(content)), None)
+    troubled = [*sorted(firing(content), key=_is_of_segment), *content.monitor.past_alerts]
+    names = [*(alert.model for alert in troubled), *content.models]
+    return next((name for name in names if name in content.models), None)
+
+
+def chosen_models(content: ReportContent, most: int, *, undefined_first: bool = False) -> list[str]:
+    """The one in focus, those with an alert or a failed check, and the weakest; in given order."""
+    rows = by_roc_auc(content)[::-1]
+    rows.sort(key=lambda row: (row["roc_auc"] is None) != undefined_first)
+    failed = [check for check in worst_checks_first(content.checks) if not check.passed]
+    wanted = [
+        *([model_in_focus(content)] if content.class_averages is None else []),
+        *(alert.model for alert in firing(content)),
+        *(check.model for check in failed if not math.isnan(check.value)),
+        *(row["model"] for row in rows),
+    ]
+    kept = [name for name in dict.fromkeys(wanted) if name in content.models][:most]
+    return [name for name in content.models if name in kept]
+
+
+def parts_of(check: CheckResult) -> tuple[str, float]:
+    """The column that a check is on, and its limit."""
+    column, limit = re.split("[<>]=?", check.condition)
+    return column, float(limit)
+
+
+def worst_checks_first(checks: Sequence[CheckResult]) -> list[CheckResult]:
+    """Failures by how far they miss. Conditions take turns, as their distances do not compare."""
+
+    def miss(check: CheckResult) -> float:
+        distance = abs(check.value - parts_of(check)[1])
+        return -math.inf if math.isnan(distance) else -distance if check.passed else distance
+
+    seen: Counter[tuple[str, bool]] = Counter()
+
+    def turn(check: CheckResult) -> tuple[bool, bool, int]:
+        seen[check.condition, check.passed] += 1
+        return check.passed, math.isnan(check.value), seen[check.condition, check.passed]
+
+    return sorted(sorted(checks, key=miss, reverse=True), key=turn)
+
+
+def worst_alerts_first(alerts: Sequence[AlertStatus], segments: Sequence[str]) -> list[AlertStatus]:
+    """Firing, undecided, then fine; within each, all rows and then `segments` in their order."""
+    places = {name: place for place, name in enumerate(["", *segments])}
+    states = {"firing": 0, "ok": 2, "resolved": 2}
+    return sorted(alerts, key=lambda a: (states.get(a.state, 1), places.get(a.segment, math.inf)))
+
+
+def weakest_segments_first(summary: pl.DataFrame) -> pl.DataFrame:
+    """Segments' rows in order of how surely their ROC AUC is below the model's on all rows.
+
+    Ranking by the top of the interval keeps a handful of unlucky rows from outranking a real
+    weakness. Adds the columns overall, shortfall and uncertain.
+    """
+    overall = all_rows(summary).select("model", overall="roc_auc")
+    return (
+        summary.filter(pl.col("segment") != "")
+        .fill_nan(None)
+        .join(overall, on="model", how="left", maintain_order="left")
+        .with_columns(
+            shortfall=pl.col("overall") - pl.col("roc_auc_high").fill_null(pl.col("roc_auc")),
+            uncertain=pl.min_horizontal("positives", "negatives") < FEW_ROWS,
+        )
+        .sort("shortfall", "rows", descending=True, nulls_last=True, maintain_order=True)
+    )
+
+
+def clearest_comparisons_first(comparisons: pl.DataFrame) -> pl.DataFrame:
+    """Pairs on all rows, then in segments, each with the smallest p-value first."""
+    order = pl.col("segment") != "", "p_value"
+    return comparisons.fill_nan(None).sort(*order, nulls_last=True, maintain_order=True)
+
+
+def _is_of_segment(alert: AlertStatus) -> bool:
+    return bool(alert.segment)

@@ -1,0 +1,91 @@
+"""The exact operating points that a reader is likely to type: round thresholds and round targets.
+
+A page holds only some of a curve's rows. With these among them, "0.5" and "80% precision" give
+what the command would.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from streampr.common.arrays import Floats, Ints
+from streampr.figures.rounding import as_score
+from streampr.figures.snapshot import Snapshot
+from streampr.metrics.calibration import finite_extremes
+from streampr.metrics.confusion import (
+    ROUNDING,
+    Confusion,
+    confusion_at,
+    curve_through,
+    select,
+    stack,
+)
+from streampr.metrics.sample import Sample
+from streampr.scores.ranges import ScoreRange
+
+_SHARES = np.concatenate((np.arange(1, 100) / 100, [0.995, 0.999, 1.0]))
+_RATES = np.append(np.arange(10) / 10.0 ** np.arange(3, 8)[:, None], _SHARES[:50])
+_MOST_THRESHOLDS = 100
+
+
+def round_stops(snapshot: Snapshot, prevalence: float | None) -> pl.DataFrame:
+    """The threshold, tp and fp of each such point, for rows of both classes. One pass."""
+    cuts = _round_thresholds(snapshot)
+    in_range = partial(
+        _stops_in_range, cuts=as_score(cuts, snapshot.score_bits), prevalence=prevalence
+    )
+    bests, at_cuts, places = zip(*snapshot.ranked.map(in_range), strict=True)
+    best, typed = _best_for_targets(stack(bests)), stack(at_cuts)
+    thresholds = np.concatenate((best.threshold, cuts[np.concatenate(places)]))
+    both = stack([best, typed])
+    return pl.DataFrame({"threshold": thresholds, "tp": both.tp, "fp": both.fp})
+
+
+def _round_thresholds(snapshot: Snapshot) -> Floats:
+    """Multiples of a power of ten: hundredths for probabilities, and thousandths at their ends."""
+    finite = [score for part in Sample(snapshot.ranked).fold(finite_extremes) for score in part]
+    low, high = min(finite, default=0.0), max(finite, default=0.0)
+    if not 1e-100 < high - low < 1e100:
+        return np.empty(0)
+    power = math.ceil(math.log10((high - low) / _MOST_THRESHOLDS))
+    first = math.floor(low / 10.0**power)
+    cuts = [float(f"{first + step}e{power}") for step in range(_MOST_THRESHOLDS + 2)]
+    ends = np.concatenate((np.arange(1, 10), np.arange(991, 1000))) / 1000
+    return np.unique(np.concatenate((cuts, ends)))
+
+
+def _stops_in_range(
+    scores: ScoreRange, cuts: Floats, prevalence: float | None
+) -> tuple[Confusion[Floats], Confusion[Floats], Ints]:
+    runs = scores.positives.run, scores.negatives.run
+    ends = [run.scores[end] for run in runs if len(run) for end in (0, -1)]
+    [inside] = ((cuts >= min(ends, default=1)) & (cuts <= max(ends, default=0))).nonzero()
+    # The best threshold for any target is a positive's score.
+    turns, typed = (
+        curve_through(scores, scores.positives.run.scores),
+        confusion_at(scores, cuts[inside]),
+    )
+    return (
+        _best_for_targets(turns.at_prevalence(prevalence)),
+        typed.at_prevalence(prevalence),
+        inside,
+    )
+
+
+def _best_for_targets(curve: Confusion[Floats]) -> Confusion[Floats]:
+    """Of rows in order of falling threshold, the best for each round precision, recall and FPR."""
+    size, shares = len(curve.threshold), _SHARES * (1 - ROUNDING)
+    # The best precision at each row or after it. Rows that reach it are the only ones worth having.
+    precision = curve.precision
+    best_onward = np.maximum.accumulate(precision[::-1])[::-1]
+    [peaks] = (precision == best_onward).nonzero()
+    rows = np.concatenate(
+        (
+            (-best_onward).searchsorted(-shares, "right") - 1,
+            np.append(peaks, -1)[curve.recall[peaks].searchsorted(shares)],
+            curve.fpr.searchsorted(_RATES * (1 + ROUNDING), "right") - 1,
+        )
+    )
+    return select(curve, np.unique(rows[(rows >= 0) & (rows < size)]))

@@ -1,0 +1,238 @@
+"""A report's tables as text. Their columns are whichever figures of the catalogue were measured."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from streampr.charts import selection
+from streampr.charts.outline import SIGNIFICANT, Name, Outline, Sentence, crossing
+from streampr.charts.selection import Row
+from streampr.figures import formats
+from streampr.figures.catalogue import FIGURES, figures_in
+from streampr.figures.figure import SECTIONS, Figure
+
+_MOST_ROWS = 100
+_MOST_PAIRS = 66  # every pair of twelve models
+_ON_CARDS = {"rows", "positives", "roc_auc", "average_precision", "break_even"}
+_LONGEST_REASON = 24
+_LETTERS_ON_PAPER = 110
+_COMPARED = {"roc_auc": "", "average_precision": "average_precision_", "group_auc": "group_auc_"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A value or a heading, with a small line under it and a tag beside it."""
+
+    parts: Sentence
+    small: str = ""
+    tag: str = ""
+    is_words: bool = False
+    meaning: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Headings and rows of cells, out of `total` rows. `sources` has each row's figures."""
+
+    name: str
+    title: str
+    headings: list[Cell]
+    rows: list[list[Cell]]
+    total: int
+    caveat: str = ""
+    sources: Sequence[Row] = field(default_factory=list)
+
+    @property
+    def keys(self) -> int:
+        """How many columns say what a row is about."""
+        return next(place for place, cell in enumerate(self.headings) if not cell.is_words)
+
+    def for_paper(self) -> list["Table"]:
+        """Tables that each fit across A4, with the keys and an even share of the other columns."""
+        widths = [
+            max(map(_letters, cells)) for cells in zip(self.headings, *self.rows, strict=True)
+        ]
+        keys, others = list(range(self.keys)), np.arange(self.keys, len(widths))
+        for count in range(1, len(others) + 1):
+            shares = [keys + share.tolist() for share in np.array_split(others, count)]
+            if all(sum(widths[at] for at in share) <= _LETTERS_ON_PAPER for share in shares):
+                break
+        return [
+            replace(
+                self,
+                headings=[self.headings[at] for at in share],
+                rows=[[row[at] for at in share] for row in self.rows],
+            )
+            for share in shares
+        ]
+
+
+def model_tables(outline: Outline) -> Iterator[Table]:
+    """The figures on all rows, unless the cards have them all: a table for each section."""
+    chosen = selection.chosen_models(outline.content, _MOST_ROWS, undefined_first=True)
+    rows = [outline.overall[model] for model in chosen]
+    keys = [[Cell([outline.model(model)], is_words=True)] for model in chosen]
+    heading = Cell([outline.noun], is_words=True)
+    for section, figures in _sections(outline):
+        if section == "main" and len({(row["rows"], row["positives"]) for row in rows}) == 1:
+            figures = [figure for figure in figures if figure.section != "sizes"]
+        if len(rows) > 1 or {figure.name for figure in figures} - _ON_CARDS:
+            yield _table(
+                outline, "models", section, figures, [heading], keys, rows, len(outline.overall)
+            )
+    if outline.content.class_averages is not None:
+        averages = selection.all_rows(outline.content.class_averages).to_dicts()
+        figures = figures_in(outline.content.class_averages.columns)
+        cells = [
+            [
+                Cell([row["average"]], is_words=True),
+                *(Cell([outline.average(f, row)]) for f in figures),
+            ]
+            for row in averages
+        ]
+        headings = [Cell(["Average"], is_words=True), *(Cell([f.heading]) for f in figures)]
+        yield Table("averages", "Averages over classes", headings, cells, len(cells))
+
+
+def segment_tables(outline: Outline, most: int) -> Iterator[Table]:
+    """The `most` weakest segments, each with as many of its weakest models as there is room for."""
+    segments = outline.weakest_segments
+    chosen = segments["segment"].unique(maintain_order=True).head(most).to_frame()
+    if chosen.is_empty():
+        return
+    frame = chosen.join(segments, on="segment", maintain_order="left_right")
+    rows = frame.filter(pl.int_range(pl.len()).over("segment") < 2 * most // len(chosen)).to_dicts()
+    headings, keys = [Cell(["Segment"], is_words=True)], []
+    for row in rows:
+        tag = "uncertain" if row["uncertain"] else ""
+        keys.append([Cell([outline.segment(row["segment"])], tag=tag, is_words=True)])
+    if len(outline.overall) > 1:
+        headings.append(Cell([outline.noun], is_words=True))
+        for key, row in zip(keys, rows, strict=True):
+            key.append(Cell([outline.model(row["model"])], is_words=True))
+    for section, figures in _sections(outline):
+        yield _table(outline, "segments", section, figures, headings, keys, rows, len(segments))
+
+
+def comparison_table(outline: Outline, most: int = _MOST_PAIRS) -> Table | None:
+    if (comparisons := outline.content.comparisons) is None or comparisons.is_empty():
+        return None
+    pairs = selection.clearest_comparisons_first(comparisons).head(most).to_dicts()
+    compared = {name: pre for name, pre in _COMPARED.items() if f"{pre}difference" in comparisons}
+    in_segments = any(pair["segment"] for pair in pairs)
+    headings = [Cell([text], is_words=True) for text in ("Pair", "Segment")[: 1 + in_segments]]
+    for name in compared:
+        headings += [
+            Cell([FIGURES[name].heading], "first minus second"),
+            Cell(["Reading"], is_words=True),
+        ]
+    rows = []
+    for pair in pairs:
+        models: Sentence = [outline.model(pair["model_a"]), " vs ", outline.model(pair["model_b"])]
+        row = [Cell(models, _crossing(pair), is_words=True)]
+        if in_segments:
+            segment: str | Name = pair["segment"] and outline.segment(pair["segment"])
+            row.append(Cell([segment or "all rows"], is_words=True))
+        rows.append(row + [cell for pre in compared.values() for cell in _difference(pair, pre)])
+    caveat = "Paired tests on the same rows, with 95% intervals."
+    if len(comparisons) > 1:
+        caveat += (
+            f" P-values are corrected for the {len(comparisons):,} tests of each figure (Holm)."
+        )
+    return Table("pairs", "Are the differences real?", headings, rows, len(comparisons), caveat)
+
+
+def interval_axis(table: Table) -> float:
+    """Where the bars that picture the segments' intervals start; they end at 1."""
+    values = (row[name] for row in table.sources for name in ("roc_auc_low", "overall"))
+    lowest = min(filter(formats.defined, values), default=0)
+    return next(start for start in (0.99, 0.9, 0.8, 0.5, 0) if start <= lowest)
+
+
+def caveats(columns: Sequence[str]) -> str:
+    """What must be said wherever these figures are shown."""
+    return " ".join(dict.fromkeys(SECTIONS[f.section].caveat for f in figures_in(columns)))
+
+
+def _letters(cell: Cell) -> int:
+    """About how wide a cell is with its words wrapped, margins included."""
+    if cell.is_words:
+        return 15
+    return max(*map(len, " ".join(map(str, cell.parts)).split()), len(cell.small)) + 2
+
+
+def _sections(outline: Outline) -> Iterator[tuple[str, list[Figure]]]:
+    """The measured figures of each section. The sizes follow the main figures in one table."""
+    measured = [f for f in figures_in(outline.content.summary.columns) if not f.detail]
+    for section in SECTIONS:
+        figures = [figure for figure in measured if figure.section == section]
+        if section == "main":
+            figures += [figure for figure in measured if figure.section == "sizes"]
+        if section == "traffic" and "predictions" not in outline.content.summary:
+            figures = [figure for figure in figures if figure.name != "flag_rate"]  # as `flagged`
+        if section == "estimated":  # which only figures that still wait for labels have
+            summary = outline.content.summary
+            figures = [f for f in figures if summary[f.name].cast(float).is_not_nan().any()]
+        if figures and section != "sizes":
+            yield section, figures
+
+
+def _table(
+    outline: Outline,
+    name: str,
+    section: str,
+    figures: Sequence[Figure],
+    key_headings: list[Cell],
+    keys: list[list[Cell]],
+    rows: Sequence[Row],
+    total: int,
+) -> Table:
+    reasons: dict[str, None] = {}  # those too long for a cell, which go above the table
+
+    def cell(figure: Figure, row: Row) -> Cell:
+        lower = figure.name == "roc_auc" and (row.get("shortfall") or 0) > 0
+        value, interval = outline.value(figure, row), outline.interval(figure, row)
+        if len(value) > _LONGEST_REASON and not formats.defined(row[figure.name]):
+            reasons[value], value = None, "withheld"
+        return Cell([value], interval, "lower" if lower else "")
+
+    headings = key_headings + [
+        Cell(
+            [f.short if section == "best" else f.heading],
+            "95% interval" if f.interval else "",
+            meaning=f.meaning,
+        )
+        for f in figures
+    ]
+    cells = [key + [cell(f, row) for f in figures] for key, row in zip(keys, rows, strict=True)]
+    title, caveat = SECTIONS[section]
+    caveat = " ".join(
+        [caveat, *(f"Withheld: {why.rstrip('.')}." for why in list(reasons)[:3])]
+    ).strip()
+    if section == "threshold":
+        title = f"Flagging scores ≥ {outline.content.threshold}"
+    elif section == "best" and outline.content.goal:
+        title = f"{title}: {outline.content.goal}"
+    title = "" if section == "main" else title
+    return Table(f"{name}-{section}", title, headings, cells, total, caveat, rows)
+
+
+def _difference(pair: Row, prefix: str) -> list[Cell]:
+    difference, low, high = (pair[prefix + name] for name in ("difference", "low", "high"))
+    p_value = pair[f"{prefix}holm_p_value"]
+    interval = "" if low is None else f"{formats.signed(low)} to {formats.signed(high)}"
+    reading = Cell(["cannot be tested"], is_words=True)
+    if p_value is not None:
+        better = "first is better" if difference > 0 else "second is better"
+        words = better if p_value < SIGNIFICANT else "no clear difference"
+        reading = Cell([words], f"p-value {formats.p_value(p_value)}", is_words=True)
+    return [Cell([formats.signed(difference)], interval), reading]
+
+
+def _crossing(pair: Row) -> str:
+    if pair["crossing_fpr"] is None:
+        return ""
+    leader = "first" if pair["leads_at_low_fpr"] == pair["model_a"] else "second"
+    return f"curves cross near {crossing(pair)} FPR; the {leader} leads below"

@@ -1,0 +1,180 @@
+"""A report's words: they name the right thing, with the digits needed, and keep the worst."""
+
+import re
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+
+import streampr
+from streampr.charts.content import AlertStatus
+from streampr.charts.names import distinct_labels
+from streampr.charts.outline import Outline
+from streampr.charts.page import render_html
+from tests.charts.contents import evaluated, live, page_data, simulated, text_of, traffic
+
+
+def class_rows(classes, weak=None, absent=None, size=2000):
+    random = np.random.default_rng(0)
+    labels = random.choice([n for n in range(classes) if n != absent], size)
+    scores = {
+        f"c{n}": random.normal(size=size) + (labels == n) * (0.3 if n == weak else 3)
+        for n in range(classes)
+    }
+    return {"label": [f"c{n}" for n in labels], **scores}, {"score": list(scores), "classes": True}
+
+
+def test_a_failure_carries_the_label_of_the_model_that_failed():
+    good, bad = (f"{'fraud_model_' * 3}{month}{'_all_cards' * 3}" for month in ("march", "april"))
+    labels, scores = simulated(300, gap=3)
+    sites = [f"{'warehouse_' * 4}{side}{'_dock' * 6}" for side in ("north", "south")] * 150
+    rows = {"label": labels, good: scores, bad: -scores, "site": sites}
+    content = evaluated(rows, score=[good, bad], by="site", check="auc>=0.9", check_segments=True)
+    text, legend = text_of(content), str(page_data(content, "charts")["specs"]["roc"])
+    failed = re.findall(r"failed roc_auc>=0.9 for ([^\s:]+)(?: in (\S+):)?", text)
+    [label] = {model for model, _ in failed}
+    assert "april" in label
+    assert f"{label}: AUC 0.0" in legend
+    assert f"{label} {bad}" in text
+    assert {re.sub(".*(north|south).*", r"\1", site) for _, site in failed} == {
+        "",
+        "north",
+        "south",
+    }
+
+
+def test_labels_stay_distinct_whatever_the_names():
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        pieces = random.choice(["a" * 20, "b", "国" * 9, "\x00", "\x01", "…", " #2"], (30, 5))
+        labels = distinct_labels({"".join(name) for name in pieces})
+        assert len(set(labels.values())) == len(labels)
+
+
+def test_a_figure_never_seems_to_meet_a_check_that_it_failed():
+    scores = np.append(np.arange(100_000), 99_595.5)
+    text = text_of(evaluated({"label": scores % 1 > 0, "score": scores}, check="roc_auc>=0.996"))
+    assert "for score: 0.99596" in text
+    assert "ROC AUC 0.99596" in text
+
+
+def test_the_weak_class_has_curves_and_the_worst_check_comes_first():
+    rows, options = class_rows(31, weak=29)
+    content = evaluated(rows, **options, check="roc_auc>=0.999999")
+    text = text_of(content)
+    assert re.search(r"31 failed, 0 passed failed \S+ for c29: 0\.[56]", text)
+    assert "And 6 more" in text
+    assert "Charts show 12 of 31: the weakest." in text
+    assert "c29" in [slider["model"] for slider in page_data(content, "charts")["sliders"]]
+
+
+def test_an_absent_class_is_named_as_the_reason():
+    rows, options = class_rows(3, absent=1, size=60)
+    text = text_of(evaluated(rows, **options, check=["macro_roc_auc>0.5", "roc_auc>0.5"]))
+    assert "macro_roc_auc>0.5 for macro: undefined: no positives in c1" in text
+    assert "roc_auc>0.5 for c1: no positives" in text
+    assert "ROC AUC, macro undefined no positives in c1" in text
+
+
+def test_a_lead_is_not_called_clear_where_curves_cross():
+    random = np.random.default_rng(0)
+    labels, noise = random.random(20_000) < 0.05, random.normal(size=(2, 20_000))
+    spiky = noise[1] + labels * np.where(random.random(20_000) < 0.5, 6, 0)
+    rows = {"label": labels, "even": noise[0] + 1.5 * labels, "spiky": spiky}
+    text = text_of(evaluated(rows, score=["even", "spiky"], compare=True))
+    assert "statistically clear" not in text
+    assert "spiky has the higher average precision" in text
+    found = re.search(r"rate of (\d+)%: spiky is better below it, and even above", text)
+    assert 6 <= int(found[1]) <= 13  # the true curves cross at 8.4%
+
+
+@pytest.mark.parametrize(
+    ("corrected", "lead", "reading"),
+    [(0.01, "is statistically clear", "second is better"), (0.3, "could be chance", "no clear")],
+)
+def test_verdicts_follow_the_corrected_p_value(corrected, lead, reading):
+    labels, scores = simulated(200)
+    rows = {"label": labels, "weak": -scores, "strong": scores}
+    content = evaluated(rows, score=["weak", "strong"], compare=True)
+    text = text_of(
+        replace(content, comparisons=content.comparisons.with_columns(holm_p_value=corrected))
+    )
+    assert f"Its lead over weak {lead}" in text
+    assert re.search(rf"weak vs strong -0\.\d+ -0\.\d+ to -0\.\d+ {reading}", text)
+
+
+def test_a_baseline_adds_the_change_the_old_scores_and_what_the_scores_imply(tmp_path):
+    rows, state = traffic(days=4, fall=2, countries=("DE",)), tmp_path / "baseline.state"
+    streampr.evaluate(rows.head(1200), score="new", save=state)
+    content = evaluated(rows.tail(1200), score="new", time="ts", baseline=state, threshold=0.5)
+    text, specs = text_of(content), page_data(content, "charts")["specs"]
+    assert re.search(r"ROC AUC 0\.6\d+ .* -0\.[23]\d+ from the baseline", text)
+    assert "never a change in what a score means" in text
+    assert {"scores0_baseline", "timeline_psi", "timeline_flag_rate"} <= set(specs)
+    drawn = [layer["encoding"]["y"]["field"] for layer in specs["timeline_roc_auc"]["layer"]]
+    assert "expected_roc_auc" in drawn
+    [level] = specs["timeline_roc_auc"]["layer"][-1]["data"]["values"]
+    assert level["roc_auc"] == pytest.approx(streampr.load(state).snapshot().roc_auc(), abs=1e-6)
+
+
+@pytest.fixture(scope="module")
+def two_models():
+    rows = traffic(days=3, daily=200, fall=0, countries=("DE",))
+    return evaluated(rows, score=["old", "new"], time="ts", timezone="Asia/Tokyo")
+
+
+def test_a_live_page_says_what_is_wrong_since_when_in_its_own_zone(two_models):
+    noon = datetime(2026, 1, 2, 12, tzinfo=UTC)
+    firing = AlertStatus(
+        "roc_auc<0.8", "firing", "new", since=noon, began=noon, evidence_through=noon
+    )
+    content = live(
+        two_models,
+        alerts=[AlertStatus("input", "ok"), AlertStatus("labels", "too few labels"), firing],
+        past_alerts=[replace(firing, state="resolved", model="old", ended=noon.replace(hour=15))],
+        window_start=noon,
+        window_end=noon.replace(day=3),
+        caught_up=False,
+        waiting={"predictions without a label": 1234},
+        rejected={"no score": 2, "not JSON": 30},
+        gaps=["a.log was deleted."],
+        files=["history.csv", "reports/2026-01-01T150000Z.html"],
+    )
+    top = text_of(content).partition("Over time")[0]
+    assert top.startswith("(1 firing) Model evaluation")
+    assert "Catching up." in top
+    assert (
+        "1 firing, 1 undecided, 1 fine firing roc_auc<0.8 for new: began 2026-01-02 21:00 JST"
+        in top
+    )
+    assert "resolved roc_auc<0.8 for old: began 2026-01-02 21:00 JST, ended 2026-01-03" in top
+    assert "cover from 2026-01-02 21:00 JST to 2026-01-03 21:00 JST" in top
+    assert "Waiting: 1,234 1,234 · predictions without a label Rejected: 32 30 · not JSON" in top
+    assert "Gap in the input. a.log was deleted." in top
+    assert "UTC" not in top
+    assert '<a href="reports/2026-01-01T150000Z.html">' in render_html(content)
+
+
+def test_the_cards_stay_on_the_model_in_trouble(two_models):
+    firing = AlertStatus("roc_auc<0.8", "firing", "new")
+    assert Outline(two_models).focus == "old"
+    assert "for new, which has an alert firing. ROC AUC 0.6" in text_of(
+        live(two_models, alerts=[firing])
+    )
+    assert Outline(live(two_models, past_alerts=[replace(firing, state="resolved")])).focus == "new"
+
+
+def test_an_estimate_takes_the_card_and_stands_beside_the_measured_timeline(two_models):
+    estimate = {
+        f"estimated_roc_auc{end}": x for end, x in {"": 0.8, "_low": 0.7, "_high": 0.9}.items()
+    }
+    summary = two_models.summary.with_columns(**estimate)
+    timeline = two_models.timeline.with_columns(**estimate, predictions=pl.col("rows") * 2)
+    content = live(replace(two_models, summary=summary, timeline=timeline))
+    assert re.search(r"estimated 0.800 95%: 0.700 to 0.900 0\.9\d+ on the labels", text_of(content))
+    specs = page_data(content, "charts")["specs"]
+    for chart, column in {"roc_auc": "estimated_roc_auc", "rows": "predictions"}.items():
+        drawn = {layer["encoding"]["y"]["field"] for layer in specs[f"timeline_{chart}"]["layer"]}
+        assert {chart, column} <= drawn
