@@ -56,7 +56,7 @@ class MonitorStatus:
         alerts: Where every rule stands now.
         figures: Further counts, shown in order at the foot of the page.
         gaps: Sentences about input that could not be read.
-        trouble: Why no input is being taken in, if none is.
+        trouble: What keeps input from being taken in, if anything does.
         refresh_seconds: How often the page is published. None if no newer one will follow.
         past_alerts: Alerts that fired and have resolved, newest first.
         window_start, window_end: The event times that the headline figures cover.

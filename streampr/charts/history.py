@@ -83,6 +83,13 @@ def _mean(value: pl.Expr) -> pl.Expr:
 def _weighed(timeline: pl.DataFrame) -> pl.DataFrame:
     """The periods that have an ROC AUC, whose variance is about `variance / weight`."""
     weight = 1 / (1 / pl.col("positives") + 1 / pl.col("negatives"))
+    auc = _AUC.fill_nan(None)
+    if "estimated_roc_auc" in timeline:  # which stands in while a period's labels are incomplete
+        value, low, high = (pl.col(f"estimated_roc_auc{end}") for end in ("", "_low", "_high"))
+        as_if = value * (1 - value) / 2 / ((high - low) / 4) ** 2
+        is_known = as_if.is_finite() & (as_if > 0)
+        auc = pl.when(is_known).then(value).otherwise(auc)
+        weight = pl.when(is_known).then(as_if).otherwise(weight)
     overlap = pl.lit(1.0)  # in how many windows a row counts
     if "window_start" in timeline:
         window, period = ((pl.col("end") - pl.col(start)) for start in ("window_start", "start"))
@@ -90,8 +97,8 @@ def _weighed(timeline: pl.DataFrame) -> pl.DataFrame:
     mean = _mean(_AUC).over(_LINE)
     return (
         timeline.lazy()
-        .filter(_AUC.is_not_nan())
-        .select(*_LINE, "start", _AUC, weight=weight, overlap=overlap)
+        .select(*_LINE, "start", roc_auc=auc, weight=weight, overlap=overlap)
+        .drop_nulls("roc_auc")
         .sort("start")
         .with_columns(
             usual=_AUC.filter(segment="").median().over("model"),

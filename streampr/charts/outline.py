@@ -233,10 +233,14 @@ class Outline:
             shown, heading = FIGURES[f"estimated_{figure.name}"], f"{heading}, estimated"
         if interval := self.interval(shown, row):
             details.append(f"95%: {interval}")
+        if shown is not figure and row.get("estimates_from"):
+            start, end = (datetime.fromisoformat(row[f"estimates_{e}"]) for e in ("from", "through"))
+            details.append(f"from {self.when(start)} to {self.when(end)}")
         if shown is not figure and formats.defined(row[figure.name]):
-            details.append(f"{self.value(figure, row)} on the labels so far")
-        if formats.defined(row.get(change := f"{figure.name}_change")):
-            details.append(f"{self.value(FIGURES[change], row)} from the baseline")
+            details.append(f"measured so far: {self.value(figure, row)}")
+        if formats.defined(change := row.get(name := f"{figure.name}_change")):
+            change += row[shown.name] - row[figure.name]
+            details.append(f"{FIGURES[name].text(change)} from the baseline")
         return Card(heading, self.value(shown, row), details, figure.meaning)
 
     def _lead(self, first: Row, second: Row) -> Sentence:
@@ -288,5 +292,5 @@ def _sizes(row: Row, content: ReportContent) -> Iterator[str]:
         yield f"{row['positives']:,} positive ({formats.percent(row['positives'] / row['rows'])})"
     share = content.monitor.labelled_share if content.monitor else row.get("labelled_share")
     if formats.defined(share):
-        predictions = f"{row['predictions']:,} " if row.get("predictions") else ""
+        predictions = "" if content.monitor else f"{row['predictions']:,} "
         yield f"{formats.percent(share)} of {predictions}predictions are labelled"

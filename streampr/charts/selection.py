@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -37,7 +38,7 @@ def model_in_focus(content: ReportContent) -> str | None:
     """
     if content.monitor is None:
         return next((row["model"] for row in by_roc_auc(content)), None)
-    troubled = [*sorted(firing(content), key=_is_of_segment), *content.monitor.past_alerts]
+    troubled = [*sorted(firing(content), key=_precedence), *content.monitor.past_alerts]
     names = [*(alert.model for alert in troubled), *content.models]
     return next((name for name in names if name in content.models), None)
 
@@ -83,6 +84,7 @@ def worst_alerts_first(alerts: Sequence[AlertStatus], segments: Sequence[str]) -
     """Firing, undecided, then fine; within each, all rows and then `segments` in their order."""
     places = {name: place for place, name in enumerate(["", *segments])}
     states = {"firing": 0, "ok": 2, "resolved": 2}
+    alerts = sorted(alerts, key=_precedence)
     return sorted(alerts, key=lambda a: (states.get(a.state, 1), places.get(a.segment, math.inf)))
 
 
@@ -111,5 +113,7 @@ def clearest_comparisons_first(comparisons: pl.DataFrame) -> pl.DataFrame:
     return comparisons.fill_nan(None).sort(*order, nulls_last=True, maintain_order=True)
 
 
-def _is_of_segment(alert: AlertStatus) -> bool:
-    return bool(alert.segment)
+def _precedence(alert: AlertStatus) -> tuple[bool, float]:
+    """Alerts on all rows come first, and of those the oldest, so that a new one changes nothing."""
+    began = alert.began.timestamp() if isinstance(alert.began, datetime) else alert.began
+    return bool(alert.segment), math.inf if began is None else began

@@ -22,7 +22,7 @@ MOST_BANDS = 3  # more intervals than this hide each other
 _DASHED = {
     "rows": ("predictions", "solid: labelled; dashed: all predictions"),
     **{
-        name.removeprefix("expected_"): (name, "dashed: expected from the scores alone")
+        name.removeprefix("expected_"): (name, "dashed: expected from the scores")
         for name in FIGURES
         if name.startswith("expected_")
     },
@@ -142,30 +142,37 @@ def timeline_spec(
 
     line = mark({"type": "line", "strokeWidth": 1.5})
     line["encoding"]["color"] = labelled
-    dot = {"type": "circle", "size": 28 if timeline.periods <= 60 else 7, "opacity": 1}
-    layers, key = [line, vega.pointed(mark(dot | {"aria": False}))], []
+    size = 28 if timeline.periods <= 60 else 7
+    dots = mark({"type": "circle", "size": size, "opacity": 1, "aria": False})
+    layers, key = [line, dots], []
     if behind:
         grey = vega.layer({"type": "line", "strokeWidth": 1, "color": vega.FAINT}, x=x, y=y)
         layers.insert(0, grey | {"data": {"name": behind}})
     if f"{name}_low" in rows:
         layers.insert(0, mark({"type": "area", "opacity": 0.13}, f"{name}_low", f"{name}_high"))
     if "provisional" in rows and rows["provisional"].any():
-        hollow = {"type": "point", "size": 45, "fill": vega.PAPER, "opacity": 1}
+        hollow = {"type": "point", "size": size + 14, "strokeWidth": 1.2, "fill": vega.PAPER, "opacity": 1}
         layers.append(mark(hollow, where="datum.provisional"))
     dashed, meaning = _DASHED.get(name, ("", ""))
     if _has_values(rows, dashed):
         layers.append(mark({"type": "line", "strokeWidth": 1.5, "strokeDash": [5, 4]}, dashed))
         key.append(meaning)
     if _has_values(rows, estimated := f"estimated_{name}"):
-        layers.append(mark({"type": "square", "size": 45, "opacity": 1}, estimated))
+        layers.append(mark({"type": "square", "size": size + 14, "opacity": 1}, estimated))
         if f"{estimated}_low" in rows:
-            layers.append(mark({"type": "rule"}, f"{estimated}_low", f"{estimated}_high"))
-        key.append("squares: estimated for when all labels are in")
+            layers.append(mark({"type": "rule", "opacity": 0.4}, f"{estimated}_low", f"{estimated}_high"))
+        key.append("squares: estimated")
+    if key:  # a period that has only an estimated or an expected value has a tooltip too
+        known = "".join(f"isValid(datum.{c}) ? datum.{c} : " for c in (name, estimated, dashed) if c)
+        dots = mark({"type": "circle", "opacity": 0, "aria": False}, "known")
+        dots["transform"] = [{"calculate": f"{known}null", "as": "known"}]
+        layers.append(dots)
+    dots["name"] = vega.POINTED
     if baselines:
         levels = [{"model": model, name: value} for model, value in baselines.items()]
         rule = {"type": "rule", "strokeDash": [1, 3], "strokeWidth": 1.5}
         layers.append(vega.layer(rule, levels, y=y, color=colour))
-        key.append("dotted: the baseline")
+        key.append("dotted: baseline")
     if alerts:
         layers = [*_alert_layers(alerts, x), *layers]
     if not key and not _has_values(rows, name):
@@ -175,7 +182,7 @@ def timeline_spec(
         layers,
         _tooltip(timeline, figure, shared),
         approximate=timeline.approximate and figure.bounds != "exact",
-        subtitle=key,
+        subtitle=["; ".join(part) for part in (key[:1], key[1:]) if part],
         height=170 if figure.interval else 120,
     )
 

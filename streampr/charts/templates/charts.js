@@ -120,7 +120,7 @@ async function draw(element) {
   const chart = charts.get(element) ?? charts.set(element, {}).get(element);
   if (chart.key === key) return;
   chart.key = key;
-  const options = { mode: "vega-lite", actions: false, tooltip: false, renderer: "svg" };
+  const options = { mode: "vega-lite", actions: false, tooltip: false, renderer: "svg", logLevel: 1 };
   const holder = create("div");
   const { view } = await vegaEmbed(holder, wholeSpec(inputs), { ...options, config: data("charts").theme });
   view.finalize(); // it is only a picture from here on
