@@ -43,17 +43,19 @@ class Drawings:
         self.tables: dict[str, list[Spec]] = {}
         self.sliders: list[Spec] = []
         self._snapshots = {label: content.models[name] for name, label in outline.charted.items()}
-        self._curves = curves.curves_of(self._snapshots, content.prevalence)
+        self._curves = curves.curves_of(
+            {} if outline.unlabelled else self._snapshots, content.prevalence
+        )
         self.log_fpr = curves.needs_log_axis(self._curves)
         self.timeline = timeline.all_rows_timeline(content.timeline, outline.charted, room.values)
         self.segments = _segments_to_chart(outline, room.segments)
         self.segment_figures: Sequence[Figure] = ()
         if self._curves:
             self._add_curves()
-            self._add_scores()
+        self._add_scores()
         if self.timeline:
             self._add_timeline(self.timeline)
-        if self.segments and content.segment_snapshot:
+        if self.segments and self._curves and content.segment_snapshot:
             self._add_segment_curves()
         if self.segments and self.timeline:
             self._add_segment_timelines(room.values)
@@ -106,7 +108,9 @@ class Drawings:
         baselines = self._outline.content.baselines
         for number, (model, label) in enumerate(self._outline.charted.items()):
             snapshot = self._snapshots[label]
-            histograms = {f"scores{number}": scores.class_histogram(label, snapshot)}
+            histograms = {}
+            if self._curves:
+                histograms[f"scores{number}"] = scores.class_histogram(label, snapshot)
             if model in baselines:
                 shift = scores.baseline_histogram(label, snapshot, baselines[model])
                 histograms[f"scores{number}_baseline"] = shift

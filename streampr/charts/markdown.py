@@ -44,8 +44,8 @@ def _blocks(outline: Outline) -> Iterator[str]:
         yield from _table(table, "###")
     if pairs := tables.comparison_table(outline, _MOST_PAIRS):
         yield from _table(pairs, "###")
-    for table in tables.segment_tables(outline, _MOST_SEGMENTS):
-        yield "" if table.title else "### Segments, the weakest first"
+    for place, table in enumerate(tables.segment_tables(outline, _MOST_SEGMENTS)):
+        yield "" if place else "### Segments, the weakest first"
         yield from _table(table, "####")
     yield " ".join(map(_text, outline.remarks()))
     if outline.shortened:

@@ -24,6 +24,7 @@ SIGNIFICANT = 0.05
 MOST_LISTED = 25  # checks, or alerts
 _MOST_FALLS = 3
 _SEGMENT_WIDTH = 40
+_WITHOUT_LABELS = ("psi", "expected_roc_auc", "mean_score", "flag_rate")
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class Outline:
         self.noun = "Model" if content.class_averages is None else "Class"
         self.approximate = any(snapshot.approximate for snapshot in content.models.values())
         self.overall = {row["model"]: row for row in selection.all_rows(content.summary).to_dicts()}
+        #: Whether there are predictions and no label, so that only some figures can be known.
+        self.unlabelled = any(row.get("predictions") for row in self.overall.values()) and not any(
+            row["rows"] for row in self.overall.values()
+        )
         self.focus = selection.model_in_focus(content)
         monitor = content.monitor
         alerts = [*monitor.alerts, *monitor.past_alerts] if monitor else []
@@ -68,8 +73,11 @@ class Outline:
         segments = [name for frame in frames for name in frame["segment"].unique().sort()]
         self._segments = distinct_labels([*segments, *(a.segment for a in alerts)], _SEGMENT_WIDTH)
         self._models = distinct_labels([*content.models, *(alert.model for alert in alerts)])
+        chosen = selection.chosen_models(content, most_charted)
+        #: The model that the curves' controls and the segments' strips start with.
+        self.first_charted = next(iter(chosen), None)
         #: The label of each model that has a colour and curves.
-        self.charted = {m: self._models[m] for m in selection.chosen_models(content, most_charted)}
+        self.charted = {m: self._models[m] for m in content.models if m in chosen}
         #: The names that have been handed out so far under a shortened label.
         self.shortened: dict[Name, None] = {}
 
@@ -124,7 +132,7 @@ class Outline:
     @cached_property
     def history(self) -> History | None:
         timeline = self.content.timeline
-        return None if timeline is None or timeline.is_empty() else History(timeline)
+        return None if timeline is None or not timeline["rows"].sum() else History(timeline)
 
     @cached_property
     def weakest_segments(self) -> pl.DataFrame:
@@ -135,6 +143,11 @@ class Outline:
             return
         row, averages = self.overall[self.focus], self.content.class_averages
         areas = FIGURES["roc_auc"], FIGURES["average_precision"]
+        if self.unlabelled:
+            known = [FIGURES[name] for name in _WITHOUT_LABELS if name in row][:3]
+            yield from (self._card(figure, row) for figure in known)
+            yield Card("Predictions", f"{row['predictions']:,}", ["none has a label"])
+            return
         if averages is None:
             yield from (self._card(figure, row) for figure in (*areas, FIGURES["break_even"]))
             yield Card("Rows", f"{row['rows']:,}", list(_sizes(row, self.content)))
@@ -158,7 +171,7 @@ class Outline:
             return ["Figures for ", self.model(self.focus), why]
         first, second, *others = selection.by_roc_auc(self.content)
         if first["roc_auc"] is None:
-            return []
+            return ["Figures for ", self.model(self.focus), f", of {len(self.overall)} models."]
         said: Sentence = [self.model(first["model"])]
         said += [f" has the highest ROC AUC of the {len(self.overall)} models."]
         said += self._lead(first, second)
@@ -234,7 +247,9 @@ class Outline:
         if interval := self.interval(shown, row):
             details.append(f"95%: {interval}")
         if shown is not figure and row.get("estimates_from"):
-            start, end = (datetime.fromisoformat(row[f"estimates_{e}"]) for e in ("from", "through"))
+            start, end = (
+                datetime.fromisoformat(row[f"estimates_{e}"]) for e in ("from", "through")
+            )
             details.append(f"from {self.when(start)} to {self.when(end)}")
         if shown is not figure and formats.defined(row[figure.name]):
             details.append(f"measured so far: {self.value(figure, row)}")

@@ -13,7 +13,7 @@ from streampr.charts.outline import Outline
 from streampr.charts.vega import Spec
 
 _LINE_WIDTH = 130
-_MOST_LINES = 16
+_MOST_LINES = 20
 
 
 def render_png(content: ReportContent) -> bytes:
@@ -27,11 +27,15 @@ def render_svg(content: ReportContent) -> str:
 def _picture(outline: Outline) -> Spec:
     content, panels = outline.content, []
     snapshots = {label: content.models[model] for model, label in outline.charted.items()}
-    if drawn := curves.curves_of(snapshots, content.prevalence):
+    if drawn := curves.curves_of({} if outline.unlabelled else snapshots, content.prevalence):
         roc = curves.roc_spec(drawn, log_fpr=curves.needs_log_axis(drawn))
         panels.append(_side_by_side([curves.pr_spec(drawn), roc], curves.curve_rows(drawn)))
     if line := timeline.all_rows_timeline(content.timeline, outline.charted):
-        specs = [timeline.timeline_spec(line, f) for f in line.figures if timeline.is_major(f)]
+        specs = [
+            timeline.timeline_spec(line, f, legend=not drawn)
+            for f in line.figures
+            if timeline.is_major(f)
+        ]
         panels += [_side_by_side(specs[at : at + 2], line.rows) for at in range(0, len(specs), 2)]
     lines = [line for text in _headline(outline) for line in textwrap.wrap(text, _LINE_WIDTH)]
     subtitle = {"subtitle": lines[:_MOST_LINES], "subtitleFontSize": 12, "subtitleLineHeight": 17}
@@ -51,14 +55,18 @@ def _side_by_side(specs: list[Spec], rows: pl.DataFrame) -> Spec:
 
 
 def _headline(outline: Outline) -> Iterator[str]:
-    facts = [shorten(outline.source)]
+    yield shorten(outline.source)
+    yield from ("".join(map(str, said)) for said in (*outline.falls(), outline.verdict()))
+    facts = []
     for card in outline.cards():
-        facts += [f"{card.value} rows", *card.details] if card.heading == "Rows" else []
+        facts.append(f"{card.heading} {card.value}")
+        facts += card.details if card.heading == "Rows" else []
     yield " · ".join(filter(None, facts))
     if outline.approximate:
         yield "Approximate: close scores were grouped to fit a fixed memory."
-    yield from ("".join(map(str, said)) for said in (outline.verdict(), *outline.falls()))
     yield " ".join([*outline.remarks(), outline.charts_remark()])
+    if failed := sum(not check.passed for check in outline.content.checks):
+        yield f"Checks that failed, the worst first: {failed:,}"
     for check, found in outline.checks():
         if not check.passed:
-            yield f"Check failed: {check.condition}{''.join(map(str, found))}"
+            yield f"{check.condition}{''.join(map(str, found))}"

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from streampr.charts.content import AlertStatus, ReportContent
 from streampr.figures.conditions import CheckResult
@@ -44,7 +45,7 @@ def model_in_focus(content: ReportContent) -> str | None:
 
 
 def chosen_models(content: ReportContent, most: int, *, undefined_first: bool = False) -> list[str]:
-    """The one in focus, those with an alert or a failed check, and the weakest; in given order."""
+    """The one in focus, those with an alert or a failed check, and then the weakest."""
     rows = by_roc_auc(content)[::-1]
     rows.sort(key=lambda row: (row["roc_auc"] is None) != undefined_first)
     failed = [check for check in worst_checks_first(content.checks) if not check.passed]
@@ -54,8 +55,9 @@ def chosen_models(content: ReportContent, most: int, *, undefined_first: bool = 
         *(check.model for check in failed if not math.isnan(check.value)),
         *(row["model"] for row in rows),
     ]
-    kept = [name for name in dict.fromkeys(wanted) if name in content.models][:most]
-    return [name for name in content.models if name in kept]
+    return [name for name in dict.fromkeys(wanted) if name is not None and name in content.models][
+        :most
+    ]
 
 
 def parts_of(check: CheckResult) -> tuple[str, float]:
@@ -103,7 +105,14 @@ def weakest_segments_first(summary: pl.DataFrame) -> pl.DataFrame:
             shortfall=pl.col("overall") - pl.col("roc_auc_high").fill_null(pl.col("roc_auc")),
             uncertain=pl.min_horizontal("positives", "negatives") < FEW_ROWS,
         )
-        .sort("shortfall", "rows", descending=True, nulls_last=True, maintain_order=True)
+        .sort(
+            "shortfall",
+            cs.by_name("psi", require_all=False),
+            "rows",
+            descending=True,
+            nulls_last=True,
+            maintain_order=True,
+        )
     )
 
 

@@ -72,6 +72,8 @@ class Table:
 def model_tables(outline: Outline) -> Iterator[Table]:
     """The figures on all rows, unless the cards have them all: a table for each section."""
     chosen = selection.chosen_models(outline.content, _MOST_ROWS, undefined_first=True)
+    if len(outline.overall) <= len(outline.charted):  # all are in view, so they keep their order
+        chosen = list(outline.overall)
     rows = [outline.overall[model] for model in chosen]
     keys = [[Cell([outline.model(model)], is_words=True)] for model in chosen]
     heading = Cell([outline.noun], is_words=True)
@@ -106,7 +108,7 @@ def segment_tables(outline: Outline, most: int) -> Iterator[Table]:
     rows = frame.filter(pl.int_range(pl.len()).over("segment") < 2 * most // len(chosen)).to_dicts()
     headings, keys = [Cell(["Segment"], is_words=True)], []
     for row in rows:
-        tag = "uncertain" if row["uncertain"] else ""
+        tag = "uncertain" if row["uncertain"] and not outline.unlabelled else ""
         keys.append([Cell([outline.segment(row["segment"])], tag=tag, is_words=True)])
     if len(outline.overall) > 1:
         headings.append(Cell([outline.noun], is_words=True))
@@ -144,11 +146,11 @@ def comparison_table(outline: Outline, most: int = _MOST_PAIRS) -> Table | None:
     return Table("pairs", "Are the differences real?", headings, rows, len(comparisons), caveat)
 
 
-def interval_axis(table: Table) -> float:
-    """Where the bars that picture the segments' intervals start; they end at 1."""
+def interval_axis(table: Table) -> float | None:
+    """Where the bars that picture the segments' intervals start, if any do; they end at 1."""
     values = (row[name] for row in table.sources for name in ("roc_auc_low", "overall"))
-    lowest = min(filter(formats.defined, values), default=0)
-    return next(start for start in (0.99, 0.9, 0.8, 0.5, 0) if start <= lowest)
+    lowest = min(filter(formats.defined, values), default=-1)
+    return next((start for start in (0.99, 0.9, 0.8, 0.5, 0) if start <= lowest), None)
 
 
 def caveats(columns: Sequence[str]) -> str:
@@ -166,6 +168,8 @@ def _letters(cell: Cell) -> int:
 def _sections(outline: Outline) -> Iterator[tuple[str, list[Figure]]]:
     """The measured figures of each section. The sizes follow the main figures in one table."""
     measured = [f for f in figures_in(outline.content.summary.columns) if not f.detail]
+    if outline.unlabelled:
+        measured = [figure for figure in measured if "labels" not in figure.needs]
     for section in SECTIONS:
         figures = [figure for figure in measured if figure.section == section]
         if section == "main":

@@ -10,10 +10,11 @@ import polars.selectors as cs
 
 from streampr.charts import vega
 from streampr.charts.content import AlertStatus
+from streampr.charts.names import shorten
 from streampr.charts.thinning import thin_periods
 from streampr.charts.vega import Spec, number
 from streampr.figures.catalogue import FIGURES, figures_in
-from streampr.figures.figure import Figure
+from streampr.figures.figure import Figure, Row
 
 MOST_POINTS = 750
 MOST_BANDS = 3  # more intervals than this hide each other
@@ -29,7 +30,7 @@ _DASHED = {
 }
 # Without a click, a page would drown in charts of these.
 _MINOR_SECTIONS = ("best", "change")
-_MINOR_FIGURES = ("break_even", "f1", "mcc", "flagged", "group_auc_unweighted")
+_MINOR_FIGURES = ("break_even", "f1", "mcc", "flagged", "labelled_share", "group_auc_unweighted")
 _TICK_FORMATS = {
     **dict.fromkeys(("hours", "minutes"), "%H:%M"),
     **dict.fromkeys(("date", "week"), "%b %d"),
@@ -49,6 +50,8 @@ class DrawnTimeline:
     periods: int
     thinned: bool
     approximate: bool
+    #: The whole row of the period with the most rows, which tells why a figure is never defined.
+    busiest: Row
 
 
 def charted_figures(frame: pl.DataFrame) -> list[Figure]:
@@ -60,6 +63,10 @@ def charted_figures(frame: pl.DataFrame) -> list[Figure]:
         if figure.name not in within and figure.section != "estimated"
         if not figure.detail or figure.name == "positive_rate"
     ]
+    if "predictions" in frame and not frame["rows"].sum():
+        drawn = ((figure, _columns(figure, bands=False)) for figure in figures)
+        known = frame.fill_nan(None)
+        figures = [figure for figure, own in drawn if any(_has_values(known, c) for c in own)]
     return sorted(figures, key=lambda figure: figure.name not in ("roc_auc", "average_precision"))
 
 
@@ -77,6 +84,7 @@ def timeline_of(
 ) -> DrawnTimeline:
     """At most `points` periods of each model and segment in `frame`, with what `figures` draw."""
     approximate = "approximate" in frame and frame["approximate"].any()
+    busiest = frame.top_k(1, by="rows").row(0, named=True)
     bands = frame["model"].n_unique() <= MOST_BANDS
     drawn = [column for figure in figures for column in _columns(figure, bands) if column in frame]
     extras = [name for name in ("window_start", "rows", "provisional") if name in frame]
@@ -88,13 +96,16 @@ def timeline_of(
         zone = kind.time_zone or "UTC"
         frame = frame.with_columns(cs.datetime().dt.replace_time_zone(None).dt.epoch("ms"))
     lines = frame.partition_by("model", "segment")
-    kept = [figure.name for figure in figures if is_major(figure)] or [figures[0].name]
+    major = list(filter(is_major, figures)) or figures
+    kept = [
+        column for figure in major for column in _columns(figure, bands=False) if column in frame
+    ]
     rows = pl.concat(thin_periods(line, kept, points) for line in lines)
     exact = [figure.name for figure in figures if figure.style in ("score", "count")]
     rounded = [name for name in drawn if rows[name].dtype.is_float() and name not in exact]
     rows = rows.with_columns(map(_rounded, rounded))
     models, thinned = list(labels.values()), len(rows) < len(frame)
-    return DrawnTimeline(rows, figures, models, zone, len(lines[0]), thinned, approximate)
+    return DrawnTimeline(rows, figures, models, zone, len(lines[0]), thinned, approximate, busiest)
 
 
 def all_rows_timeline(
@@ -131,7 +142,8 @@ def timeline_spec(
     x, y = _time_axis(timeline.zone), _value_axis(figure)
     # Models share their rows, so one colour will do for a count or a rate. Classes do not.
     keys = ["segment", "start", "end"]
-    shared = figure.bounds == "exact" and rows.n_unique([*keys, name]) == rows.n_unique(keys)
+    own = [column for column in _columns(figure, bands=False) if column in rows]
+    shared = figure.bounds == "exact" and rows.n_unique(keys + own) == rows.n_unique(keys)
     colour = {"value": vega.GREY} if shared else vega.SAME_COLOUR
     labels = timeline.models if legend and timeline.models[1:] else ()
     labelled = colour if shared else vega.colour(timeline.models, labels)
@@ -151,7 +163,13 @@ def timeline_spec(
     if f"{name}_low" in rows:
         layers.insert(0, mark({"type": "area", "opacity": 0.13}, f"{name}_low", f"{name}_high"))
     if "provisional" in rows and rows["provisional"].any():
-        hollow = {"type": "point", "size": size + 14, "strokeWidth": 1.2, "fill": vega.PAPER, "opacity": 1}
+        hollow = {
+            "type": "point",
+            "size": size + 14,
+            "strokeWidth": 1.2,
+            "fill": vega.PAPER,
+            "opacity": 1,
+        }
         layers.append(mark(hollow, where="datum.provisional"))
     dashed, meaning = _DASHED.get(name, ("", ""))
     if _has_values(rows, dashed):
@@ -160,10 +178,14 @@ def timeline_spec(
     if _has_values(rows, estimated := f"estimated_{name}"):
         layers.append(mark({"type": "square", "size": size + 14, "opacity": 1}, estimated))
         if f"{estimated}_low" in rows:
-            layers.append(mark({"type": "rule", "opacity": 0.4}, f"{estimated}_low", f"{estimated}_high"))
+            layers.append(
+                mark({"type": "rule", "opacity": 0.4}, f"{estimated}_low", f"{estimated}_high")
+            )
         key.append("squares: estimated")
     if key:  # a period that has only an estimated or an expected value has a tooltip too
-        known = "".join(f"isValid(datum.{c}) ? datum.{c} : " for c in (name, estimated, dashed) if c)
+        known = "".join(
+            f"isValid(datum.{c}) ? datum.{c} : " for c in (name, estimated, dashed) if c
+        )
         dots = mark({"type": "circle", "opacity": 0, "aria": False}, "known")
         dots["transform"] = [{"calculate": f"{known}null", "as": "known"}]
         layers.append(dots)
@@ -176,7 +198,9 @@ def timeline_spec(
     if alerts:
         layers = [*_alert_layers(alerts, x), *layers]
     if not key and not _has_values(rows, name):
-        layers.append(vega.message("Undefined in every period"))
+        layers.append(
+            vega.message(f"No value in any period: {shorten(figure.reason(timeline.busiest), 24)}")
+        )
     return vega.chart(
         figure.heading,
         layers,

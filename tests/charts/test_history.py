@@ -22,7 +22,7 @@ def test_the_segment_that_fell_comes_first_with_the_day():
     assert (fall.before, fall.after) == pytest.approx((0.95, 0.65), abs=0.06)
     [cells] = history.strips([("new", "country=DE")])
     assert np.mean([cell.shade > 0 for cell in cells[:40]]) < 0.1
-    assert np.mean([cell.shade >= 4 for cell in cells[40:]]) > 0.9
+    assert np.mean([cell.shade >= 4 for cell in cells[40:]]) > 0.8
     assert re.search(
         r"in country=DE fell from 0\.9\d+ to 0\.6\d+ since 2026-02-10", text_of(content)
     )

@@ -119,6 +119,21 @@ def test_a_baseline_adds_the_change_the_old_scores_and_what_the_scores_imply(tmp
     assert level["roc_auc"] == pytest.approx(streampr.load(state).snapshot().roc_auc(), abs=1e-6)
 
 
+def test_without_labels_a_report_shows_what_the_scores_tell(tmp_path):
+    rows, state = traffic(days=4, daily=1500, countries=("US", "DE")), tmp_path / "baseline.state"
+    streampr.evaluate(rows, score="new", by="country", save=state)
+    moved = rows.select("ts", "country", new=pl.col("new") ** (1 + (pl.col("country") == "US")))
+    content = evaluated(moved, score="new", by="country", time="ts", baseline=state)
+    text, specs = text_of(content), page_data(content, "charts")["specs"]
+    assert re.search(
+        r"PSI 0\.\d+ .* Expected ROC AUC 0.9.* Predictions 6,000 none has a label", text
+    )
+    assert "no labels" not in text
+    assert text.index("country=US") < text.index("country=DE")
+    assert {"timeline_psi", "segment_psi", "scores0_baseline"} <= set(specs)
+    assert not {"roc", "timeline_break_even"} & set(specs)
+
+
 @pytest.fixture(scope="module")
 def two_models():
     rows = traffic(days=3, daily=200, fall=0, countries=("DE",))

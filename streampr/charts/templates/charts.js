@@ -155,7 +155,7 @@ function nearestPoint(chart, { x, y }) {
   for (const point of chart.points) {
     const centre = point.x + (point.width ?? 0) / 2;
     const upward = (point.y - y) * ("fnr" in point.datum ? 1 : 0.1);
-    const distance = Math.hypot(centre - x, upward) - (point.datum.model === $("#model").value ? 1 : 0);
+    const distance = Math.hypot(centre - x, upward) - (point.datum.model === $("#model")?.value ? 1 : 0);
     if (distance < least && isInView(chart, point)) [nearest, least] = [{ ...point, x: centre }, distance];
   }
   return nearest;
