@@ -1,6 +1,7 @@
 """The account of what a monitor could not use."""
 
 import logging
+import re
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 from streampr.monitor.publishing.journal import Journal
 from streampr.monitor.records import iso, wall_clock
 
-_GAPS_KEPT = 20
+_GAPS_KEPT = _REASONS_KEPT = 20
+# The numbers and the values in a reason. The name of a column stays.
+_PARTICULARS = re.compile(r"(?<![\w'])\d+(\.\d+)?|(?<!column )(?<= )'[^']*'(?= is)")
 _LONGEST_TEXT = 1000
 # After a warning about a bad line, the next ones are only written down for this long.
 _QUIET_SECONDS = 600
@@ -27,6 +30,8 @@ class Losses:
     recovered: int = 0
     gap_count: int = 0
     gaps: list[str] = field(default_factory=list)
+    #: How many lines were rejected for each kind of reason.
+    reasons: dict[str, int] = field(default_factory=dict)
     _quiet_until: float = 0.0
 
     def reject(self, place: dict[str, Any], reason: str, text: str) -> None:
@@ -37,11 +42,17 @@ class Losses:
             where, path = where.removeprefix("source "), self.journal.path
             log.warning("%s: %s. All rejected lines go to %s", where, reason.rstrip("."), path)
         self.rejected += 1
+        kind = _PARTICULARS.sub("…", reason[:160])
+        if kind not in self.reasons and len(self.reasons) >= _REASONS_KEPT:
+            kind = "other reasons"
+        self.reasons[kind] = self.reasons.get(kind, 0) + 1
         self.journal.add({**place, "reason": reason, "text": text[:_LONGEST_TEXT]})
 
     def recover(self, lines: int) -> None:
         """So many lines that were rejected have now been used."""
         self.recovered += lines
+        if self.recovered >= self.rejected:
+            self.reasons = {}
 
     def gap(self, sentence: str) -> None:
         log.warning("gap: %s", sentence)
@@ -56,5 +67,5 @@ class Losses:
         }
 
     def saved(self) -> dict[str, Any]:
-        names = ("rejected", "dropped", "ignored", "recovered", "gap_count", "gaps")
+        names = ("rejected", "dropped", "ignored", "recovered", "gap_count", "gaps", "reasons")
         return {name: getattr(self, name) for name in names}

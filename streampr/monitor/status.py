@@ -89,6 +89,7 @@ def status_of(
         "counts": {name: max(counts[name], 0) for name in _COUNTS} | losses.counts(),
         "alerts": verdict.alerts,
         "past_alerts": verdict.past,
+        "rejected_reasons": dict(losses.reasons),
         "gaps": losses.gaps,
     }
 

@@ -16,8 +16,8 @@ class Limits:
     segments: int = 1000  # the others are taken together, so that an id column does no harm
     history_periods: int = 10_000
     history_segment_rows: int = 20_000
-    latest_periods: int = 1000  # the part of the history that is published at every refresh
-    latest_segment_rows: int = 3000
+    latest_periods: int = 500  # the part of the history that is in latest.json
+    latest_segment_rows: int = 1000
     journal_bytes: int = 10_000_000
 
     measuring_share: float = 0.05  # of the time, for periods that late rows have changed

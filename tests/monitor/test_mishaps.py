@@ -40,6 +40,14 @@ def test_lines_that_were_all_rejected_are_read_again_with_the_right_option(caplo
     assert_figures(once("log.jsonl", time="time")["results"][0], ROWS)
 
 
+def test_rejected_lines_are_counted_by_the_kind_of_their_reason():
+    append("log.jsonl", [*ROWS, *({**ROWS[0], "score": f"x{n}"} for n in range(30))])
+    append("log.jsonl", "bad\n")
+    reasons = once("log.jsonl")["monitor"]["rejected_reasons"]
+    assert sorted(reasons.values()) == [1, 30]
+    assert "'score'" in max(reasons, key=reasons.get)
+
+
 def test_swapped_classes_are_refused_at_a_restart():
     append("log.csv", "label,score\nspam,0.9\nham,0.1\n")
     once("log.csv", pos_label="spam", neg_label="ham")

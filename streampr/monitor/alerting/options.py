@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from urllib.parse import urlsplit
 
 from streampr.common.errors import InputError
-from streampr.common.options import Names, flag, option
+from streampr.common.options import Names, option
 
 # Both are secrets, which a command line would show to every user of the machine.
 ADDRESS_VARIABLE, KEY_VARIABLE = "STREAMPR_WEBHOOK", "STREAMPR_WEBHOOK_KEY"
@@ -34,7 +34,6 @@ class AlertOptions:
         f"What the receiver takes; json suits Slack. Put any key in ${KEY_VARIABLE}.",
         "json",
     )
-    fail_on_alert: bool = flag("With --once, exit with 1 while an alert fires.")
 
     def webhook_address(self) -> str | None:
         if self.webhook is not None:

@@ -86,11 +86,13 @@ class Publisher:
             "monitor": found.status,
         }
         files = ["history.csv", *self._report_names]
-        settings, drawn = self._engine.settings, timeline
-        if (near := self._without_strays(history)).height < history.height:
-            drawn = self._timeline(near, LIMITS.latest_periods)
+        drawn = self._timeline(self._without_strays(found.verdict.history), LIMITS.history_periods)
+        settings = self._engine.settings
         content = pages.live_page(settings, found, drawn, self._source, files, live=self._live)
-        page, latest = render_html(content), json.dumps(self.latest, allow_nan=False)
+        page, latest = (
+            render_html(content),
+            json.dumps(self.latest, allow_nan=False, separators=(",", ":")),
+        )
         if server:
             server.show(page, latest, {name: self._folder.path / name for name in files})
         return {"index.html": page, "latest.json": latest}
