@@ -31,11 +31,11 @@ def _race(rows, shape, samples, rounds):
 
 
 def large():
-    yield Result("A", "AUC + AP, 10M rows in arrays", *_race(10_000_000, USUAL, 1, 4), target=8)
+    yield Result("A", "AUC + AP, 10M rows in arrays", *_race(10_000_000, USUAL, 1, 4), target=10)
 
 
 def small():
-    yield Result("B", "AUC + AP, 1,000 rows in arrays", *_race(1_000, USUAL, 200, 20), target=1)
+    yield Result("B", "AUC + AP, 1,000 rows in an accumulator", *_race(1_000, USUAL, 200, 20), target=1.2)
 
 
 def shapes():

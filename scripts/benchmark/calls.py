@@ -1,6 +1,6 @@
 """The cost of each way to call the library."""
 
-from datetime import datetime, timedelta
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -40,46 +40,41 @@ def columns():
 
 
 def events():
-    """Per-event work outside the tuned case, in a window of 1,000 rows."""
+    """Per-event work outside the tuned case: NumPy scalars, and removals."""
     labels, scores, _ = predictions(20_000)
-    plain = list(zip(labels.tolist(), scores.tolist(), strict=True))
-    start = datetime(2026, 1, 1)
-    times = [start + timedelta(seconds=second) for second in range(len(plain))]
+    pairs = list(zip(labels, scores, strict=True))
 
-    def contender(make, pairs, keywords):
+    def contender(make, reader):
         def work():
             metric = make()
-            read = getattr(metric, "roc_auc", None) or metric.get
-            for pair, more in zip(pairs, keywords, strict=False):
-                metric.update(*pair, **more)
+            update, read = metric.update, getattr(metric, reader)
+            for label, score in pairs:
+                update(label, score)
                 value = read()
             return value
 
-        return timed(work, len(keywords))
+        return timed(work, len(pairs))
 
-    def counted():
-        return streampr.Accumulator(window=1_000)
+    ours = contender(lambda: streampr.Accumulator(window=1_000), "roc_auc")
+    river = contender(lambda: utils.Rolling(metrics.ROCAUC, window_size=1_000), "get")
+    work = "AUC per event; window 1,000, NumPy scalars"
+    yield Result("F", work, *race(ours, {"river": river}, 3), unit="event")
+    for window in (10_000, 1_000_000):
+        yield Result("", f"`remove` and AUC; window {window:,}", _removals(window), unit="row")
 
-    def river_counted():
-        return utils.Rolling(metrics.ROCAUC, window_size=1_000)
 
-    scalars, nothing = list(zip(labels, scores, strict=True)), [{}] * len(plain)
-    peers = {"river": contender(river_counted, scalars, nothing)}
-    times_taken = race(contender(counted, scalars, nothing), peers, 3)
-    yield Result("F", "AUC per event, NumPy scalars", *times_taken, unit="event")
+def _removals(window, count=300):
+    labels, scores, _ = predictions(window)
+    accumulator = streampr.Accumulator(window=window)
+    accumulator.update_many(labels, scores)
+    places = iter(np.random.default_rng(0).permutation(window))
 
-    span = timedelta(seconds=1_000)
-    ours = contender(lambda: streampr.Accumulator(window=span), plain, [{"time": t} for t in times])
-    river = contender(
-        lambda: utils.TimeRolling(metrics.ROCAUC, period=span), plain, [{"t": t} for t in times]
-    )
-    yield Result(
-        "F", "AUC per event, a time window", *race(ours, {"river": river}, 3), unit="event"
-    )
+    def work():
+        for place in islice(places, count):
+            accumulator.remove(labels[place], scores[place])
+            accumulator.roc_auc()
 
-    weights = [{"sample_weight": 1 + index % 7 / 2} for index in range(3_000)]
-    seconds = min(contender(counted, plain, weights)()[0] for _ in range(3))
-    yield Result("F", "AUC per event, weights", seconds, unit="event")
+    return _best(work, count)
 
 
 def state():

@@ -1,5 +1,7 @@
 """Windows over a live stream. Each is filled before the clock starts."""
 
+from datetime import datetime, timedelta
+from itertools import product
 from time import perf_counter
 
 import numpy as np
@@ -20,7 +22,7 @@ class Stream:
 
     def __init__(self, held, events, shape=USUAL):
         self.held, self.events = held, events
-        self.labels, self.scores, _ = predictions(held + ROUNDS * events, shape)
+        self.labels, self.scores, self.weights = predictions(held + ROUNDS * events, shape)
 
     def rounds(self):
         for start in range(self.held, len(self.labels), self.events):
@@ -86,20 +88,70 @@ def _auc_race(window, events, every, shape=USUAL):
 
 def updates():
     work = "update per event, AUC every 10,000; window 100,000"
-    yield Result("E", work, *_auc_race(100_000, 100_000, 10_000), target=6, unit="event")
+    yield Result("E", work, *_auc_race(100_000, 100_000, 10_000), target=10, unit="event")
+
+
+def _keyword_race(window, events, *, weighted):
+    """Each event brings a weight, or else a time: one a second, in a window of so many seconds."""
+    stream = Stream(window, events, OTHER_SHAPES["weights"])
+    if weighted:
+        extras = stream.weights.tolist()
+        ours = streampr.Accumulator(window=window)
+        river = utils.Rolling(metrics.ROCAUC, window_size=window)
+    else:
+        extras = [datetime(2026, 1, 1) + timedelta(seconds=n) for n in range(len(stream.labels))]
+        ours = streampr.Accumulator(window=timedelta(seconds=window))
+        river = utils.TimeRolling(metrics.ROCAUC, period=timedelta(seconds=window))
+
+    def with_streampr(rows):
+        update, read = ours.update, ours.roc_auc
+        for label, score, extra in rows:
+            if weighted:
+                update(label, score, sample_weight=extra)
+            else:
+                update(label, score, time=extra)
+            value = read()
+        return value
+
+    def with_river(rows):
+        update, read = river.update, river.get
+        for label, score, extra in rows:
+            if weighted:
+                update(label, score, w=extra)
+            else:
+                update(label, score, t=extra)
+            value = read()
+        return value
+
+    rows = list(zip(stream.labels.tolist(), stream.scores.tolist(), extras, strict=True))
+
+    def contender(feed):
+        feed(rows[:window])
+        rounds = iter([rows[part] for part in stream.rounds()])
+        return timed(lambda: feed(next(rounds)), events)
+
+    return race(contender(with_streampr), {"river": contender(with_river)}, ROUNDS)
+
+
+def _shaped(names, target):
+    for name, window in product(names, (1_000, 100_000)):
+        work = f"AUC per event; window {window:,}, {name}"
+        if name in OTHER_SHAPES and name != "weights":
+            times = _auc_race(window, 50_000, 1, OTHER_SHAPES[name])
+        else:
+            times = _keyword_race(window, 50_000, weighted=name == "weights")
+        yield Result("F", work, *times, target=target, unit="event")
 
 
 def auc_per_event():
     for window in (1_000, 100_000):
         work = f"update and AUC per event; window {window:,}"
-        yield Result("F", work, *_auc_race(window, 50_000, 1), target=1, unit="event")
+        yield Result("F", work, *_auc_race(window, 50_000, 1), target=2.5, unit="event")
+    yield from _shaped(("weights", "2 decimals", "50% positives", "presorted", "by time"), 2)
 
 
 def shapes():
-    for name, shape in OTHER_SHAPES.items():
-        for window in () if shape.weighted else (1_000, 100_000):
-            work = f"AUC per event; window {window:,}, {name}"
-            yield Result("F", work, *_auc_race(window, 30_000, 1, shape), unit="event")
+    yield from _shaped(("0.1% positives", "float32"), None)
 
 
 def ap_per_event():
@@ -107,7 +159,7 @@ def ap_per_event():
     ours, river = stream.accumulator(100_000), stream.river_ap()
     peers = {"river": stream.per_event(river.update, river.get, answer=stream.true_ap)}
     times = race(stream.per_event(ours.update, ours.average_precision), peers, ROUNDS)
-    yield Result("G", "update and AP per event; window 100,000", *times, target=15, unit="event")
+    yield Result("G", "update and AP per event; window 100,000", *times, target=25, unit="event")
 
 
 def _batch_race(window, size=1_000, count=20):
@@ -144,9 +196,9 @@ def _batch_race(window, size=1_000, count=20):
 
 
 def batches():
-    for window in (100_000, 1_000_000):
+    for window, target in ((100_000, 8), (1_000_000, 15)):
         work = f"batches of 1,000, AUC + AP after each; window {window:,}"
-        yield Result("H", work, *_batch_race(window), target=6, unit="batch")
+        yield Result("H", work, *_batch_race(window), target=target, unit="batch")
 
 
 def _rolling_race(window):
@@ -167,7 +219,7 @@ def _rolling_race(window):
 def rolling():
     for window in (1_000, 100_000):
         work = f"rolling_roc_auc, 1M rows; window {window:,}"
-        yield Result("I", work, *_rolling_race(window), target=4)
+        yield Result("I", work, *_rolling_race(window), target=6)
 
 
 def growth():
