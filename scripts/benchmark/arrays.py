@@ -35,7 +35,9 @@ def large():
 
 
 def small():
-    yield Result("B", "AUC + AP, 1,000 rows in an accumulator", *_race(1_000, USUAL, 200, 20), target=1.2)
+    yield Result(
+        "B", "AUC + AP, 1,000 rows in an accumulator", *_race(1_000, USUAL, 200, 20), target=1.2
+    )
 
 
 def shapes():

@@ -1,5 +1,10 @@
 """Windows over a live stream. Each is filled before the clock starts."""
 
+import json
+import os
+import subprocess
+import sys
+from dataclasses import asdict
 from datetime import datetime, timedelta
 from itertools import product
 from time import perf_counter
@@ -9,7 +14,7 @@ from river import metrics, utils
 from sklearn.metrics import average_precision_score
 
 import streampr
-from scripts.benchmark.arrays import by_streampr
+from scripts.benchmark.arrays import by_streampr, small
 from scripts.benchmark.data import OTHER_SHAPES, USUAL, predictions
 from scripts.benchmark.peers import by_scors
 from scripts.benchmark.timing import Result, race, timed
@@ -154,8 +159,8 @@ def shapes():
     yield from _shaped(("0.1% positives", "float32"), None)
 
 
-def ap_per_event():
-    stream = Stream(100_000, 1_000)
+def ap_per_event(events=1_000):
+    stream = Stream(100_000, events)
     ours, river = stream.accumulator(100_000), stream.river_ap()
     peers = {"river": stream.per_event(river.update, river.get, answer=stream.true_ap)}
     times = race(stream.per_event(ours.update, ours.average_precision), peers, ROUNDS)
@@ -235,3 +240,25 @@ def growth():
             np.testing.assert_allclose(answers[-1], expected, 0, 1e-12)
             work = f"update and AUC per event; {held:,} rows held, {'a' if window else 'no'} window"
             yield Result("F", work, float(np.mean(seconds)), unit="event", note="mean")
+
+
+def interpreted():
+    """The same work without the compiled engine, as after an install without a C compiler."""
+    environment = {**os.environ, "STREAMPR_INTERPRETED": "1"}
+    output = subprocess.check_output(
+        [sys.executable, "-W", "ignore", "-m", __name__], env=environment
+    )
+    for fields in json.loads(output):
+        yield Result(**{**fields, "work": f"not compiled: {fields['work']}", "target": None})
+
+
+def _results_as_json():
+    results = [*small(), *updates()]
+    for window in (1_000, 100_000):
+        work = f"update and AUC per event; window {window:,}"
+        results.append(Result("F", work, *_auc_race(window, 5_000, 1), unit="event"))
+    return json.dumps([asdict(result) for result in (*results, *ap_per_event(100), *batches())])
+
+
+if __name__ == "__main__":
+    print(_results_as_json())

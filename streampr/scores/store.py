@@ -30,12 +30,17 @@ class ClassScores:
 
     @property
     def nbytes(self) -> int:
-        return sum([part.nbytes for part in self._in_memory()])
+        parts = (*self.runs, *self.gone, self.unsorted or NO_ROWS, self.unsorted_gone or NO_ROWS)
+        return sum([part.nbytes for part in parts])
 
     @property
     def plain(self) -> bool:
         """Whether all rows are in memory and without weights, so that they can be ranked."""
-        return not (self.spilled or any(part.weighted for part in self._in_memory()))
+        for run in self.runs + self.gone:
+            if run.weights is not None:
+                return False
+        waiting = (self.unsorted or NO_ROWS).weighted or (self.unsorted_gone or NO_ROWS).weighted
+        return not (waiting or self.spilled)
 
     def draft(self) -> "ClassScores":
         return ClassScores(self.runs, self.spilled, self.gone, self.unsorted, self.unsorted_gone)
@@ -117,15 +122,16 @@ class ClassScores:
 
     def rows_from(self, scores: Floats) -> tuple[Floats, Floats]:
         """For a plain class, the rows at or above each score, and those above. O(log n) each."""
-        at_or_above, above = np.zeros((2, len(scores)))
+        at_or_above, tied = np.zeros((2, len(scores)))
         for run, sign in self.signed_runs():
             below, up_to = run.ranks(scores)
             if run.counts is not None:
                 rows_before = bounds_from(run.counts)
                 below, up_to = rows_before[below], rows_before[up_to]
-            at_or_above += sign * (run.rows - below)
-            above += sign * (run.rows - up_to)
-        return at_or_above, above
+            at_or_above += run.rows - below if sign > 0 else below - run.rows
+            if up_to is not below:
+                tied += sign * (up_to - below)
+        return at_or_above, at_or_above - tied
 
     def holds(self, wanted: Run) -> bool:
         """Whether memory has a row of its own for each of these sorted rows. O(log n) each."""
@@ -146,9 +152,6 @@ class ClassScores:
         while self.runs:
             on_disk = SpilledRun.write(self.runs[-1], file)
             self.runs, self.spilled = self.runs[:-1], (*self.spilled, on_disk)
-
-    def _in_memory(self) -> list[Run | UnsortedBuffer]:
-        return [*self.runs, *self.gone, *filter(None, (self.unsorted, self.unsorted_gone))]
 
     def _owes_much(self, leaving: UnsortedBuffer) -> bool:
         owed = sum(map(len, self.gone)) + leaving.rows
@@ -189,13 +192,6 @@ class ScoreStore:
         """The entries that have been discarded since the last sort."""
         positives, negatives = self.positives.unsorted_gone, self.negatives.unsorted_gone
         return (positives.rows if positives else 0) + (negatives.rows if negatives else 0)
-
-    def class_rows(self) -> tuple[int, int]:
-        """The positive and the negative rows of a plain store."""
-        positives, negatives = (
-            sum(sign * run.rows for run, sign in side.signed_runs()) for side in self
-        )
-        return positives, negatives
 
     def draft(self) -> "ScoreStore":
         """A copy to try one change on, in O(1). Afterwards only one of the two may be used."""

@@ -138,7 +138,13 @@ class Accumulator:
     ) -> None:
         """Take out the oldest row with this label, score, weight and, if it is given, time.
 
-        It costs O(log n), amortised, unless rows are on disk. The arguments are those of `update`.
+        It costs O(log n), amortised, unless rows are on disk.
+
+        Args:
+            y_true: The row's label.
+            y_score: Its score.
+            sample_weight: Its weight.
+            time: In a time window, its time. Without it, a row of any time will do.
 
         Raises:
             InputError: If no such row is held.
@@ -173,7 +179,11 @@ class Accumulator:
     ) -> None:
         """Take out a row for each one given, as `remove` does, or none if any is not held.
 
-        The arguments are those of `update_many`.
+        Args:
+            y_true: The rows' labels.
+            y_score: Their scores.
+            sample_weight: A weight for each row, or one for all.
+            time: In a time window, a time for each row or one for all. Without it, any will do.
 
         Example:
             >>> acc = Accumulator()

@@ -220,8 +220,7 @@ class CachedRows:
         if tracker is None:
             changed = self._changed + pending.end - pending.start
             if changed:
-                is_quick = changed * 2 <= self.held.rows + TUNING.tracked_rows
-                is_quick = is_quick and changed <= self._most_behind()
+                is_quick = changed <= self._most_behind()
                 self._quick_reads = self._quick_reads + 1 if is_quick else 0
             # A tree is built once the reads without one have cost about as much.
             if self._quick_reads >= TUNING.reads_before_tree + min(self.held.rows >> 12, 32):
@@ -266,7 +265,7 @@ class CachedRows:
 
     def _most_behind(self) -> int:
         """Up to how many changed rows between two reads the tree is quicker than a batch."""
-        most = TUNING.tracked_rows + self.held.rows // 512
+        most = TUNING.tracked_rows + self.held.rows // (64 if self.held.weighted else 4096)
         return most if engine.is_compiled() else max(2, most // 64)
 
     def _tree_room(self) -> float:
@@ -286,10 +285,10 @@ class CachedRows:
         if table is None:
             table = CornerTable(store.freeze().map(corners_of))
         elif any(self._unpatched):
-            table.change_many(*self._unpatched, store.negatives.rows_from)
+            table.change(*self._unpatched, store.negatives.rows_from)
         self._table, self._unpatched, self._changed = table, ([], []), 0
         self.is_over_budget()
-        return table.corners(*store.class_rows())
+        return table.corners(self.held.rows)
 
     def _keep_table(self, table: CornerTable, changes: Changes) -> None:
         if self._store_to_patch() is None or any(rows.counts is not None for rows, _ in changes):

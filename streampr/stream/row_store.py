@@ -97,6 +97,13 @@ class RowStore:
         store = self.store
         return store if isinstance(store, ScoreStore) and store.plain else None
 
+    @property
+    def weighted(self) -> bool:
+        """Whether some rows may have a weight. Asking does not sort a window."""
+        if self.window is not None:
+            return any(chunk.weights is not None for chunk in self.window.chunks)
+        return self.plain_store is None
+
     def tidy(self) -> None:
         """Sort what should wait no longer. Never call it on a draft that might be dropped."""
         if self._store is not None:

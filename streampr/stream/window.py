@@ -42,7 +42,10 @@ class Window:
             if rows.counts is None:
                 rows = rows[self.pass_over(len(rows)) :]
             numbers = np.arange(1, len(rows) + 1) if rows.counts is None else rows.counts.cumsum()
-            return self.hold(replace(rows, times=numbers + self.latest), self.latest + rows.total)
+            numbered = Rows(
+                rows.positive, rows.scores, rows.weights, numbers + self.latest, rows.counts
+            )
+            return self.hold(numbered, self.latest + rows.total)
         times = times_of(rows)
         late = times <= np.maximum.accumulate(times).clip(self.latest) - self.span
         self.late += int(np.count_nonzero(late) if rows.counts is None else rows.counts[late].sum())
