@@ -30,8 +30,8 @@ class ClassScores:
 
     @property
     def nbytes(self) -> int:
-        parts = (*self.runs, *self.gone, self.unsorted or NO_ROWS, self.unsorted_gone or NO_ROWS)
-        return sum([part.nbytes for part in parts])
+        waiting = (self.unsorted or NO_ROWS).nbytes + (self.unsorted_gone or NO_ROWS).nbytes
+        return waiting + sum([run.nbytes for run in self.runs + self.gone])
 
     @property
     def plain(self) -> bool:
