@@ -126,6 +126,6 @@ def prefer_fast_numpy_sort() -> None:
 def _numpy_version() -> tuple[int, ...]:
     """From NumPy's own file, since `importlib.metadata` would add a tenth to a short run."""
     spec = find_spec("numpy")
-    assert spec is not None and spec.origin is not None
-    version = runpy.run_path(str(Path(spec.origin).with_name("version.py")))["version"]
+    [folder] = (spec and spec.submodule_search_locations) or ()
+    version = runpy.run_path(str(Path(folder, "version.py")))["version"]
     return tuple(map(int, version.split(".")[:2]))

@@ -29,8 +29,9 @@ def _acquire_all() -> None:
 
 
 def _release_all() -> None:
-    while _held:
-        _held.pop().release()
+    held, _held[:] = _held[::-1], []  # another thread may fork as soon as the last is free
+    for lock in held:
+        lock.release()
 
 
 if hasattr(os, "register_at_fork"):

@@ -37,6 +37,10 @@ class Tuning:
     patch_ratio: int = 16  # patching beats a new fold while under one row in so many has changed
     indexed_later_rows: int = 1 << 10  # the new rows that the smallest window's index takes
 
+    rolling_rows: int = 1 << 13  # the fewest rows in a block of `rolling_roc_auc`
+    rolling_windows: int = 10  # and the fewest windows
+    pairwise_rows: int = 128  # up to this many, comparing every pair is quicker than ranking
+
     tree_order: int = 32  # a node splits at this many entries
     tracked_rows: int = 1 << 7  # with up to this many rows between reads, a tree beats a batch
     reads_before_tree: int = 4  # such reads, before a small tree is built

@@ -9,13 +9,8 @@ from typing import Any
 import numpy as np
 
 from streampr.common.arrays import Bools, Floats, Ints
+from streampr.common.tuning import TUNING
 from streampr.metrics.corners import ratio
-
-# Rows are ranked a block at a time, with a window on either side: fewer ranks need fewer passes.
-BLOCK_ROWS = 1 << 13
-BLOCK_WINDOWS = 10
-# Up to this many rows, comparing every pair is quicker than setting up the passes.
-PAIRWISE_ROWS = 128
 
 
 def rolling_auc(positive: Bools, scores: Floats, window: int) -> Floats:
@@ -23,7 +18,8 @@ def rolling_auc(positive: Bools, scores: Floats, window: int) -> Floats:
     rows = len(scores)
     window = min(window, rows)
     change = np.zeros(rows + window, np.int64)
-    block = max(BLOCK_ROWS, BLOCK_WINDOWS * window)
+    # Rows are ranked a block at a time, with a window on either side: fewer ranks, fewer passes.
+    block = max(TUNING.rolling_rows, TUNING.rolling_windows * window)
     for start in range(0, rows, block):
         first, stop = max(0, start - window), min(start + block, rows)
         around = slice(first, stop + window)
@@ -46,7 +42,7 @@ def _margins(positive: Bools, scores: Floats, window: int) -> Ints:
     """Each row's well-ordered pairs less its misordered ones, with earlier rows and later ones."""
     row = np.arange(len(scores))
     edges = np.array((row - window + 1, row, row + window)).clip(0, len(row))
-    if len(row) <= PAIRWISE_ROWS:
+    if len(row) <= TUNING.pairwise_rows:
         order = (scores[:, None] > scores).astype(np.int8) - (scores[:, None] < scores)
         running = np.zeros((len(row) + 1, len(row)), np.int16)
         (order * (positive[:, None].astype(np.int8) - positive)).cumsum(0, out=running[1:])

@@ -1,4 +1,4 @@
-"""Keep the scores of several stores, together, within one amount of memory."""
+"""The memory budget, which several stores of scores may share."""
 
 import weakref
 from collections.abc import Collection
@@ -11,6 +11,8 @@ DEFAULT_MEMORY = "1GB"
 
 
 class Spillable(Protocol):
+    """A store that a budget can shrink, or move to disk."""
+
     @property
     def nbytes(self) -> int:
         """The bytes of scores held in memory."""

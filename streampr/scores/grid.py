@@ -1,4 +1,4 @@
-"""Hold an endless stream in fixed memory: exactly at first, and then on a coarsening grid."""
+"""The store for an endless stream, in fixed memory: exact at first, then a coarsening grid."""
 
 from collections.abc import Callable, Iterator
 from copy import copy
@@ -44,7 +44,7 @@ class Grid:
 
 
 class GridStore:
-    """Takes rows as a ScoreStore does, and keeps at most `max_scores` cells. It cannot remove."""
+    """A store of at most `max_scores` cells. It takes rows as ScoreStore does, but removes none."""
 
     __slots__ = ("_grid", "_waiting", "_waiting_rows")
 

@@ -1,4 +1,4 @@
-"""Pair the rows that a caller wants removed with equal rows that are held."""
+"""The matching of rows that a caller wants removed with equal rows that are held."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Walk scores from the highest down, a range at a time, wherever they are kept.
+"""Ranges of scores, which readers walk from the highest down, wherever they are kept.
 
 Every metric is a fold over these ranges, so it is written once for memory, disk and a cluster.
 """

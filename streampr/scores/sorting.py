@@ -1,4 +1,4 @@
-"""Sort an array of scores as fast as this processor can.
+"""The sorting of scores, by the fastest route that this processor has.
 
 The array may be the only copy of its rows. So each write leaves every score in it, in some order,
 and Ctrl-C between two writes loses nothing.

@@ -1,4 +1,4 @@
-"""Hold every score exactly, in a few sorted runs for each class.
+"""The exact store of scores: a few sorted runs for each class.
 
 Adding and discarding only note the rows, and change nothing that is shared, so they can be
 tried on a `draft`. The slow work is left to `tidy`, `sort` and `settle`. Those change no row, and

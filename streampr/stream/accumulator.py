@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _KNOWN_SPELLINGS = 64
-_FLOAT_TYPES = (float, np.float64, np.float32, np.float16)
+_PLAIN_SCORES = (float, int, np.float64, np.float32, np.float16)
 
 
 class Accumulator:
@@ -402,8 +402,8 @@ class Accumulator:
             if len(pending.is_positive) >= _KNOWN_SPELLINGS:
                 pending.is_positive = {}
             pending.is_positive[label] = positive
-            if type(y_score) in _FLOAT_TYPES:
-                pending.score_type = type(y_score)
+            if type(y_score) in _PLAIN_SCORES and type(y_score) not in pending.score_types:
+                pending.score_types.append(type(y_score))
 
     def _spill_if_possible(self) -> None:
         """The rows are in by now. If the disk is full, it is the next update that is refused."""

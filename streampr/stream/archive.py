@@ -67,12 +67,11 @@ class Archive:
 
 def write_archive(
     path: StrPath,
-    kind: ArchiveKind | str,
+    kind: ArchiveKind,
     header: Mapping[str, Any],
     pieces: Iterable[ArchivePiece],
 ) -> None:
     """Write a file atomically. Only one piece is in memory at a time."""
-    kind = ArchiveKind(kind, 1) if isinstance(kind, str) else kind
     series: dict[str, list[list[str]]] = {}
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, columns in pieces:
@@ -88,9 +87,8 @@ def write_archive(
 
 
 @contextmanager
-def read_archive(path: StrPath, kind: ArchiveKind | str) -> Iterator[Archive]:
+def read_archive(path: StrPath, kind: ArchiveKind) -> Iterator[Archive]:
     """Open a file. Whatever a damaged one makes the block raise becomes a StateError."""
-    kind = ArchiveKind(kind, 1) if isinstance(kind, str) else kind
     try:
         with zipfile.ZipFile(path) as file:
             header = json.loads(file.read(_HEADER))

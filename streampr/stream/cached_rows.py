@@ -134,7 +134,7 @@ class CachedRows:
 
     def clear(self) -> None:
         pending, empty = self.pending, self.settled().emptied()
-        pending.is_positive, pending.score_type = {}, None
+        pending.is_positive, pending.score_types = {}, []
         self.commit(empty, None)
 
     def make_room(self) -> None:

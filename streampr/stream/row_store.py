@@ -28,7 +28,7 @@ _NO_UNDOING = "a grid cannot take a row out again"
 
 @dataclass(frozen=True, slots=True)
 class Contents:
-    """All that was held at one moment: what is saved, copied and merged."""
+    """The rows and labels of a RowStore at one moment: what is saved, copied and merged."""
 
     labels: Labels
     scores: ExactScores | Grid
@@ -37,7 +37,7 @@ class Contents:
 
 
 class NotHeldError(InputError):
-    """A row that should be removed is not there."""
+    """The error of removing a row that is not there."""
 
     def __init__(self, message: str, index: int = 0) -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""Save the rows of one or more models, and load them again. docs/state.md describes the file."""
+"""The saved state: the rows of one or more models in a file, as docs/state.md describes it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict

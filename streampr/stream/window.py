@@ -16,7 +16,7 @@ AFTER_ALL = 2**62
 
 
 class Window:
-    """Holds the rows with a time in (latest - span, latest].
+    """A sliding window: the rows with a time in (latest - span, latest].
 
     A count window gives each row its number as its time, so one mechanism serves both kinds, and
     a removed row leaves a gap that expires like any other place.

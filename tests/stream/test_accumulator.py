@@ -320,6 +320,7 @@ def test_a_single_score_may_be_a_dict_of_probabilities_or_an_array_of_one(score)
     [
         (1, np.nan),
         (1, "0.5"),
+        (1, 2**53 + 1),
         (2, 0.5),
         ([1, 0], 0.5),
         (1, 0.5, -1),
@@ -329,8 +330,8 @@ def test_a_single_score_may_be_a_dict_of_probabilities_or_an_array_of_one(score)
 )
 def test_a_bad_row_is_refused_even_after_good_ones(row):
     accumulator = Accumulator()
-    for label in (0, 1, 1):
-        accumulator.update(label, 0.5)
+    for row_before in ((0, 0.5), (1, 0.5), (1, 7)):
+        accumulator.update(*row_before)
     with pytest.raises(InputError):
         accumulator.update(*row)
     assert len(accumulator) == 3

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from streampr import InputError, rolling_roc_auc
-from streampr.metrics import rolling
+from streampr.common.tuning import TUNING
 
 AWKWARD = [-math.inf, -0.0, 0.0, 5e-324, 0.5, math.nextafter(0.5, 1), math.inf]
 ROWS = st.lists(
@@ -24,14 +24,14 @@ def auc_by_pairs(rows):
 
 @pytest.mark.parametrize(
     "sizes",
-    [{}, {"PAIRWISE_ROWS": 0}, {"PAIRWISE_ROWS": 4, "BLOCK_ROWS": 3, "BLOCK_WINDOWS": 0}],
+    [{}, {"pairwise_rows": 0}, {"pairwise_rows": 4, "rolling_rows": 3, "rolling_windows": 0}],
     ids=["pairwise", "wavelet", "blocks"],
 )
 @given(rows=ROWS, window=st.none() | st.integers(1, 45))
 def test_every_value_equals_a_count_of_the_pairs_in_its_window(sizes, rows, window):
     with pytest.MonkeyPatch.context() as patch:
         for name, size in sizes.items():
-            patch.setattr(rolling, name, size)
+            patch.setattr(TUNING, name, size)
         values = rolling_roc_auc([y for y, _ in rows], [s for _, s in rows], window=window)
     held = [rows[: end + 1][-(window or len(rows)) :] for end in range(len(rows))]
     np.testing.assert_array_equal(values, list(map(auc_by_pairs, held)))

@@ -16,6 +16,7 @@ from sortedcontainers import SortedList
 from .tree import ScoreTree, is_moderate
 
 _NEVER: Final = 1 << 62
+_EXACT_INTEGERS: Final = 1 << 53
 
 
 @final
@@ -193,20 +194,20 @@ class PendingRows:
         self.end: i64 = 0
         self.room: i64 = 0  # `add` declines once `end` is here
         self.tracker: Tracker | None = None
-        # What has passed the full checks before: labels as they were spelt, and a type of float.
+        # What has passed the full checks before: labels as they were spelt, and types of score.
         self.is_positive: dict[object, bool] = {}
-        self.score_type: object = None
+        self.score_types: list[object] = []
 
     def add(self, label: object, score: Any, weight: Any, time: i64) -> bool:
         """Append a row, if it is like those before it and there is room."""
         with self.lock:
-            if self.end >= self.room or type(score) is not self.score_type:
+            if self.end >= self.room or not self._is_known(score):
                 return False
             try:
                 positive = self.is_positive.get(label)
             except TypeError:
                 return False
-            if isinstance(weight, int) and 0 <= weight < _NEVER:
+            if isinstance(weight, int) and 0 <= weight < _EXACT_INTEGERS:
                 weight = float(weight)
             if positive is None or not isinstance(weight, float):
                 return False
@@ -215,6 +216,12 @@ class PendingRows:
                 return False
             self.append(positive, value, weight, time)
         return True
+
+    def _is_known(self, score: Any) -> bool:
+        for known in self.score_types:
+            if type(score) is known:
+                return not isinstance(score, int) or -_EXACT_INTEGERS < score < _EXACT_INTEGERS
+        return False
 
     def append(self, positive: bool, score: float, weight: float, time: i64) -> None:
         columns, index = self.columns, self.end
