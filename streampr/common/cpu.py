@@ -126,6 +126,7 @@ def prefer_fast_numpy_sort() -> None:
 def _numpy_version() -> tuple[int, ...]:
     """From NumPy's own file, since `importlib.metadata` would add a tenth to a short run."""
     spec = find_spec("numpy")
-    [folder] = (spec and spec.submodule_search_locations) or ()
-    version = runpy.run_path(str(Path(folder, "version.py")))["version"]
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("No module named 'numpy'")
+    version = runpy.run_path(str(Path(spec.origin).with_name("version.py")))["version"]
     return tuple(map(int, version.split(".")[:2]))

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _KNOWN_SPELLINGS = 64
-_PLAIN_SCORES = (float, int, np.float64, np.float32, np.float16)
+_NUMBERS = (float, int, np.floating, np.integer)
 
 
 class Accumulator:
@@ -391,19 +391,20 @@ class Accumulator:
         if cached.held.labels.is_ignored(label):
             return
         score = check_score(y_score, cached.held.labels.admit(label))
-        weight, bits = check_weight(weight), score_bits(y_score)
+        mass, bits = check_weight(weight), score_bits(y_score)
         with self._lock:
             if pending.end >= pending.room:
                 cached.make_room()
             held = cached.held
             held.labels, held.score_bits = held.labels.admit(label), widest(held.score_bits, bits)
             positive = held.labels.is_positive(label)
-            pending.append(positive, score, weight, micros)
+            pending.append(positive, score, mass, micros)
             if len(pending.is_positive) >= _KNOWN_SPELLINGS:
                 pending.is_positive = {}
             pending.is_positive[label] = positive
-            if type(y_score) in _PLAIN_SCORES and type(y_score) not in pending.score_types:
-                pending.score_types.append(type(y_score))
+            for given, known in ((y_score, pending.score_types), (weight, pending.weight_types)):
+                if isinstance(given, _NUMBERS) and type(given) not in known:
+                    known.append(type(given))
 
     def _spill_if_possible(self) -> None:
         """The rows are in by now. If the disk is full, it is the next update that is refused."""

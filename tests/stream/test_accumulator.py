@@ -321,6 +321,7 @@ def test_a_single_score_may_be_a_dict_of_probabilities_or_an_array_of_one(score)
         (1, np.nan),
         (1, "0.5"),
         (1, 2**53 + 1),
+        (1, 10**400),
         (2, 0.5),
         ([1, 0], 0.5),
         (1, 0.5, -1),

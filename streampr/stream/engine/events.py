@@ -16,7 +16,7 @@ from sortedcontainers import SortedList
 from .tree import ScoreTree, is_moderate
 
 _NEVER: Final = 1 << 62
-_EXACT_INTEGERS: Final = 1 << 53
+_EXACT_INTEGERS: Final = 2.0**53
 
 
 @final
@@ -194,34 +194,27 @@ class PendingRows:
         self.end: i64 = 0
         self.room: i64 = 0  # `add` declines once `end` is here
         self.tracker: Tracker | None = None
-        # What has passed the full checks before: labels as they were spelt, and types of score.
+        # What has passed the full checks before: labels as they were spelt, and types of number.
         self.is_positive: dict[object, bool] = {}
         self.score_types: list[object] = []
+        self.weight_types: list[object] = [float]
 
     def add(self, label: object, score: Any, weight: Any, time: i64) -> bool:
         """Append a row, if it is like those before it and there is room."""
         with self.lock:
-            if self.end >= self.room or not self._is_known(score):
+            if self.end >= self.room:
+                return False
+            value, mass = _as_float(score, self.score_types), _as_float(weight, self.weight_types)
+            if math.isnan(value) or not 0 <= mass < math.inf:
                 return False
             try:
                 positive = self.is_positive.get(label)
             except TypeError:
                 return False
-            if isinstance(weight, int) and 0 <= weight < _EXACT_INTEGERS:
-                weight = float(weight)
-            if positive is None or not isinstance(weight, float):
+            if positive is None:
                 return False
-            value: float = score if isinstance(score, float) else float(score)
-            if math.isnan(value) or not 0 <= weight < math.inf:
-                return False
-            self.append(positive, value, weight, time)
+            self.append(positive, value, mass, time)
         return True
-
-    def _is_known(self, score: Any) -> bool:
-        for known in self.score_types:
-            if type(score) is known:
-                return not isinstance(score, int) or -_EXACT_INTEGERS < score < _EXACT_INTEGERS
-        return False
 
     def append(self, positive: bool, score: float, weight: float, time: i64) -> None:
         columns, index = self.columns, self.end
@@ -250,6 +243,20 @@ class PendingRows:
         caught_up = tracker.follow(self.columns, self.end)
         self.tracker = tracker
         return tracker if caught_up else None
+
+
+def _as_float(number: Any, known_types: list[object]) -> float:
+    """NaN unless the number is of a known type, and a float certainly holds it exactly."""
+    for known in known_types:
+        if type(number) is known:
+            if isinstance(number, float):
+                return number
+            try:
+                value = float(number)
+            except OverflowError:
+                break
+            return value if abs(value) < _EXACT_INTEGERS else math.nan
+    return math.nan
 
 
 def _share(part: float, whole: float) -> float:
