@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from statistics import NormalDist
 
 import polars as pl
@@ -51,7 +52,8 @@ def curves_of(models: Mapping[str, Snapshot], prevalence: float | None = None) -
         figures, rate = snapshot.summary(prevalence=prevalence), _usable(prevalence, snapshot)
         fine = snapshot.curve(FINE_POINTS, prevalence=rate)
         rows = _from_origin(thin_curve(fine, spread))
-        curves.append(Curve(model, snapshot, rows, figures, rate, len(fine) > spread))
+        thinned = len(fine) > spread or _has_more_scores(snapshot, spread)
+        curves.append(Curve(model, snapshot, rows, figures, rate, thinned))
     return curves
 
 
@@ -149,6 +151,11 @@ def segment_specs(curves: Sequence[Curve]) -> dict[str, Spec]:
             "ROC", _false_positive_rate(curves, True), _TRUE_POSITIVE_RATE, _LINE
         ),
     }
+
+
+def _has_more_scores(snapshot: Snapshot, most: int) -> bool:
+    """Many scores thin to a few rows if most of the weight is in a few ties."""
+    return any(seen > most for seen in accumulate(map(len, snapshot.curve_chunks())))
 
 
 def _usable(prevalence: float | None, snapshot: Snapshot) -> float | None:

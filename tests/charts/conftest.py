@@ -1,18 +1,18 @@
 """One Chromium and one page for a whole file of tests. It can look up no host."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from streampr.charts.report import write_report
 from streampr.monitor.publishing.server import Server
-
-expect.set_options(timeout=60_000)
 
 DESKTOP = {"width": 1200, "height": 900}
 
 
 @pytest.fixture(scope="module")
 def chromium(program):
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=60_000)
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program("chromium"), args=offline)

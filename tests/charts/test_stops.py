@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from streampr import Accumulator
+from streampr.charts.curves import curves_of
 from streampr.charts.stops import round_stops
-from tests.charts.contents import simulated
+from tests.charts.contents import simulated, snapshot_of
 
 
 @pytest.mark.parametrize("prevalence", [None, 0.01])
@@ -26,3 +27,12 @@ def test_round_stops_are_exact(kind, prevalence):
         points[point.threshold] = point
     for threshold, point in points.items():
         assert stops[threshold] == pytest.approx((point.tp, point.fp), rel=1e-9)
+
+
+def test_a_curve_that_heavy_ties_make_short_is_known_to_be_thinned():
+    labels, scores = simulated(20_000)
+    weights = np.append([1e6, 1e6], np.ones(20_000))
+    snapshot = snapshot_of(np.append([0, 1], labels), np.append([-9, 9], scores), weights)
+    [curve] = curves_of({"a": snapshot})
+    assert len(curve.rows) < 1000
+    assert curve.thinned

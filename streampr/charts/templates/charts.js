@@ -46,7 +46,9 @@ function withRates(counts) {
 }
 
 const table = (name) =>
-  data(name, (parts) => parts.map(unpack).flatMap(name.endsWith("curves") ? withRates : (rows) => rows));
+  data(name, (parts) =>
+    parts.map(unpack).flatMap(name.endsWith("curves") ? withRates : (rows) => rows),
+  );
 
 // What the reader has chosen, which outlives a refresh. `zooms` has each chart's domains, last on top.
 const choice = { segment: undefined, zooms: { pr: [], roc: [] }, printing: false };
@@ -76,10 +78,16 @@ function inputsOf(element) {
 function wholeSpec({ spec: shared, zoom, segment, model, width }) {
   const spec = structuredClone(shared);
   const shown = (row) => segment === undefined || (row.segment ?? segment) === segment;
-  const copies = (name, wanted) => table(name).filter(wanted).map((row) => ({ ...row }));
+  const copies = (name, wanted) =>
+    table(name)
+      .filter(wanted)
+      .map((row) => ({ ...row }));
   spec.datasets = { [spec.data.name]: copies(spec.data.name, shown) };
   if (segment !== undefined) {
-    spec.datasets.all_rows = copies(spec.data.name.replace("segment_", ""), (row) => row.model === model);
+    spec.datasets.all_rows = copies(
+      spec.data.name.replace("segment_", ""),
+      (row) => row.model === model,
+    );
   }
   for (const { data: own, encoding, mark } of spec.layer) {
     if (own?.values) own.values = own.values.filter(shown);
@@ -89,18 +97,28 @@ function wholeSpec({ spec: shared, zoom, segment, model, width }) {
     for (const [channel, [low, high]] of Object.entries(zoom)) {
       const { scale, axis } = encoding[channel] ?? {};
       if (scale) Object.assign(scale, { domain: [low, high], nice: false, zero: false });
-      if (axis?.values?.filter((tick) => tick >= low && tick <= high).length < 2) delete axis.values;
+      if (axis?.values?.filter((tick) => tick >= low && tick <= high).length < 2)
+        delete axis.values;
     }
   }
   const height = Math.min(spec.height, Math.round(width * 0.75));
-  return { ...spec, width, height, background: null, autosize: { type: "fit-x", contains: "padding" } };
+  return {
+    ...spec,
+    width,
+    height,
+    background: null,
+    autosize: { type: "fit-x", contains: "padding" },
+  };
 }
 
 function legendOf({ layer, usermeta }) {
   const colours = layer.map(({ encoding }) => encoding.color?.scale?.range).find(Boolean);
   const entries = usermeta.legend.map((label, place) => {
     const entry = create("bdi");
-    entry.append(create("i", { className: `dot c${data("charts").colours.indexOf(colours[place])}` }), label);
+    entry.append(
+      create("i", { className: `dot c${data("charts").colours.indexOf(colours[place])}` }),
+      label,
+    );
     return entry;
   });
   const legend = create("p", { className: "legend" });
@@ -120,9 +138,18 @@ async function draw(element) {
   const chart = charts.get(element) ?? charts.set(element, {}).get(element);
   if (chart.key === key) return;
   chart.key = key;
-  const options = { mode: "vega-lite", actions: false, tooltip: false, renderer: "svg", logLevel: 1 };
+  const options = {
+    mode: "vega-lite",
+    actions: false,
+    tooltip: false,
+    renderer: "svg",
+    logLevel: 1,
+  };
   const holder = create("div");
-  const { view } = await vegaEmbed(holder, wholeSpec(inputs), { ...options, config: data("charts").theme });
+  const { view } = await vegaEmbed(holder, wholeSpec(inputs), {
+    ...options,
+    config: data("charts").theme,
+  });
   view.finalize(); // it is only a picture from here on
   if (chart.key !== key) return;
   const svg = holder.querySelector("svg");
@@ -143,11 +170,14 @@ function overlay(chart, name, tag, attributes) {
 }
 
 function placeOf(event, chart) {
-  const place = new DOMPoint(event.clientX, event.clientY).matrixTransform(chart.svg.getScreenCTM().inverse());
+  const place = new DOMPoint(event.clientX, event.clientY).matrixTransform(
+    chart.svg.getScreenCTM().inverse(),
+  );
   return { x: place.x - chart.left, y: place.y - chart.top };
 }
 
-const isInView = ({ view }, { x, y }) => x > -1 && y > -1 && x < view.width() + 1 && y < view.height() + 1;
+const isInView = ({ view }, { x, y }) =>
+  x > -1 && y > -1 && x < view.width() + 1 && y < view.height() + 1;
 
 // On a timeline or a histogram the place across counts most. Where curves overlap, the chosen one wins.
 function nearestPoint(chart, { x, y }) {
@@ -155,8 +185,10 @@ function nearestPoint(chart, { x, y }) {
   for (const point of chart.points) {
     const centre = point.x + (point.width ?? 0) / 2;
     const upward = (point.y - y) * ("fnr" in point.datum ? 1 : 0.1);
-    const distance = Math.hypot(centre - x, upward) - (point.datum.model === $("#model")?.value ? 1 : 0);
-    if (distance < least && isInView(chart, point)) [nearest, least] = [{ ...point, x: centre }, distance];
+    const distance =
+      Math.hypot(centre - x, upward) - (point.datum.model === $("#model")?.value ? 1 : 0);
+    if (distance < least && isInView(chart, point))
+      [nearest, least] = [{ ...point, x: centre }, distance];
   }
   return nearest;
 }
@@ -165,7 +197,8 @@ function showTooltip(chart, point, event) {
   const [box, locale] = [$("#tooltip"), chart.view.locale()];
   const lines = chart.tooltip.flatMap(({ field, title, type, format }) => {
     const value = point.datum[field];
-    const formatter = { temporal: locale.utcFormat, quantitative: locale.format }[type]?.(format) ?? String;
+    const formatter =
+      { temporal: locale.utcFormat, quantitative: locale.format }[type]?.(format) ?? String;
     const cell = (textContent) => create("bdi", { textContent });
     return value === null || value === undefined ? [] : [cell(title), cell(formatter(value))];
   });

@@ -8,17 +8,28 @@ const RINGED = { pr: ["recall", "precision"], roc: ["fpr", "recall"] };
 let wish = {};
 
 function asNumber(text) {
-  const plain = String(text).trim().replace("∞", "Infinity").replace("−", "-").replace(/(?<=^-?0),/, ".");
+  const plain = String(text)
+    .trim()
+    .replace("∞", "Infinity")
+    .replace("−", "-")
+    .replace(/(?<=^-?0),/, ".");
   return plain ? Number(plain) : NaN;
 }
 
 // The chosen model's thresholds, lowest first.
-const stops = () => table("curves").filter((row) => row.model === $("#model").value && row.threshold !== null).reverse();
+const stops = () =>
+  table("curves")
+    .filter((row) => row.model === $("#model").value && row.threshold !== null)
+    .reverse();
 
 // The best row that meets a target, as the command chooses it: the highest threshold on a tie.
 function forTarget(rows, { goal, target }, complete) {
-  const [gain, bound] = [goal === "recall" ? "precision" : "recall", goal === "fpr" ? "less" : "more"];
-  const meets = (row) => (goal === "fpr" ? row.fpr <= target * (1 + SLACK) : row[goal] >= target * (1 - SLACK));
+  const [gain, bound] = [
+    goal === "recall" ? "precision" : "recall",
+    goal === "fpr" ? "less" : "more",
+  ];
+  const meets = (row) =>
+    goal === "fpr" ? row.fpr <= target * (1 + SLACK) : row[goal] >= target * (1 - SLACK);
   const allowed = rows.filter((row) => row.flagged && row[goal] !== null && meets(row));
   const limit = `${goal === "fpr" ? "an FPR" : `a ${goal}`} of ${Number((100 * target).toPrecision(10))}% or ${bound}`;
   const among = complete ? "" : ", among the thresholds on this page";
@@ -32,19 +43,31 @@ function forThreshold(rows, threshold, complete) {
   const row = rows.find((each) => asNumber(each.threshold) >= threshold);
   if (row && asNumber(row.threshold) === threshold) return { row };
   const { tp, fp } = rows[0];
-  const none = withRates([{ tp: 0, fp: 0 }, { tp: 0, fp: 0 }, { tp, fp }])[1];
+  const none = withRates([
+    { tp: 0, fp: 0 },
+    { tp: 0, fp: 0 },
+    { tp, fp },
+  ])[1];
   if (complete) return { row: { ...(row ?? none), threshold } };
-  return { row: row ?? rows.at(-1), why: `the nearest to ${threshold} of the thresholds on this page` };
+  return {
+    row: row ?? rows.at(-1),
+    why: `the nearest to ${threshold} of the thresholds on this page`,
+  };
 }
 
 function chosenPoint() {
   const rows = stops();
-  const { start, why, complete } = data("charts").sliders.find(({ model }) => model === $("#model").value);
+  const { start, why, complete } = data("charts").sliders.find(
+    ({ model }) => model === $("#model").value,
+  );
   if (!rows.length) return { why: "no rows" };
   if (wish.complaint) return { why: wish.complaint };
   if (wish.goal) return forTarget(rows, wish, complete);
   const threshold = wish.threshold ?? asNumber(start ?? rows.at(-1).threshold);
-  return { ...forThreshold(rows, threshold, complete), ...(threshold === asNumber(start) && { why }) };
+  return {
+    ...forThreshold(rows, threshold, complete),
+    ...(threshold === asNumber(start) && { why }),
+  };
 }
 
 function inWords(name, row) {
@@ -54,15 +77,23 @@ function inWords(name, row) {
     const digits = value < 1000 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 1 };
     return value.toLocaleString("en-US", digits);
   }
-  if (value === null) return { precision: "none flagged", fpr: "no negatives" }[name] ?? "no positives";
-  if (value > 0 && value < 0.1) return value.toLocaleString("en-US", { maximumSignificantDigits: 4 });
+  if (value === null)
+    return { precision: "none flagged", fpr: "no negatives" }[name] ?? "no positives";
+  if (value > 0 && value < 0.1)
+    return value.toLocaleString("en-US", { maximumSignificantDigits: 4 });
   return value.toFixed(value < 1 ? clamp(Math.ceil(-Math.log10(1 - value)) + 1, 3, 10) : 3);
 }
 
 function ringOn(name, row) {
   const chart = charts.get($(`[data-chart=${name}]`));
   const values = RINGED[name].map((field) => row?.[field] ?? NaN);
-  return chart?.view && { chart, x: chart.view.scale("x")(values[0]), y: chart.view.scale("y")(values[1]) };
+  return (
+    chart?.view && {
+      chart,
+      x: chart.view.scale("x")(values[0]),
+      y: chart.view.scale("y")(values[1]),
+    }
+  );
 }
 
 function showThreshold() {
@@ -75,10 +106,17 @@ function showThreshold() {
   if (document.activeElement !== $("#threshold")) $("#threshold").value = row?.threshold ?? "";
   const place = rows.findIndex((each) => asNumber(each.threshold) >= asNumber(row?.threshold));
   Object.assign(slider, { max: Math.max(rows.length - 1, 0), disabled: !rows.length });
-  if (row) Object.assign(slider, { value: place < 0 ? slider.max : place, ariaValueText: row.threshold });
+  if (row)
+    Object.assign(slider, { value: place < 0 ? slider.max : place, ariaValueText: row.threshold });
   for (const name in RINGED) {
     const ring = ringOn(name, row);
-    if (ring) overlay(ring.chart, "ring", "circle", isInView(ring.chart, ring) && { cx: ring.x, cy: ring.y, r: 8 });
+    if (ring)
+      overlay(
+        ring.chart,
+        "ring",
+        "circle",
+        isInView(ring.chart, ring) && { cx: ring.x, cy: ring.y, r: 8 },
+      );
     $(`[data-zoom-out=${name}]`).disabled = !choice.zooms[name].length;
   }
 }
@@ -114,7 +152,9 @@ async function show() {
 
 function zoomTo(name, chart, from, to) {
   const domain = (axis, size) =>
-    [from[axis], to[axis]].map((at) => chart.view.scale(axis).invert(clamp(at, 0, size))).sort((a, b) => a - b);
+    [from[axis], to[axis]]
+      .map((at) => chart.view.scale(axis).invert(clamp(at, 0, size)))
+      .sort((a, b) => a - b);
   const zoom = { x: domain("x", chart.view.width()), y: domain("y", chart.view.height()) };
   if (Object.values(zoom).every(([low, high]) => high - low > 1e-7)) choice.zooms[name].push(zoom);
 }
@@ -137,7 +177,9 @@ function typedTarget() {
   const number = asNumber(text.replace(/%$/, ""));
   const target = text.endsWith("%") || number > 1 ? number / 100 : number;
   if (!text) return {};
-  return target >= 0 && target <= 1 ? { goal: $("#goal").value, target } : { complaint: "type a share such as 80% or 0.8" };
+  return target >= 0 && target <= 1
+    ? { goal: $("#goal").value, target }
+    : { complaint: "type a share such as 80% or 0.8" };
 }
 
 function typedThreshold() {
@@ -178,7 +220,12 @@ addEventListener("pointermove", (event) => {
     const [from, to] = [drag.place, placeOf(event, drag.chart)];
     const [width, height] = [Math.abs(to.x - from.x), Math.abs(to.y - from.y)];
     drag.to = width > 8 && height > 8 ? to : undefined;
-    overlay(drag.chart, "box", "rect", drag.to && { x: Math.min(from.x, to.x), y: Math.min(from.y, to.y), width, height });
+    overlay(
+      drag.chart,
+      "box",
+      "rect",
+      drag.to && { x: Math.min(from.x, to.x), y: Math.min(from.y, to.y), width, height },
+    );
     return hideTooltip();
   }
   const at = chartAt(event);
@@ -204,7 +251,8 @@ document.addEventListener("click", (event) => {
     $("#model").value = point.datum.model;
     setWish({ threshold: asNumber(point.datum.threshold) });
   }
-  const { zoomIn, zoomOut, segment } = event.target.closest("button, [data-segment]")?.dataset ?? {};
+  const { zoomIn, zoomOut, segment } =
+    event.target.closest("button, [data-segment]")?.dataset ?? {};
   if (zoomIn) zoomOnRing(zoomIn);
   if (zoomOut) choice.zooms[zoomOut].pop();
   if (segment) {

@@ -16,7 +16,8 @@ function update(old, next) {
   for (const unused of [...spare.values()].flat()) unused.remove();
   pairs.forEach(([kept, node], place) => {
     if (kept) update(kept, node);
-    if (old.childNodes[place] !== kept || !kept) old.insertBefore(kept ?? node, old.childNodes[place] ?? null);
+    if (old.childNodes[place] !== kept || !kept)
+      old.insertBefore(kept ?? node, old.childNodes[place] ?? null);
   });
 }
 
@@ -40,7 +41,8 @@ async function refresh() {
   clockError = Date.parse(response.headers.get("Date")) - Date.now() || 0;
   const next = new DOMParser().parseFromString(await response.text(), "text/html");
   // After an upgrade, the new page needs its own script.
-  if (next.querySelector("#script").dataset.digest !== $("#script").dataset.digest) return location.reload();
+  if (next.querySelector("#script").dataset.digest !== $("#script").dataset.digest)
+    return location.reload();
   if ($("#slider:active, :is(select:open)")) return; // `:is` lets an older browser skip `:open`
   title = next.title;
   update($("main"), next.querySelector("main"));
@@ -52,7 +54,9 @@ async function refresh() {
 }
 
 function inUnits(seconds) {
-  const [unit, length] = Object.entries({ day: 86400, hour: 3600, minute: 60 }).find(([, each]) => seconds >= 2 * each) ?? ["second", 1];
+  const [unit, length] = Object.entries({ day: 86400, hour: 3600, minute: 60 }).find(
+    ([, each]) => seconds >= 2 * each,
+  ) ?? ["second", 1];
   return `${Math.floor(seconds / length)} ${unit}s`;
 }
 
@@ -60,11 +64,17 @@ function showAge(answering) {
   const live = data("live");
   const age = (Date.now() + clockError) / 1000 - live.published;
   const old = age > live.staleAfter;
-  let advice = isServed ? "The monitor is stuck or has stopped." : "Reload the page; if this stays, the monitor has stopped.";
+  let advice = isServed
+    ? "The monitor is stuck or has stopped."
+    : "Reload the page; if this stays, the monitor has stopped.";
   if (!live.refresh) advice = "The monitor ran once, and ended.";
-  const words = [old && `These figures were published ${inUnits(age)} ago.`, answering ? old && advice : "The monitor is not answering."];
+  const words = [
+    old && `These figures were published ${inUnits(age)} ago.`,
+    answering ? old && advice : "The monitor is not answering.",
+  ];
   const text = words.filter(Boolean).join(" ");
-  if ($("#stale").textContent !== text) Object.assign($("#stale"), { textContent: text, hidden: !text });
+  if ($("#stale").textContent !== text)
+    Object.assign($("#stale"), { textContent: text, hidden: !text });
   document.title = text ? `(stale) ${title}` : title;
 }
 
@@ -76,5 +86,7 @@ await show();
 while (data("live")) {
   const answering = !isServed || (await refresh().then(() => true, console.warn));
   showAge(answering);
-  await new Promise((resolve) => setTimeout(resolve, 1000 * Math.min(data("live").refresh ?? 60, 60)));
+  await new Promise((resolve) =>
+    setTimeout(resolve, 1000 * Math.min(data("live").refresh ?? 60, 60)),
+  );
 }
