@@ -23,13 +23,17 @@ Edge = datetime | int
 
 @dataclass(frozen=True)
 class Fall:
-    """A lasting fall: the mean ROC AUC of the periods before `since`, and of those from it on."""
+    """A lasting fall: the mean ROC AUC of the periods before `since`, and of those from it on.
+
+    Where periods look back over a window, `since` is only known `roughly`.
+    """
 
     model: str
     segment: str
     since: Edge
     before: float
     after: float
+    roughly: bool
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,11 @@ class History:
         self._periods = _weighed(timeline)
         lines = _worst_of_each_line(self._periods)
         self.ranking = lines.select(_LINE)
-        fallen = lines.filter("fell").select(*_LINE, "start", "before", "after")
+        fallen = lines.filter("fell")
+        # Windows show half of a fall once half of their rows come from after it.
+        lag = ((fallen["overlap"] - 1) // 2).cast(pl.Int64)
+        since = self._starts[(self._starts.search_sorted(fallen["start"]) - lag).clip(0)]
+        fallen = fallen.select(*_LINE, since, "before", "after", pl.col("overlap") > 1)
         self.falls = {(row[0], row[1]): Fall(*row) for row in fallen.iter_rows()}
         self.periods_in_cell = math.ceil(len(self._starts) / _MOST_CELLS)
         #: Where each cell of a strip starts.
@@ -141,7 +149,7 @@ def _worst_of_each_line(periods: pl.DataFrame) -> pl.DataFrame:
         .with_columns(sure_fall=pl.when(enough).then(sure_fall))
         .group_by(_LINE, maintain_order=True)
         .agg(
-            pl.col("start", "before", "after", "sure_fall").get(split),
+            pl.col("start", "before", "after", "sure_fall", "overlap").get(split),
             low=pl.max_horizontal(dip, level),
             latest=(_AUC - noise).last(),
         )

@@ -183,10 +183,12 @@ class Outline:
         return said
 
     def falls(self) -> list[Sentence]:
-        """The worst lasting falls. Each segment is named once, for its worst model."""
+        """The worst lasting falls that no alert tells of. A segment is named for one model."""
         worst: dict[str, Fall] = {}
+        told = {(alert.model, alert.segment) for alert in selection.firing(self.content)}
         for fall in self.history.falls.values() if self.history else ():
-            worst.setdefault(fall.segment, fall)
+            if (fall.model, fall.segment) not in told:
+                worst.setdefault(fall.segment, fall)
         said: list[Sentence] = []
         for fall in list(worst.values())[:_MOST_FALLS]:
             subject = self.subject(fall.model if len(self.overall) > 1 else "", fall.segment)
@@ -195,7 +197,8 @@ class Outline:
 
     def fall(self, fall: Fall) -> str:
         before, after = formats.metric(fall.before), formats.metric(fall.after)
-        return f"fell from {before} to {after} since {self.when(fall.since)}"
+        since = "since about" if fall.roughly else "since"
+        return f"fell from {before} to {after} {since} {self.when(fall.since)}"
 
     def checks(self) -> list[tuple[CheckResult, Sentence]]:
         """The worst checks, each with what it was held to and what it found."""

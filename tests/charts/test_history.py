@@ -10,7 +10,7 @@ import pytest
 from streampr.charts.history import History
 from tests.charts.contents import evaluated, text_of, traffic
 
-OPTIONS = {"score": "new", "by": "country", "time": "ts"}
+OPTIONS = {"score": "new", "by": "country", "time": "ts", "every": "1d"}
 
 
 def test_the_segment_that_fell_comes_first_with_the_day():
@@ -26,6 +26,13 @@ def test_the_segment_that_fell_comes_first_with_the_day():
     assert re.search(
         r"in country=DE fell from 0\.9\d+ to 0\.6\d+ since 2026-02-10", text_of(content)
     )
+
+
+def test_a_sliding_window_does_not_delay_the_date_of_a_fall():
+    history = History(evaluated(traffic(), **OPTIONS, window="7d").timeline)
+    fall = history.falls["new", "country=DE"]
+    assert fall.roughly
+    assert abs(fall.since - datetime(2026, 2, 10, tzinfo=UTC)).days <= 1
 
 
 @pytest.mark.parametrize("window", ["1d", "7d"])
