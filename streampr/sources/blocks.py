@@ -10,11 +10,24 @@ from numpy.typing import NDArray
 from streampr.common.arrays import Ints
 from streampr.common.errors import InputError
 
-BLOCK_BYTES = 4 << 20
 HEAD_BYTES = 64 << 10
 LONGEST_LINE = 16_000_000
 TOO_LONG = "the line is longer than 16 MB"
 NEWLINE, RETURN, QUOTE = b'\n\r"'
+
+
+@dataclass(slots=True)
+class ReadingSizes:
+    """The sizes at which reading is cut up. Tests shrink them; they never change a result."""
+
+    block_bytes: int = 4 << 20  # of text, or of small files
+    chunk_rows: int = 1 << 19  # of a table
+    part_rows: int = 1 << 23  # of a file that a Dask task reads
+    many_files: int = 16  # with more, small files are joined
+    retries: int = 6  # of a request to a server
+
+
+SIZES = ReadingSizes()
 
 
 @dataclass(frozen=True)
@@ -120,7 +133,8 @@ def split_head(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     start = b"".join(taken).removeprefix(codecs.BOM_UTF8)
 
     def all_chunks(start: bytes) -> Iterator[bytes]:
-        yield from (start[at : at + BLOCK_BYTES] for at in range(0, len(start), BLOCK_BYTES))
+        size = SIZES.block_bytes
+        yield from (start[at : at + size] for at in range(0, len(start), size))
         del start
         yield from chunks
 

@@ -151,7 +151,10 @@ class Checker:
             }
 
         fields: dict[str, Any] = {"positive": np.zeros(0, bool), **taken(found)}
-        bits = {name: float_bits(rows.column(name)) for name in models}
+        bits = {
+            name: min(float_bits(rows.column(name)), rows.score_bits.get(name, 64))
+            for name in models
+        }
         dropped = unusable & ~_union(errors, size)
         unscored = _union([each for each in flaws if each[0] in models], size)
         batch = Batch(
@@ -266,4 +269,5 @@ def _union(flaws: Flaws, size: int) -> Bools:
 
 def _error(rows: RawRows, fault: Fault) -> InputError:
     column = "" if fault.column is None else f", column {quoted(fault.column)}"
-    return InputError(f"{rows.match.where}, {rows.unit} {fault.place}{column}: {fault.reason}")
+    where, place = rows.locate(fault.place) if rows.locate else (rows.match.where, fault.place)
+    return InputError(f"{where}, {rows.unit} {place}{column}: {fault.reason}")

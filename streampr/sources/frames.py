@@ -1,85 +1,191 @@
-"""Read tables whose columns have types already: Polars, pandas, Parquet and Arrow."""
+"""Tables whose columns have types already: frames, dicts of arrays, Parquet, Arrow and NumPy."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from streampr.common.errors import InputError
+from streampr.common.text import quoted
+from streampr.sources.blocks import SIZES
 from streampr.sources.names import Match, Request
 from streampr.sources.rows import RawRows, UnparsedChunk
+from streampr.values.checking import score_bits
+from streampr.values.columns.converting import as_series, as_sliceable
 from streampr.values.columns.lists import is_vector
-from streampr.values.spelling import plain_text
 
-CHUNK_ROWS = 1 << 19
+# The position of a column, and then of a field in each struct on the way down.
+FieldPath = tuple[int, ...]
 
 
-def frame_pieces(frame: Any, request: Request) -> Iterator[UnparsedChunk]:
-    """Slices of a Polars or pandas frame that is in memory."""
-    if isinstance(frame, pl.DataFrame):
-        match, fields = _selected(frame.schema, request)
-        chunks: Iterable[pl.DataFrame] = frame.select(fields).iter_slices(CHUNK_ROWS)
-    else:
-        levels = [name for name in frame.index.names if name is not None and name not in frame]
-        frame = frame.reset_index(levels) if levels else frame
-        match = request.match([str(name) for name in frame.columns])
-        chunks = (
-            pl.DataFrame(
-                {
-                    name: _from_pandas(frame.iloc[start : start + CHUNK_ROWS, position])
-                    for name, position in match.positions.items()
-                }
+def is_table(source: object) -> bool:
+    """Whether `table_pieces` reads this object."""
+    if isinstance(source, np.ndarray):
+        return source.dtype.names is not None
+    is_stream = hasattr(type(source), "__arrow_c_stream__") and not hasattr(source, "dtype")
+    return isinstance(source, pl.LazyFrame | Mapping) or _is_pandas(source) or is_stream
+
+
+def table_rows(table: Any) -> int | None:
+    """A table's rows; 0 if only reading it would tell; None if it can be read only once."""
+    if isinstance(table, pl.LazyFrame | Mapping):
+        return 0
+    if isinstance(table, pl.DataFrame | np.ndarray) or _is_pandas(table):
+        return len(table)
+    return table.num_rows if hasattr(type(table), "num_rows") else None
+
+
+def table_pieces(table: Any, request: Request) -> Iterator[UnparsedChunk]:
+    """The chunks of a frame, a query, a dict of columns, or whatever offers an Arrow stream."""
+    if isinstance(table, pl.DataFrame):
+        match, paths = match_schema(table.schema, request)
+        slices = table.iter_slices(SIZES.chunk_rows)
+        return _pieces(match, (each.select(fields(match, paths)) for each in slices), len(table))
+    if isinstance(table, pl.LazyFrame):
+        match, paths = match_schema(table.collect_schema(), request)
+
+        def results() -> Iterator[pl.DataFrame]:  # Polars computes the next ones meanwhile
+            yield from table.select(fields(match, paths)).collect_batches(
+                chunk_size=SIZES.chunk_rows
             )
-            for start in range(0, len(frame), CHUNK_ROWS)
-        )
-    return _pieces(match, chunks, len(frame))
+
+        return _pieces(match, results())
+    if _is_pandas(table):
+        levels = [name for name in table.index.names if name is not None and name not in table]
+        frame = table.reset_index(levels) if levels else table
+        return column_pieces(frame.columns, lambda position: frame.iloc[:, position], request)
+    if isinstance(table, Mapping | np.ndarray):
+        keys = list(table if isinstance(table, Mapping) else table.dtype.names or ())
+        return column_pieces(keys, lambda position: table[keys[position]], request)
+    from arro3.core import RecordBatchReader
+
+    return stream_pieces(RecordBatchReader.from_arrow(table), request)
 
 
-def query_pieces(query: pl.LazyFrame, request: Request) -> Iterator[UnparsedChunk]:
-    """Chunks of a query that is run once. Polars computes the next ones meanwhile."""
-    match, fields = _selected(query.collect_schema(), request)
+def column_pieces(
+    keys: Iterable[object], column_at: Callable[[int], Any], request: Request
+) -> Iterator[UnparsedChunk]:
+    """Slices of columns that are kept apart. Only the wanted ones are fetched and converted."""
+    match = request.match([str(key) for key in keys])
+    yield UnparsedChunk.opening(match)
+    witnesses = match.columns.only_witnesses & match.positions.keys()
+    given = {name: column_at(at) for name, at in match.positions.items() if name not in witnesses}
+    columns = {
+        name: as_sliceable(values, f"{match.where}, column {quoted(name)}")
+        for name, values in given.items()
+    }
+    lengths = {name: len(values) for name, values in columns.items()}
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{quoted(name)} has {size:,}" for name, size in lengths.items())
+        raise InputError(f"{match.where}: the columns differ in length: {listed}")
+    total = max(lengths.values(), default=0)
+    for name in witnesses:  # a dict may hold more than columns
+        try:
+            column = as_sliceable(column_at(match.positions[name]), name)
+        except ValueError:
+            column = ()
+        columns[name] = column if len(column) == total else pl.Series().clear(total)
+    bits = {name: score_bits(given[name]) for name in match.columns.scores if name in given}
 
-    def chunks() -> Iterator[pl.DataFrame]:
-        yield from query.select(fields).collect_batches(chunk_size=CHUNK_ROWS)
+    def load(start: int) -> RawRows:
+        part = slice(start, start + SIZES.chunk_rows)
+        frame = pl.DataFrame({name: as_series(columns[name], part) for name in match.positions})
+        return RawRows(match, frame, start + 1, unit="row", score_bits=bits)
 
-    return _pieces(match, chunks())
+    for start in range(0, total, SIZES.chunk_rows):
+        yield UnparsedChunk(match, partial(load, start), min(1, (start + SIZES.chunk_rows) / total))
 
 
 def scan_pieces(scan: pl.LazyFrame, rows: range, request: Request) -> Iterator[UnparsedChunk]:
     """Slices of a Parquet or Arrow file, which hold far less memory than a running query."""
-    match, fields = _selected(scan.collect_schema(), request)
+    match, paths = match_schema(scan.collect_schema(), request)
 
     def load(chunk: range) -> RawRows:
-        frame = scan.slice(chunk.start, len(chunk)).select(fields).collect()
+        frame = scan.slice(chunk.start, len(chunk)).select(fields(match, paths)).collect()
         return RawRows(match, frame, chunk.start + 1, unit="row")
 
     yield UnparsedChunk.opening(match)
-    for start in range(0, len(rows), CHUNK_ROWS):
-        chunk = rows[start : start + CHUNK_ROWS]
+    for start in range(0, len(rows), SIZES.chunk_rows):
+        chunk = rows[start : start + SIZES.chunk_rows]
         yield UnparsedChunk(match, partial(load, chunk), (start + len(chunk)) / len(rows))
 
 
-def stream_pieces(stream: Any, request: Request) -> Iterator[UnparsedChunk]:
-    """The record batches of an Arrow IPC stream, which Polars itself can only read whole."""
-    from arro3.io import read_ipc_stream
+def stream_pieces(
+    stream: Any,
+    request: Request,
+    select: Callable[[list[int]], Iterable[Any]] | None = None,
+    total: int = 0,
+) -> Iterator[UnparsedChunk]:
+    """The record batches of an Arrow stream, or those that `select` gives of some of its columns.
 
-    batches = read_ipc_stream(stream)
-    match, fields = _selected(pl.DataFrame(batches.schema.empty_table()).schema, request)
+    Polars sees only the wanted columns, since it lacks some of Arrow's types.
+    """
+    leaves = list(_arrow_leaves(stream.schema))
+    match = request.match([name for name, _ in leaves])
+    paths = [path for _, path in leaves]
 
     def chunks() -> Iterator[pl.DataFrame]:
+        tops = sorted({paths[position][0] for position in match.positions.values()})
+        inner = [(tops.index(top) if top in tops else 0, *rest) for top, *rest in paths]
         held: list[pl.DataFrame] = []
         size = 0
-        for batch in batches:
-            held.append(pl.DataFrame(batch).select(fields))
+        for batch in select(tops) if select else (each.select(tops) for each in stream):
+            held.append(pl.DataFrame(batch))
             size += batch.num_rows
-            if size >= CHUNK_ROWS // 8:  # writers often make tiny batches
-                yield from pl.concat(held).iter_slices(CHUNK_ROWS)
+            if size >= SIZES.chunk_rows // 8:  # writers often make tiny batches
+                yield from (
+                    pl.concat(held).select(fields(match, inner)).iter_slices(SIZES.chunk_rows)
+                )
                 held, size = [], 0
         if held:
-            yield pl.concat(held)
+            yield pl.concat(held).select(fields(match, inner))
 
-    return _pieces(match, chunks())
+    return _pieces(match, chunks(), total)
+
+
+def match_schema(schema: pl.Schema, request: Request) -> tuple[Match, list[FieldPath]]:
+    """The wanted columns among a schema's columns and struct fields, and the path of each."""
+    leaves = list(
+        _leaves(schema.items(), lambda dtype: dict(dtype).items() if dtype == pl.Struct else ())
+    )
+    return request.match([name for name, _ in leaves]), [path for _, path in leaves]
+
+
+def fields(match: Match, paths: Sequence[FieldPath]) -> list[pl.Expr]:
+    """The wanted columns by position, as Polars would take a name such as "*" for a pattern."""
+    selected = []
+    for name, position in match.positions.items():
+        column = pl.nth(paths[position][0])
+        for index in paths[position][1:]:
+            column = column.struct[index]
+        selected.append(column.alias(name))
+    return selected
+
+
+def _leaves(
+    named: Iterable[tuple[str, Any]], children: Callable[[Any], Iterable[tuple[str, Any]]]
+) -> Iterator[tuple[str, FieldPath]]:
+    for index, (name, dtype) in enumerate(named):
+        below = list(children(dtype))
+        if below and not is_vector([field for field, _ in below]):
+            for field, path in _leaves(below, children):
+                yield f"{name}.{field}", (index, *path)
+        else:
+            yield name, (index,)
+
+
+def _arrow_leaves(schema: Any) -> Iterator[tuple[str, FieldPath]]:
+    from arro3.core import DataType, Schema
+
+    def children(dtype: Any) -> list[tuple[str, Any]]:
+        return (
+            [(each.name, each.type) for each in dtype.fields] if DataType.is_struct(dtype) else []
+        )
+
+    schema = Schema.from_arrow(schema)
+    return _leaves(zip(schema.names, schema.types, strict=True), children)
 
 
 def _pieces(
@@ -93,36 +199,5 @@ def _pieces(
         yield UnparsedChunk(match, rows, done / total if total else None)
 
 
-def _selected(schema: pl.Schema, request: Request) -> tuple[Match, list[pl.Expr]]:
-    leaves = [
-        leaf
-        for index, (name, dtype) in enumerate(schema.items())
-        for leaf in _leaves(name, dtype, pl.nth(index))
-    ]
-    match = request.match([name for name, _ in leaves])
-    return match, [leaves[index][1].alias(name) for name, index in match.positions.items()]
-
-
-def _leaves(name: str, dtype: Any, column: pl.Expr) -> Iterator[tuple[str, pl.Expr]]:
-    if isinstance(dtype, pl.Struct) and not is_vector([field.name for field in dtype.fields]):
-        for index, field in enumerate(dtype.fields):
-            yield from _leaves(f"{name}.{field.name}", field.dtype, column.struct[index])
-    else:
-        yield name, column
-
-
-def _from_pandas(column: Any) -> pl.Series:
-    """Convert through NumPy, because `pl.from_pandas` needs pyarrow for most types."""
-    dtype = column.dtype
-    if dtype.name == "category":
-        codes = pl.Series(column.cat.codes.to_numpy(np.int64))
-        return _from_pandas(dtype.categories.to_series()).gather(codes.replace(-1, None))
-    if dtype.kind == "M" and not hasattr(dtype, "pyarrow_dtype"):
-        times = pl.Series(column.to_numpy("datetime64[us]"))
-        return times if column.dt.tz is None else times.dt.replace_time_zone("UTC")
-    absent = pl.Series(column.isna().to_numpy())
-    if dtype.kind in "biuf":
-        values = pl.Series(column.to_numpy(getattr(dtype, "numpy_dtype", dtype.type), na_value=0))
-    else:
-        values = pl.Series(list(map(plain_text, column.to_numpy(object))), dtype=pl.String)
-    return values.set(absent, None) if absent.any() else values
+def _is_pandas(source: object) -> bool:
+    return hasattr(type(source), "iloc") and hasattr(source, "columns")

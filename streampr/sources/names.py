@@ -46,6 +46,12 @@ class Match:
     constants: dict[str, str | None]  # from the `key=value` folders above a file
     awaited: dict[str, str]  # JSON keys not seen yet, each with the error if it never comes
     elements: dict[str, int] = field(default_factory=dict)  # the 1 of `probability[1]`
+    folders: dict[str, str] = field(default_factory=dict)  # the key that gave each constant
+
+    def dismiss_witnesses(self) -> None:
+        """Have the chunks that are parsed from now on do without the witnesses."""
+        for name in self.columns.only_witnesses:
+            self.positions.pop(name, None)
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class Request:
             if position is None and name in columns.scores and (parts := _ELEMENT.fullmatch(name)):
                 whole, match.elements[name] = parts[1], int(parts[2])
                 position = self._position(whole, names)
-            if position is None and name in (columns.witnesses or ()) and name not in columns.by:
+            if position is None and name in columns.only_witnesses:
                 match.constants[name] = None
             elif position is None:
                 match.awaited[name] = self._unknown(whole, names)
@@ -78,6 +84,7 @@ class Request:
                 match.positions[name] = position
             else:
                 match.constants[name] = self.partitions[names[position]]
+                match.folders[name] = names[position]
         label = match.positions.get(columns.label or "", -1)
         for name in columns.scores:
             if match.positions.get(name) == label and name not in match.elements:

@@ -79,6 +79,11 @@ class Columns:
             if name is not None
         ]
 
+    @property
+    def only_witnesses(self) -> set[str]:
+        """The witnesses that have no other role."""
+        return set(self.witnesses or ()) - set(self.by)
+
     def for_predictions(self, *, id: Names | None) -> "Columns":
         """What to read from predictions whose labels are in another source."""
         return replace(self, label=None, labelled=False, id=id)

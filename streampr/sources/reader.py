@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 
 import polars as pl
 
@@ -25,9 +26,8 @@ LOOK_AHEAD_ROWS = 1_000_000
 class Reader:
     """The rows of a source, in order and in bounded memory.
 
-    Making one reads enough to settle `columns` and how times are written. `labels`,
-    `progress` (from 0 to 1, or None if the size is unknown) and `files` (paths, with 0 for
-    standard input) follow the iteration.
+    Making one reads enough to settle `columns` and how times are written. `labels` and
+    `progress` (from 0 to 1, or None if the size is unknown) follow the iteration.
     """
 
     def __init__(
@@ -44,8 +44,8 @@ class Reader:
         self.name, self._parts = parts_of(source)
         listed = self._parts if isinstance(self._parts, list) else None
         self.rereadable = listed is not None and all(part.size is not None for part in listed)
-        self.files = [file for part in listed or () for file in part.files]
-        self._is_whole = True
+        self._opened = list(listed or ())
+        self._is_whole, self._is_settled = True, False
 
         pieces = self._pieces(replace(columns, witnesses=None))
         first = next(pieces, None)
@@ -57,6 +57,9 @@ class Reader:
         self._unread = None if self.rereadable else pieces
 
         self._refuse_doubtful()
+        for piece in (first, *self._held):
+            piece.match.dismiss_witnesses()
+        self._is_settled = True
         for name, problem in first.match.awaited.items():
             # Where the first row must have a value, reading it finds the fault sooner.
             is_optional = options.missing == "drop" or name in self.columns.by
@@ -66,6 +69,11 @@ class Reader:
             self.columns = replace(self.columns, scores=self._class_scores())
         times = () if self.columns.time is None else self._look_ahead(self.columns.time)
         self._time_style: TimeStyle = settle_times(times, options.time_format, options.timezone)
+
+    @property
+    def files(self) -> list[Path | int]:
+        """The local files, with 0 for standard input. An iterator's are added as it names them."""
+        return [file for part in self._opened for file in part.files]
 
     def __iter__(self) -> Iterator[Batch]:
         checker = Checker(self.columns, self.options, self.labels, self._time_style)
@@ -95,7 +103,7 @@ class Reader:
         readers = []
         for part in (each for whole in self._parts for each in whole.split()):
             readers.append(reader := copy(self))
-            reader._parts, reader.files, reader._is_whole = [part], part.files, False
+            reader._parts, reader._opened, reader._is_whole = [part], [part], False
         return readers
 
     def _from_the_start(self) -> Iterator[UnparsedChunk]:
@@ -112,9 +120,11 @@ class Reader:
         total = sum(part.size or 0 for part in parts) if self.rereadable else 0
         done = 0
         for part in parts:
-            if not isinstance(parts, list):
-                self.files += part.files
+            if not isinstance(parts, list) and part.files:  # and so no frame is kept alive
+                self._opened.append(part)
             size = part.size or 0
+            if self._is_settled:
+                columns = replace(columns, witnesses=())
             for piece in part.pieces(columns, self.options):
                 columns = piece.match.columns
                 progress = (done + size * (piece.progress or 0)) / total if total else None

@@ -22,9 +22,13 @@ class RawRows:
     unit: str = "line"
     broken: Mapping[int, str] = field(default_factory=dict)  # lines that gave no row, and why
     decimal: str | None = None
+    #: The width of narrow floats that the frame has no type for.
+    score_bits: Mapping[str, int] = field(default_factory=dict)
+    #: Where several files were joined: the file and the line that a place stands for.
+    locate: Callable[[int], tuple[str, int]] | None = None
 
     def column(self, name: str) -> pl.Series:
-        if name in self.match.constants:
+        if name in self.match.constants and name not in self.frame.columns:
             constant = pl.Series("value", [self.match.constants[name]], pl.String)
             return constant.new_from_index(0, self.frame.height)
         return self.frame[name].alias("value")  # Polars would take a name such as "*" as a pattern

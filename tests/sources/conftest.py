@@ -7,7 +7,8 @@ from unittest.mock import patch
 import pytest
 
 from streampr.common.errors import InputError
-from streampr.sources import Columns, Reader, ReadingOptions, blocks, frames
+from streampr.sources import Columns, Reader, ReadingOptions
+from streampr.sources.blocks import SIZES
 
 
 def _read(source, **settings):
@@ -74,7 +75,7 @@ def chunks_of():
 
     @contextmanager
     def shrunk(size):
-        with patch.object(blocks, "BLOCK_BYTES", size), patch.object(frames, "CHUNK_ROWS", size):
+        with patch.multiple(SIZES, block_bytes=size, chunk_rows=size):
             yield
 
     return shrunk

@@ -10,7 +10,8 @@ import polars as pl
 import pytest
 
 from streampr.common.errors import InputError
-from streampr.sources import Columns, Reader, ReadingOptions, files
+from streampr.sources import Columns, Reader, ReadingOptions
+from streampr.sources.blocks import SIZES
 
 
 def put(folder, contents):
@@ -75,9 +76,7 @@ def test_a_source_with_nothing_to_read_is_refused(refusal, tmp_path):
     assert "holds no data files" in refusal(tmp_path)
     assert "matches no file" in refusal(tmp_path / "absent.csv")
     assert "nothing to read" in refusal([])
-    assert "cannot read a dict" in refusal({"label": [1]})
-    put(tmp_path, {"_delta_log/0.json": "{}"})
-    assert "Delta table" in refusal(tmp_path)
+    assert "cannot read a float" in refusal([0.5])
 
 
 @pytest.mark.parametrize(
@@ -130,7 +129,7 @@ def test_parts_can_be_pickled_and_read_alone(tmp_path, monkeypatch):
     frame = pl.DataFrame({"y": 1, "score": range(10), "t": "03/04/2024"})
     frame.write_parquet(tmp_path / "a.parquet", row_group_size=2)
     put(tmp_path, {"b.csv": "y,score,t\n0,10,13/04/2024\n", "c.csv": "y,score,t\n"})
-    monkeypatch.setattr(files, "PART_ROWS", 4)
+    monkeypatch.setattr(SIZES, "part_rows", 4)
     monkeypatch.chdir(tmp_path)
     parts = pickle.loads(pickle.dumps(Reader(".", Columns(time="t")).split()))
     monkeypatch.chdir("/")

@@ -7,11 +7,15 @@ import sys
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import xlsxwriter
+
+from streampr.sources import Reader
 
 TABLE = pl.DataFrame({"label": [1, 0, 0, 1, 0], "score": [0.9, 0.1, 0.4, 1 / 3, 0.2]})
 WRITERS = ["write_parquet", "write_ipc", "write_ipc_stream", "write_excel", "write_ndjson"]
@@ -161,3 +165,80 @@ def test_several_sheets_that_fit_need_the_sheet_option(read, refusal, file):
     assert "--sheet" in refusal(path)
     assert "no sheet 'c', only 'a', 'b'" in refusal(path, sheet="c")
     assert read(path, sheet="b").scores == [2]
+
+
+def test_anything_with_an_arrow_stream_is_read_in_chunks(read, chunks_of):
+    table = TABLE.with_columns(m=pl.struct(p="score")).to_arrow()
+    table = table.append_column("odd", pa.array([(1, 2, 3)] * 5, pa.month_day_nano_interval()))
+    query = "select *, interval 1 day as wait from rows"
+    rows = TABLE.to_arrow()  # noqa: F841 - DuckDB finds it by its name
+    with chunks_of(2):
+        for source in (table, table.to_batches()[0], table.to_reader(2), duckdb.sql(query)):
+            found = read(source)
+            assert is_table(found)
+            assert len(found.batches) == 3
+        assert is_table(read(table.to_batches(2), scores=("m.p",)))
+    assert (read(table).reader.rereadable, read(table.to_reader()).reader.rereadable) == (1, 0)
+
+
+def test_an_arrow_stream_is_not_taken_whole(chunks_of):
+    batches = iter(TABLE.to_arrow().to_batches() * 100)
+    with chunks_of(5):
+        next(iter(Reader(pa.RecordBatchReader.from_batches(TABLE.to_arrow().schema, batches))))
+    assert len(list(batches)) > 90
+
+
+@pytest.mark.parametrize("kind", [list, tuple, np.array, pd.Series, pl.Series, pa.array])
+def test_a_dict_of_columns_is_read(read, chunks_of, kind):
+    columns = {name: kind(values) for name, values in TABLE.to_dict(as_series=False).items()}
+    with chunks_of(2):
+        assert is_table(read({"model": "v2", "sizes": [1, 2], **columns}))
+
+
+def test_a_dict_may_hold_mixed_values_but_not_unequal_columns(read, refusal):
+    found = read({"y": [1, "0", True], "score": [1, 0.5, "2"], "g": [7, 7.0, None]}, by=("g",))
+    assert (found.positive, found.scores) == ([1, 0, 1], [1, 0.5, 2])
+    assert found.by == [("7",), ("7",), ("",)]
+    assert "'y' has 2, 'score' has 1" in refusal({"y": [1, 0], "score": [1]})
+    assert "column 'score' must hold one value a row" in refusal({"y": [1], "score": 0.5})
+
+
+def saved(save, *arrays, **named):
+    save(buffer := io.BytesIO(), *arrays, **named)
+    return buffer.getvalue()
+
+
+def test_numpy_files_are_read(read, file, chunks_of):
+    label, score = TABLE["label"].to_numpy(), TABLE["score"].to_numpy()
+    pairs = np.stack([1 - score, score], axis=1)
+    with chunks_of(2):
+        for content in (
+            saved(np.savez, y_true=label, y_score=score.astype(">f8"), notes=np.array([{}])),
+            saved(np.savez_compressed, labels=label.astype(str), prob=pairs),
+            saved(np.save, TABLE.to_numpy(structured=True)),
+        ):
+            assert is_table(read(file(content)))
+            assert is_table(read(file(gzip.compress(content))))
+        assert is_table(read(file(saved(np.save, TABLE.to_numpy())), label="1", scores=("2",)))
+        assert read(file(saved(np.save, label)), scored=False).positive == list(label)
+        for array in (score, pairs):
+            assert read(file(saved(np.save, array)), labelled=False).scores == list(score)
+
+
+def test_a_pickle_in_a_numpy_file_is_never_loaded(refusal, file, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    objects = np.array([Trap()])
+    for content in (saved(np.save, objects), saved(np.savez, label=objects, score=[1])):
+        assert "holds Python objects" in refusal(file(content))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_query_is_run_in_chunks_and_in_order(read, chunks_of):
+    """Polars marks `collect_batches` as unstable."""
+    query = pl.LazyFrame({"y": 1, "score": range(1000)}).filter(pl.col("score") % 2 == 0)
+    with chunks_of(100):
+        found = read(query)
+    assert (found.scores, len(found.batches)) == (list(range(0, 1000, 2)), 5)

@@ -83,16 +83,21 @@ class JsonLines:
         if is_one_object and not self.match.positions and (records or is_document(head)):
             problem = next(iter(self.match.awaited.values()), "")
             raise InputError(f"{request.where}: {_NOT_ROWS}. As one row, {problem}")
-        self._paths = {name: paths[index] for name, index in self.match.positions.items()}
-        for name in self.match.awaited:
-            whole = name.rpartition("[")[0] if name in self.match.elements else name
-            self._paths[name] = tuple(whole.split("."))
+        self._own_paths = paths
         self._floats = {
             name
             for name in request.numbers(self.match.columns)
             if name in self._paths
             and _mostly_plain([record.get(self._paths[name]) for record in records[:100]])
         }
+
+    @property
+    def _paths(self) -> dict[str, KeyPath]:
+        paths = {name: self._own_paths[index] for name, index in self.match.positions.items()}
+        for name in self.match.awaited:
+            whole = name.rpartition("[")[0] if name in self.match.elements else name
+            paths[name] = tuple(whole.split("."))
+        return paths
 
     def parse(self, block: TextBlock) -> RawRows:
         data = _BARE_NAN.sub(b"null", block.data) if b"N" in block.data else block.data
@@ -125,13 +130,13 @@ class JsonLines:
         """The rows and the line of each. Lines that are not JSON objects are added to `broken`."""
         bounds = line_bounds(data)
         frame, ordinary = self._read_ordinary(data, bounds, list(broken))
-        offsets, records = [], []
+        offsets, records, paths = [], [], self._paths
         for offset in np.flatnonzero(~ordinary & (np.diff(bounds) > 1)).tolist():
             line = data[bounds[offset] : bounds[offset + 1]]
             try:
                 if offset not in broken and line.strip():
                     leaves = dict(_leaves(_decode(line)))
-                    records.append([_encodable(leaves.get(path)) for path in self._paths.values()])
+                    records.append([_encodable(leaves.get(path)) for path in paths.values()])
                     offsets.append(offset)
             except (ValueError, RecursionError) as error:
                 broken[offset] = f"the line is not a JSON object ({getattr(error, 'msg', error)})"

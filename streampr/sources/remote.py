@@ -1,0 +1,297 @@
+"""Objects in cloud storage or on a web server, listed and read by ranges through obstore.
+
+An address may hold a login or a signed query. Only the store knows it: every name leaves those
+out, and no message repeats the library's own, which cite addresses and keys.
+"""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+from streampr.common.errors import InputError, StreamprError, import_extra
+from streampr.sources.blocks import SIZES
+from streampr.sources.frames import stream_pieces
+from streampr.sources.names import Request
+from streampr.sources.paths import is_data, is_stray, natural_key, refuse_table
+from streampr.sources.rows import UnparsedChunk
+
+_WEB, _S3 = ("http", "https"), ("s3", "s3a")
+_OTHER_CLOUDS = ("gs", "az", "abfs", "abfss")
+_WILDCARD = re.compile(r"[*?\[]")
+_FIRST_BYTES = 64  # enough to tell the format
+_SHORT_CAUSE = re.compile(
+    r"(?<=<Code>)\w+(?=</Code>)|(?<=status code: )\d{3}[ A-Za-z]*|redirect|dns error|timed out"
+    r"|[Cc]onnection (?:refused|reset)|invalid peer certificate|Content-Length Header missing"
+)
+
+
+def safe_name(address: str) -> str:
+    """An address without its login and its query."""
+    scheme, _, rest = address.partition("://")
+    rest = re.split(r"[?#]" if scheme.lower() in _WEB else r"\?(?=\w+=)", rest)[0]
+    # A cloud's secret key may hold a slash, and Azure's container@account is no login.
+    rest = re.sub("^[^/]*@" if scheme.lower() in _WEB else "^[^/]*:.*@", "", rest)
+    return f"{scheme}://{rest}"
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """A bucket or a container, or one address on the web. Each process finds its own keys."""
+
+    address: str = field(repr=False)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Bucket, (self.address,)
+
+    @cached_property
+    def store(self) -> Any:
+        stores = import_extra("obstore.store", extra="cloud")
+        scheme = self.address.partition(":")[0].lower()
+        # A slow download may take any time, but not a silent one.
+        client = {"allow_http": scheme != "https", "timeout": "24h", "read_timeout": "60s"}
+        retry = {"max_retries": SIZES.retries, "retry_timeout": timedelta(hours=24)}
+        settings: dict[str, Any] = {"client_options": client, "retry_config": retry}
+        if scheme in _WEB:
+            return stores.HTTPStore.from_url(self.address, **settings)
+        if scheme in _S3:
+            settings |= _aws_settings()
+        return stores.from_url(self.address, **settings)
+
+    def keys_under(self, prefix: str) -> Iterator[dict[str, Any]]:
+        for page in self.store.list(prefix or None, chunk_size=1000):
+            yield from page
+
+
+@dataclass(frozen=True)
+class RemoteObject:
+    """One object. Its `name` may be shown."""
+
+    name: str
+    bucket: Bucket
+    key: str
+    size: int
+    etag: str | None
+    has_ranges: bool = True
+
+    def open(self, mode: str = "rb") -> io.BufferedReader:
+        """The object as a file that fetches what is read of it."""
+        raw = _RangeFile(self) if self.has_ranges else _StreamFile(self)
+        return io.BufferedReader(raw, SIZES.block_bytes)
+
+    def get(self, **options: Any) -> Any:
+        result = self.bucket.store.get(self.key, options=options)
+        if _version(result.meta["size"], result.meta["e_tag"]) != _version(self.size, self.etag):
+            raise InputError(f"{self.name} changed while it was being read")
+        return result
+
+
+def list_objects(address: str) -> list[RemoteObject]:
+    """The objects that an address stands for, by the rules for local folders and globs."""
+    name = safe_name(address)
+    scheme, _, rest = name.partition("://")
+    if scheme.lower() not in (*_WEB, *_S3, *_OTHER_CLOUDS):
+        raise InputError(f"cannot read {name}: an address starts with s3, gs, az or https")
+    with _explained(name):
+        if scheme.lower() in _WEB:
+            return [_web_object(name, Bucket(address))]
+        if name != address:
+            raise InputError(f"cannot read {name}: keys belong in the environment, not the address")
+        host, _, path = rest.partition("/")
+        bucket, pattern = Bucket(f"{scheme.lower()}://{host}"), path.strip("/").split("/")
+        found = _exactly(bucket, path) or _listed(bucket, pattern)
+    objects = [
+        RemoteObject(
+            f"{scheme}://{host}/{each['path']}", bucket, each["path"], each["size"], each["e_tag"]
+        )
+        for each in found
+    ]
+    return sorted(objects, key=lambda each: natural_key(each.key))
+
+
+def refuse_remote_tables(objects: list[RemoteObject]) -> None:
+    """Refuse Parquet objects that lie under the root of a Delta, Iceberg or Hudi table.
+
+    Every `key=value` folder is taken for a partition, which spares three requests for each.
+    """
+    roots = {
+        (each.bucket.address, "/".join(folders[:depth])): each.bucket
+        for each in objects
+        if each.key.endswith(".parquet") and (folders := each.key.split("/")[:-1]) is not None
+        for depth in range(len(folders) + 1)
+        if not any("=" in folder for folder in folders[max(depth - 1, 0) : depth])
+    }
+    for (address, root), bucket in sorted(roots.items(), key=lambda item: item[0]):
+
+        def names_in(marker: str, bucket: Bucket = bucket, root: str = root) -> Iterator[str]:
+            denied = import_extra("obstore.exceptions", extra="cloud").BaseError
+            with suppress(denied):  # the keys may allow only the prefix that was asked for
+                yield from (each["path"] for each in bucket.keys_under(f"{root}/{marker}"))
+
+        refuse_table(f"{address}/{root}", names_in)
+
+
+def parquet_pieces(source: RemoteObject, request: Request) -> Iterator[UnparsedChunk]:
+    """The wanted columns of a Parquet object, fetched a row group at a time."""
+    parquet = import_extra("pyarrow.parquet", extra="cloud")
+    file = parquet.ParquetFile(_RangeFile(source, first_bytes=None), pre_buffer=False)
+    empty = file.schema_arrow.empty_table()
+
+    def select(positions: list[int]) -> Iterator[Any]:
+        names = [empty.column_names[position] for position in positions]
+        for batch in file.iter_batches(SIZES.chunk_rows, columns=names, use_threads=False):
+            yield batch.select(names)
+
+    return stream_pieces(empty, request, select, total=file.metadata.num_rows)
+
+
+class _RangeFile(io.RawIOBase):
+    """Each read is one request. A peek at the format takes only the `first_bytes`."""
+
+    def __init__(self, source: RemoteObject, first_bytes: int | None = _FIRST_BYTES) -> None:
+        self._source, self._first_bytes, self._position = source, first_bytes, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._source.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        start = self._position
+        most = self._first_bytes if self._first_bytes and not start else len(buffer)
+        size = max(0, min(len(buffer), most, self._source.size - start))
+        if size:
+            with _explained(self._source.name):
+                buffer[:size] = memoryview(self._source.get(range=(start, start + size)).bytes())
+        self._position += size
+        return size
+
+
+class _StreamFile(io.RawIOBase):
+    """One request for the whole object, from a server that offers no ranges."""
+
+    def __init__(self, source: RemoteObject) -> None:
+        self._name, self._position, self._held = source.name, 0, memoryview(b"")
+        with _explained(self._name):
+            self._chunks = iter(source.get().stream(min_chunk_size=1 << 16))
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        with _explained(self._name):
+            held = self._held or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(held))
+        buffer[:size], self._held = held[:size], held[size:]
+        self._position += size
+        return size
+
+
+def _aws_settings() -> dict[str, Any]:
+    """obstore reads only the environment, and boto3 also profiles, single sign-on and roles."""
+    session = import_extra("boto3", extra="cloud").Session()
+    if session.get_credentials() is None:  # the bucket may be public
+        return {"skip_signature": True}
+    providers = import_extra("obstore.auth.boto3", extra="cloud")
+    return {"credential_provider": providers.Boto3CredentialProvider(session)}
+
+
+def _web_object(name: str, bucket: Bucket) -> RemoteObject:
+    """A signed address allows only GET, so the size comes with the first byte."""
+    try:
+        meta, has_ranges = bucket.store.get("", options={"range": (0, 1)}).meta, True
+    except Exception as error:
+        if not re.search(
+            "NotPartial|RangeNotSupported|Range request not supported|status: 416", str(error)
+        ):
+            raise
+        meta, has_ranges = bucket.store.get("").meta, False
+    return RemoteObject(name, bucket, "", meta["size"], meta["e_tag"], has_ranges)
+
+
+def _exactly(bucket: Bucket, path: str) -> list[dict[str, Any]]:
+    """The object of this very name. One of no bytes may only mark a folder."""
+    denied = import_extra("obstore.exceptions", extra="cloud").PermissionDeniedError
+    with suppress(FileNotFoundError, *[denied] * bool(_WILDCARD.search(path))):
+        if path and not path.endswith("/") and (meta := bucket.store.head(path))["size"]:
+            return [meta]
+    return []
+
+
+def _listed(bucket: Bucket, pattern: list[str]) -> list[dict[str, Any]]:
+    pattern = list(filter(None, pattern))
+    fixed = next((at for at, part in enumerate(pattern) if _WILDCARD.search(part)), len(pattern))
+    listed = list(bucket.keys_under("/".join(pattern[:fixed])))
+    folders = {each["path"].rpartition("/")[0] for each in listed} | {"/".join(pattern)}
+
+    def is_wanted(names: list[str]) -> bool:
+        """Whether the pattern names this object, or a folder whose listing would take it."""
+        for depth in range(len(names), fixed - 1, -1):
+            if depth < len(names) and not is_data(names[depth], is_folder=depth + 1 < len(names)):
+                return False
+            if _matches(names[fixed:depth], pattern[fixed:]):
+                is_folder = depth < len(names)
+                return depth == fixed or not is_stray(names[:depth], pattern, is_folder=is_folder)
+        return False
+
+    # Consoles and Hadoop mark a folder with an object of no bytes.
+    return [
+        each
+        for each in listed
+        if (
+            each["size"]
+            or not (each["path"] in folders or "." not in each["path"].rpartition("/")[2])
+        )
+        and is_wanted(each["path"].split("/"))
+    ]
+
+
+def _matches(names: list[str], pattern: list[str]) -> bool:
+    """As `glob` matches: `**` spans folders, and no wildcard takes a leading dot."""
+    if not pattern or not names:
+        return not names and set(pattern) <= {"**"}
+    if pattern[0] == "**" and _matches(names, pattern[1:]):
+        return True
+    if names[0].startswith(".") and not pattern[0].startswith("."):
+        return False
+    rest = pattern if pattern[0] == "**" else pattern[1:]
+    return fnmatchcase(names[0], pattern[0]) and _matches(names[1:], rest)
+
+
+def _version(size: int, etag: str | None) -> tuple[int, str]:
+    """Azure puts quotes around an ETag in a header, but not in a listing."""
+    return size, (etag or "").removeprefix("W/").strip('"')
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (StreamprError, MemoryError):
+        raise
+    except FileNotFoundError:
+        raise InputError(f"cannot read {name}: there is no such object") from None
+    except Exception as error:  # obstore and boto3 each have many of their own
+        causes = ", ".join(dict.fromkeys(map(str.strip, _SHORT_CAUSE.findall(str(error)))))
+        hint = ": set AWS_REGION to the bucket's region" * (
+            "redirect" in causes and name[:2] == "s3"
+        )
+        is_denied = re.search("Permission|Unauth|Credential|Token", type(error).__name__)
+        problem = "access is denied: check the credentials" if is_denied else "the request failed"
+        raise InputError(
+            f"cannot read {name}: {problem} ({causes or type(error).__name__}){hint}"
+        ) from None
