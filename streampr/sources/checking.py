@@ -1,14 +1,13 @@
-"""Turn unchecked rows into a batch: strictly for a file, leniently for a live log."""
+"""The step from unchecked rows to a batch: strictly for a file, leniently for a live log."""
 
-import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from streampr.common.arrays import Bools, Ints
+from streampr.common.arrays import Bools, Floats, Ints
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
 from streampr.sources.options import Columns, ReadingOptions
@@ -17,27 +16,22 @@ from streampr.values.batch import Batch
 from streampr.values.columns.categories import (
     SegmentCoder,
     as_text,
-    class_columns,
-    encode,
     joined_ids,
-    label_name,
     read_groups,
     read_names,
 )
+from streampr.values.columns.classes import LabelColumn, read_predicted
 from streampr.values.columns.flaws import MISSING, Flaw
-from streampr.values.columns.lists import UNKNOWN_ORDER, read_scores
+from streampr.values.columns.lists import read_scores
 from streampr.values.columns.numbers import float_bits, read_counts, read_weights
 from streampr.values.columns.times import TimeStyle, read_times
-from streampr.values.labels import KNOWN_PAIRS, LabelError, Labels
+from streampr.values.labels import Labels
 
 T = TypeVar("T")
 Flaws = list[tuple[str, Flaw]]
 _DROP_HINT = ". To skip such rows, pass --missing drop"
-_UNKNOWN_LABEL = "the label {value} is neither of the two classes (see --pos-label, --neg-label)"
 _NOT_A_CONFIDENCE = "with --predicted, a score must be from 0 to 1, not {value}"
-_UNNAMED_CLASS = re.compile("^label_(?=[01]$)")  # as Hugging Face calls the classes 0 and 1
 _TOO_MANY = "{value} positives are more than the row's count"
-_TOO_LATE = "the time {value} is more than an hour ahead of the clock"
 
 
 @dataclass(frozen=True)
@@ -49,8 +43,28 @@ class Fault:
     column: str | None = None
 
 
+@dataclass
+class _Chunk:
+    """Unchecked rows, and the flaws that reading their columns has found."""
+
+    rows: RawRows
+    decimal: str | None
+    flaws: Flaws = field(default_factory=list)
+
+    def read(self, reader: Callable[..., tuple[T, list[Flaw]]], name: str, *settings: Any) -> T:
+        values, found = reader(self.rows.column(name), *settings)
+        self.flaws += ((name, flaw) for flaw in found)
+        return values
+
+    def score_bits(self, name: str) -> int:
+        return min(float_bits(self.rows.column(name)), self.rows.score_bits.get(name, 64))
+
+
 class Checker:
-    """Checks the chunks of one source in order, learning its two classes as it goes."""
+    """The check of one source's chunks, in order.
+
+    A strict one learns the two classes as it goes. A lenient one is given both in `labels`.
+    """
 
     def __init__(
         self,
@@ -64,7 +78,6 @@ class Checker:
         self.labels = labels
         self._columns, self._options, self._time_style = columns, options, time_style
         self._lenient = lenient
-        self._predictions = Labels(labels.pos_label)
         self._segments = {name: SegmentCoder() for name in columns.by}
 
     def segments(self, rows: RawRows) -> pl.DataFrame | None:
@@ -73,60 +86,18 @@ class Checker:
         return pl.DataFrame(by) if by else None
 
     def check(
-        self, rows: RawRows, segments: pl.DataFrame | None = None, latest: int | None = None
+        self, rows: RawRows, segments: pl.DataFrame | None = None
     ) -> tuple[Batch, list[Fault]]:
         """The usable rows and the faults of the others. Unless lenient, a fault is raised."""
         columns, size = self._columns, rows.frame.height
-        decimal = self._options.decimal or rows.decimal
-        flaws: Flaws = []
-
-        def read(reader: Callable[..., tuple[T, list[Flaw]]], name: str, *settings: Any) -> T:
-            values, found = reader(rows.column(name), *settings)
-            flaws.extend((name, flaw) for flaw in found)
-            return values
-
-        models = columns.scores if columns.scored else ()
-        scores, pairs = {}, {}
-        for name in models:
-            index, side = rows.match.elements.get(name), int(self.labels.pos_label != "0")
-            scores[name], pairs[name] = read(read_scores, name, decimal, index, side)
-        if (predicted := columns.predicted_column) is not None:
-            [(name, confidence)] = scores.items()
-            flaws.append((name, Flaw((confidence < 0) | (confidence > 1), _NOT_A_CONFIDENCE)))
-            scores[name] = np.where(read(self._predicted, predicted), confidence, 1 - confidence)
-        found: dict[str, Any] = {"by": segments, "lines": rows.places() if self._lenient else None}
-        for field, reader, column, *settings in (
-            ("weights", read_weights, columns.weight, decimal),
-            ("times", read_times, columns.time, self._time_style),
-            ("groups", read_groups, columns.group),
-            ("counts", read_counts, columns.count, decimal),
-        ):
-            found[field] = None if column is None else read(reader, column, *settings)
-        if columns.time is not None and latest is not None:
-            flaws.append((columns.time, Flaw(found["times"] > latest, _TOO_LATE)))
-        if columns.ids:
-            found["ids"] = joined_ids([read(read_names, name) for name in columns.ids])
-        counts, positives, ignored = found["counts"], None, np.zeros(size, bool)
-        if columns.positives is not None:
-            positives = read(read_counts, columns.positives, decimal)
-            flaws.append(
-                (columns.positives, Flaw((positives > counts) & ~_union(flaws, size), _TOO_MANY))
-            )
-        if columns.label is not None:
-            classes, ignored = self._classes(rows, columns.label, flaws)
-            found["class_codes" if columns.classes else "positive"] = classes
-        elif positives is None:
-            found["labelled"] = np.zeros(size, bool)
-        if columns.classes or not {*self.labels.seen, self.labels.pos_label} <= {"0", "1", None}:
-            flaws += (
-                (name, Flaw(each, UNKNOWN_ORDER))
-                for name, each in pairs.items()
-                if each is not None
-            )
+        chunk = _Chunk(rows, self._options.decimal or rows.decimal)
+        batch, ignored = self._labelled(chunk, segments)
+        batch, positives = self._with_values(chunk, batch)
+        flaws = sorted(chunk.flaws, key=lambda each: each[0] == columns.label)
         if ignored.any() and columns.scored:  # nothing else in such a row matters
             flaws = [(name, Flaw(flaw.rows & ~ignored, flaw.reason)) for name, flaw in flaws]
         elif ignored.any():
-            found["labelled"], ignored = ~ignored, np.zeros(size, bool)
+            batch, ignored = replace(batch, labelled=~ignored), np.zeros(size, bool)
 
         dropping = self._options.missing == "drop"
         errors = [each for each in flaws if not (dropping and each[1].reason == MISSING)]
@@ -134,111 +105,81 @@ class Checker:
         if faults and not self._lenient:
             raise _error(rows, min(faults, key=lambda fault: fault.place))
 
-        unusable = _union(flaws, size)
-        skipped = unusable | ignored if counts is None else unusable | ignored | (counts == 0)
-        kept = np.flatnonzero(~skipped) if skipped.any() else None
-        if positives is not None:  # each row becomes its positives and its negatives
-            halves = np.stack([positives, counts - positives], axis=1) * ~skipped[:, None]
-            kept, half = halves.nonzero()
+        counts, unusable = batch.counts, _union(flaws, size)
+        kept = ~(unusable | ignored) if counts is None else ~(unusable | ignored) & (counts > 0)
+        if positives is not None and counts is not None:  # a row's positives, then its negatives
+            halves = np.stack([positives, counts - positives], axis=1) * kept[:, None]
+            row, half = halves.nonzero()
+            batch = replace(batch[row], positive=half == 0, counts=halves[row, half])
+        elif not kept.all():
+            batch = batch[np.flatnonzero(kept)]
+        if kept.all():
+            return batch, faults
 
         def total(chosen: Bools) -> int:
             return int(np.count_nonzero(chosen) if counts is None else counts[chosen].sum())
 
-        def taken(arrays: dict[str, Any]) -> dict[str, Any]:
-            return {
-                name: each if each is None or kept is None else each[kept]
-                for name, each in arrays.items()
-            }
-
-        fields: dict[str, Any] = {"positive": np.zeros(0, bool), **taken(found)}
-        bits = {
-            name: min(float_bits(rows.column(name)), rows.score_bits.get(name, 64))
-            for name in models
-        }
         dropped = unusable & ~_union(errors, size)
-        unscored = _union([each for each in flaws if each[0] in models], size)
-        batch = Batch(
-            **fields,
-            rows=size if kept is None else len(kept),
-            scores=taken(scores),
-            kept=~skipped if skipped.any() else None,
+        unscored = dropped & _union([each for each in flaws if each[0] in batch.scores], size)
+        totals = total(dropped), total(ignored), total(unscored)
+        return replace(
+            batch, kept=kept, dropped=totals[0], ignored=totals[1], unscored=totals[2]
+        ), faults
+
+    def _labelled(self, chunk: _Chunk, segments: pl.DataFrame | None) -> tuple[Batch, Bools]:
+        """A batch of all rows with their labels, and which of them are ignored."""
+        columns, size = self._columns, chunk.rows.frame.height
+        lines = chunk.rows.places() if self._lenient else None
+        batch = Batch(size, np.zeros(0, bool), {}, by=segments, lines=lines)
+        if columns.label is None:
+            none = np.zeros(size, bool)
+            return batch if columns.positives else replace(batch, labelled=none), none
+        column = LabelColumn(chunk.rows.column(columns.label), self.labels)
+        if columns.classes:
+            batch = replace(batch, class_codes=column.class_codes(columns.scores))
+        else:
+            positive, self.labels = column.positives(learn=not self._lenient)
+            batch = replace(batch, positive=positive)
+        chunk.flaws += ((columns.label, flaw) for flaw in column.flaws)
+        return batch, column.ignored
+
+    def _with_values(self, chunk: _Chunk, batch: Batch) -> tuple[Batch, Ints | None]:
+        """The batch with its other columns, and how many of each row's count are positive."""
+        columns, read, decimal = self._columns, chunk.read, chunk.decimal
+        models = columns.scores if columns.scored else ()
+        bits = {name: chunk.score_bits(name) for name in models}
+        batch = replace(
+            batch,
+            scores={name: self._scores(chunk, name) for name in models},
             score_bits={name: width for name, width in bits.items() if width < 64},
-            dropped=total(dropped),
-            unscored=total(dropped & unscored),
-            ignored=total(ignored),
+            weights=read(read_weights, columns.weight, decimal) if columns.weight else None,
+            times=read(read_times, columns.time, self._time_style) if columns.time else None,
+            ids=joined_ids([read(read_names, name) for name in columns.ids])
+            if columns.ids
+            else None,
+            groups=read(read_groups, columns.group) if columns.group else None,
+            counts=read(read_counts, columns.count, decimal) if columns.count else None,
         )
-        if positives is not None:
-            batch = replace(batch, positive=half == 0, counts=halves[kept, half])
-        return batch, faults
+        if columns.positives is None or batch.counts is None:
+            return batch, None
+        positives = read(read_counts, columns.positives, decimal)
+        too_many = (positives > batch.counts) & ~_union(chunk.flaws, len(batch))
+        chunk.flaws.append((columns.positives, Flaw(too_many, _TOO_MANY)))
+        return batch, positives
 
-    def _predicted(self, column: pl.Series) -> tuple[Bools, list[Flaw]]:
-        """Which rows were predicted to be positive. The classes may be spelt another way."""
-        values, codes = encode(column)
-        positive, flaws = np.zeros(len(values), bool), []
-        for code, value in enumerate(values):
-            name = label_name(value)
-            try:
-                if not (self.labels.pos_label or "").startswith("label_"):
-                    name = name and _UNNAMED_CLASS.sub("", name)
-                self._predictions = self._predictions.admit(name)
-                positive[code] = self._predictions.is_positive(name)
-            except LabelError as error:
-                rows = codes == code if name is None or self._lenient else codes >= code
-                flaws.append(Flaw(rows, MISSING if name is None else f"as a prediction, {error}"))
-                if name is not None and not self._lenient:
-                    break
-        return positive[codes], flaws
-
-    def _classes(self, rows: RawRows, name: str, flaws: Flaws) -> tuple[np.ndarray, Bools]:
-        """Whether each row is positive, or its class's index; and which rows are ignored."""
-        values, codes = encode(rows.column(name))
-        names = [label_name(value) for value in values]
-        skipped = [code for code, each in enumerate(names) if self.labels.is_ignored(each)]
-        ignored = np.isin(codes, skipped) if skipped else np.zeros(len(codes), bool)
-        if absent := [code for code, each in enumerate(names) if not (each or code in skipped)]:
-            flaws.append((name, Flaw(np.isin(codes, absent), MISSING)))
-        names = [None if code in skipped else each for code, each in enumerate(names)]
-        if self._columns.classes:
-            known = class_columns(self._columns.scores)
-            indexes: Ints = np.array([known.get(each, -1) for each in names], np.int64)[codes]
-            unknown = (indexes < 0) & ~np.isin(codes, absent) & ~ignored
-            reason = "no score column is named after the class {value}: name one for each class"
-            flaws.append((name, Flaw(unknown, reason + " with --score")))
-            return indexes, ignored
-
-        self._learn(name, names, codes, flaws)
-        positive = np.zeros(len(codes), bool)
-        for code, each in enumerate(names):
-            if each in self.labels.seen and self.labels.is_positive(each):
-                positive |= codes == code
-        return positive, ignored
-
-    def _learn(self, column: str, names: list[str | None], codes: np.ndarray, flaws: Flaws) -> None:
-        """Admit new labels in order of appearance, and flag the rows of those that do not fit."""
-        new = [code for code, name in enumerate(names) if name and name not in self.labels.seen]
-        if new and self._lenient:  # a row that is bad in another way teaches nothing
-            new = pl.Series(codes[~_union(flaws, len(codes))]).unique(maintain_order=True).to_list()
-        refused = []
-        for code in (code for code in new if names[code]):
-            try:
-                self.admit(names[code])
-            except LabelError as error:
-                if not self._lenient:
-                    flaws.append((column, Flaw(codes == code, str(error))))
-                    return
-                refused.append(code)
-        if refused:
-            flaws.append((column, Flaw(np.isin(codes, refused), _UNKNOWN_LABEL)))
-
-    def admit(self, name: str | None) -> None:
-        """Learn a class. In a live log, only the known partner of the positive label can be."""
-        labels = self.labels.admit(name)
-        classes = labels.seen | {labels.pos_label} - {None}
-        is_paired = any(classes == set(pair) for pair in KNOWN_PAIRS)
-        is_new = name not in (*self.labels.seen, labels.pos_label)
-        if self._lenient and is_new and len(classes) > 1 and not is_paired:
-            raise LabelError(_UNKNOWN_LABEL)
-        self.labels = labels
+    def _scores(self, chunk: _Chunk, name: str) -> Floats:
+        labels, index = self.labels, chunk.rows.match.elements.get(name)
+        is_0_or_1 = not self._columns.classes and {*labels.seen, labels.pos_label} <= {
+            "0",
+            "1",
+            None,
+        }
+        of_pair = int(labels.pos_label or 1) if is_0_or_1 else None
+        scores = chunk.read(read_scores, name, chunk.decimal, index, of_pair)
+        if (predicted := self._columns.predicted_column) is None:
+            return scores
+        chunk.flaws.append((name, Flaw((scores < 0) | (scores > 1), _NOT_A_CONFIDENCE)))
+        return np.where(chunk.read(read_predicted, predicted, labels), scores, 1 - scores)
 
     def _faults(self, rows: RawRows, errors: Flaws) -> Iterator[Fault]:
         """The first fault of each bad row. A strict check needs only the first row of each flaw."""

@@ -17,6 +17,7 @@ from streampr.sources.options import Columns
 from streampr.sources.rows import RawRows
 from streampr.values.columns.categories import as_text, label_name
 from streampr.values.columns.lists import read_scores
+from streampr.values.labels import KNOWN_PAIRS
 
 # Any table may have features with these values, so sharing them with the label proves little.
 _COMMON_VALUES = {"0", "1", "-1", "2", "yes", "no", "y", "n", "t", "f"}
@@ -73,6 +74,8 @@ class _Witness:
 
 def worth_hearing(columns: Columns, chunks: Iterable[RawRows]) -> tuple[str, ...]:
     """The witnesses that the label and the score of the first rows leave any need for."""
+    if not columns.scored:
+        return columns.witnesses or ()
     rows = next((each for each in chunks if each.frame.height), None)
     if rows is None:
         return ()
@@ -81,11 +84,16 @@ def worth_hearing(columns: Columns, chunks: Iterable[RawRows]) -> tuple[str, ...
     return tuple(name for name in columns.witnesses or () if _matters(name, columns, label, scores))
 
 
-def refuse_doubtful(columns: Columns, chunks: Iterable[RawRows]) -> None:
+def refuse_doubtful(
+    columns: Columns, chunks: Iterable[RawRows], pos_label: str | None = None
+) -> None:
     """Refuse a source whose label may be a prediction, or whose score is a confidence.
 
     It stops taking chunks once the rows have cleared every doubt.
     """
+    if not columns.scored:
+        _refuse_unnamed_label(columns, chunks, pos_label)
+        return
     label, where = _Witness(), ""
     witnesses = {name: _Witness() for name in columns.witnesses or ()}
     for rows in (each for each in chunks if each.frame.height):
@@ -123,10 +131,33 @@ def refuse_doubtful(columns: Columns, chunks: Iterable[RawRows]) -> None:
             )
 
 
+def _refuse_unnamed_label(
+    columns: Columns, chunks: Iterable[RawRows], pos_label: str | None
+) -> None:
+    """A source of labels without a label column lists the positives, unless a column says no."""
+    found = {name: set[str | None]() for name in columns.witnesses or ()}
+    for rows in chunks:
+        for name, values in list(found.items()):
+            if is_few := _may_be_classes(column := rows.column(name)):
+                values |= set(map(label_name, as_text(column).unique().head(10))) - {None}
+            if not is_few or len(values) > 3:
+                del found[name]
+            elif len(values) > 1 and (
+                pos_label in values or any(map(values.issuperset, KNOWN_PAIRS))
+            ):
+                raise InputError(
+                    f"{rows.match.where}: no column has a usual name for the label, but "
+                    f"{quoted(name)} holds {' and '.join(sorted(map(quoted, values)))}: name it "
+                    "with --label, or pass --label none if every row is a positive"
+                )
+        if not found:
+            return
+
+
 def _labels_and_scores(columns: Columns, rows: RawRows, size: int) -> tuple[pl.Series, pl.Series]:
     model = columns.scores[0]
     column = rows.column(model).head(size)
-    (scores, _), _ = read_scores(column, rows.decimal, rows.match.elements.get(model), 1)
+    scores, _ = read_scores(column, rows.decimal, rows.match.elements.get(model), 1)
     labels = column.clear(len(column)) if columns.label is None else rows.column(columns.label)
     return as_text(labels.head(size)), pl.Series(scores).fill_nan(None)
 

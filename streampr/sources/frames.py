@@ -122,9 +122,17 @@ def stream_pieces(
 
     Polars sees only the wanted columns, since it lacks some of Arrow's types.
     """
-    leaves = list(_arrow_leaves(stream.schema))
+    from arro3.core import Schema
+
+    empty = Schema.from_arrow(stream.schema).empty_table()
+    leaves = list(_arrow_leaves(empty.schema))
     match = request.match([name for name, _ in leaves])
     paths = [path for _, path in leaves]
+
+    for name in match.columns.only_witnesses & match.positions.keys():
+        if not _is_plain(empty.schema.types[paths[match.positions[name]][0]]):
+            del match.positions[name]
+            match.constants[name] = None
 
     def chunks() -> Iterator[pl.DataFrame]:
         tops = sorted({paths[position][0] for position in match.positions.values()})
@@ -177,15 +185,32 @@ def _leaves(
 
 
 def _arrow_leaves(schema: Any) -> Iterator[tuple[str, FieldPath]]:
-    from arro3.core import DataType, Schema
+    from arro3.core import DataType
 
     def children(dtype: Any) -> list[tuple[str, Any]]:
         return (
             [(each.name, each.type) for each in dtype.fields] if DataType.is_struct(dtype) else []
         )
 
-    schema = Schema.from_arrow(schema)
     return _leaves(zip(schema.names, schema.types, strict=True), children)
+
+
+def _is_plain(dtype: Any) -> bool:
+    """Whether an Arrow type holds only numbers, booleans and text."""
+    from arro3.core import DataType
+
+    if DataType.is_struct(dtype):
+        return all(_is_plain(each.type) for each in dtype.fields)
+    kinds = (
+        "integer",
+        "floating",
+        "boolean",
+        "string",
+        "large_string",
+        "string_view",
+        "dictionary",
+    )
+    return any(getattr(DataType, f"is_{kind}")(dtype) for kind in kinds)
 
 
 def _pieces(

@@ -109,6 +109,13 @@ class Request:
         columns = self.columns
         if "time" in columns.optional and self._position(columns.time or "", names) is None:
             columns = replace(columns, time=None)
+        if "label" in columns.optional and columns.label == "none":
+            columns = replace(
+                columns,
+                label=None,
+                labelled=False,
+                witnesses=columns.witnesses if columns.scored else (),
+            )
         if columns.labelled and columns.label is None and columns.positives is None:
             label = self._usual("label", names)
             if label is None and "label" not in columns.optional:
@@ -139,7 +146,7 @@ class Request:
 
     def _witnesses(self, names: list[str], columns: Columns) -> tuple[str, ...]:
         """The columns with a telling name, and then those that stand nearest to the label."""
-        if not columns.scored or columns.classes:
+        if columns.classes or (columns.label is not None and not columns.scored):
             return ()
         if columns.predicted is not None and not columns.label_in_doubt:
             return ()

@@ -179,12 +179,6 @@ class ReadingOptions(ColumnOptions):
             raise _refusal("timezone", "a name such as Asia/Shanghai", self.timezone) from None
         return ReadingOptions(**own)
 
-    def read_options(self, *, classes: bool = False) -> "ReadingOptions":
-        """Going away: use `reading`, and `columns(classes=...)`."""
-        options = self.reading()
-        object.__setattr__(options, "_classes", classes)
-        return options
-
 
 @dataclass(frozen=True, kw_only=True)
 class CountOptions(ReadingOptions):
@@ -197,9 +191,6 @@ class CountOptions(ReadingOptions):
     group: str | None = option(
         "COL", "A user, patient or the like, whose rows are not independent."
     )
-
-
-ReadOptions = ReadingOptions  # going away
 
 
 def column_names(option: str, given: object) -> tuple[str, ...]:

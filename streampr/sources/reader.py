@@ -16,7 +16,8 @@ from streampr.sources.options import Columns, ReadingOptions
 from streampr.sources.parts import Source, SourcePart, parts_of
 from streampr.sources.rows import RawRows, UnparsedChunk
 from streampr.values.batch import Batch
-from streampr.values.columns.categories import class_columns, encode, label_name
+from streampr.values.columns.categories import encode, label_name
+from streampr.values.columns.classes import class_columns
 from streampr.values.columns.times import TimeStyle, settle_times
 
 # How far a source that can be read only once is searched for classes, late keys and date order.
@@ -34,8 +35,6 @@ class Reader:
         self, source: Source, columns: Columns | None = None, options: ReadingOptions | None = None
     ) -> None:
         columns = columns or (options or ReadingOptions()).columns()
-        if getattr(options, "_classes", False):
-            columns = replace(columns, classes=True)
         self.options = options = (options or ReadingOptions()).reading()
         if columns.classes and options.pos_label is not None:
             raise InputError("--classes takes each class in turn as positive: drop --pos-label")
@@ -140,7 +139,7 @@ class Reader:
             witnesses = worth_hearing(doubted, self._rows_ahead(self.columns))
             if witnesses:
                 heard = replace(doubted, witnesses=witnesses)
-                refuse_doubtful(heard, self._rows_ahead(heard))
+                refuse_doubtful(heard, self._rows_ahead(heard), self.labels.pos_label)
 
     def _look_ahead(self, name: str) -> Iterator[pl.Series]:
         """One column, chunk by chunk, without using up the source."""

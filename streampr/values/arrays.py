@@ -1,12 +1,19 @@
 """Tensors, series and lists as NumPy arrays and plain values. No tensor library is imported."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from datetime import date
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.errors import InputError
+
+_TWO_WAYS = (
+    ". If its columns are classes, pass the positive class's column, as in [:, 1], or use "
+    "MultiAccumulator. If each cell is a row, flatten labels and scores with .ravel()"
+)
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
@@ -47,6 +54,51 @@ def single(value: Any, name: str) -> Any:
             f"{name} must be one value, not shape {array.shape}: pass many rows to update_many"
         )
     return array.flat[0]
+
+
+def is_one_value(values: Any) -> bool:
+    """Whether an argument is absent, or one value for every row."""
+    if values is None or np.isscalar(values) or isinstance(values, date):
+        return True
+    return getattr(values, "ndim", None) == 0
+
+
+def cells_of(values: Any, name: str, shape: tuple[int, ...]) -> Any:
+    """One value for each cell of the scores. An axis of length 1, such as a channel, may differ."""
+    if name != "y_true" and is_one_value(values):
+        return values
+    if len(shape) == 1:
+        return as_column(values, name, shape[0])
+    array = as_array(values, name)
+    if [size for size in array.shape if size != 1] != [size for size in shape if size != 1]:
+        raise InputError(
+            f"{name} has shape {array.shape}, but y_score has {shape}: to count each cell as a "
+            "row they must agree, so of an axis of classes pass the positive one, as in [:, 1]"
+        )
+    return array.reshape(-1)
+
+
+def as_column(values: Any, name: str, length: int | None = None) -> NDArray[Any]:
+    """An array of one value a row, of which there must be `length` if that is given."""
+    column = as_array(values, name)
+    if column.ndim != 1:
+        if not column.ndim or math.prod(column.shape[1:]) != 1:
+            hint = _TWO_WAYS if column.ndim == 2 else ""
+            raise InputError(f"{name} must hold one value a row, not shape {column.shape}{hint}")
+        column = column.reshape(-1)
+    if length is not None and len(column) != length:
+        raise InputError(f"{name} has {len(column):,} values, but y_score has {length:,}")
+    return column
+
+
+def checked_each(values: Any, check: Callable[[Any], Any], name: str) -> list[Any]:
+    """The slow way, for odd types and to find the place of a bad value."""
+    checked: list[Any] = []
+    try:
+        checked.extend(map(check, values))
+    except InputError as error:
+        raise InputError(f"{name}[{len(checked)}]: {error}") from None
+    return checked
 
 
 def _holds_tensors(values: Any) -> bool:

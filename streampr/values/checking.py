@@ -1,8 +1,8 @@
-"""Turn what a caller passes into checked values, or say which one is wrong and where."""
+"""The checks of what a caller passes, one value or whole arrays. An error names its place."""
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from functools import reduce
@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 from streampr.common.arrays import Bools, Floats, Ints
 from streampr.common.errors import InputError
 from streampr.common.units import MICROS_PER_SECOND, to_micros
-from streampr.values.arrays import as_array, single
-from streampr.values.labels import LabelError, Labels
+from streampr.values.arrays import as_array, as_column, cells_of, checked_each, is_one_value, single
+from streampr.values.label_arrays import ignored_rows, positive_rows
+from streampr.values.labels import Labels
 from streampr.values.rows import BFLOAT16, Rows, widest
 
 Time = datetime | date | np.datetime64 | float | str
 
 EXACT_INTEGERS = 2.0**53  # float64 holds every integer below this
 NOT_A_COUNT = "a count must be a whole number from 0 to 2**53 - 1, not {value}"
-_WORTH_COMPARING = 5_000
 # The year 5138. A larger number is milliseconds or less, and would empty a window unnoticed.
 _LATEST_SECOND = 1e11
 _EARLIEST_SECOND = -6e10  # in the first century, near the end of what `datetime` can show
@@ -35,10 +35,6 @@ _NARROW_TYPES = (
     (re.compile("bfloat16"), BFLOAT16),
     (re.compile("float16|halffloat|float8"), 16),
     (re.compile(r"float32|^float(\[|$)"), 32),
-)
-_TWO_WAYS = (
-    ". If its columns are classes, pass the positive class's column, as in [:, 1], or use "
-    "MultiAccumulator. If each cell is a row, flatten labels and scores with .ravel()"
 )
 _DAYS = np.datetime64(date.min), np.datetime64(date.max)
 
@@ -139,14 +135,14 @@ def check_rows(
     if array.ndim < 3 and not labels.ignored:
         return _rows(labels, y_true, _scores(y_score, array), sample_weight, time, counts, bits)
 
-    shape = array.shape if array.ndim > 2 else _column(array, "y_score").shape
+    shape = array.shape if array.ndim > 2 else as_column(array, "y_score").shape
     given = {"y_true": y_true, "sample_weight": sample_weight, "time": time, "counts": counts}
-    truth, *others = (_cells(values, name, shape) for name, values in given.items())
+    truth, *others = (cells_of(values, name, shape) for name, values in given.items())
     array, places = array.reshape(-1), None
     if labels.ignored:
-        places = np.flatnonzero(~_is_ignored(truth, labels))
+        places = np.flatnonzero(~ignored_rows(truth, labels))
         array, truth = array[places], truth[places]
-        others = [each if _is_one(each) else each[places] for each in others]
+        others = [each if is_one_value(each) else each[places] for each in others]
     try:
         return _rows(labels, truth, _scores(array, array), others[0], others[1], others[2], bits)
     except InputError as error:
@@ -162,8 +158,7 @@ def _rows(
     labels: Labels, y_true: Any, scores: Floats, weights: Any, time: Any, counts: Any, bits: int
 ) -> tuple[Labels, Rows]:
     size = len(scores)
-    classes = None if type(y_true) is np.ndarray else _text_classes(y_true, labels, size)
-    labels, positive = classes or _classes(_column(y_true, "y_true", size), labels)
+    labels, positive = positive_rows(y_true, labels, size)
     return labels, Rows(
         positive,
         scores,
@@ -172,36 +167,6 @@ def _rows(
         None if counts is None else _counts(counts, size),
         bits,
     )
-
-
-def _is_one(values: Any) -> bool:
-    """Whether an argument is absent, or one value for every row."""
-    if values is None or np.isscalar(values) or isinstance(values, date):
-        return True
-    return getattr(values, "ndim", None) == 0
-
-
-def _cells(values: Any, name: str, shape: tuple[int, ...]) -> Any:
-    """One value for each cell of the scores. An axis of length 1, such as a channel, may differ."""
-    if name != "y_true" and _is_one(values):
-        return values
-    if len(shape) == 1:
-        return _column(values, name, shape[0])
-    array = as_array(values, name)
-    if [size for size in array.shape if size != 1] != [size for size in shape if size != 1]:
-        raise InputError(
-            f"{name} has shape {array.shape}, but y_score has {shape}: to count each cell as a "
-            "row they must agree, so of an axis of classes pass the positive one, as in [:, 1]"
-        )
-    return array.reshape(-1)
-
-
-def _is_ignored(column: NDArray[Any], labels: Labels) -> Bools:
-    if column.dtype.kind in "fiub":
-        skipped = [value for value in np.unique(column) if labels.is_ignored(value)]
-        ignored: Bools = np.isin(column, skipped)
-        return ignored | np.isnan(column) if labels.is_ignored(None) else ignored
-    return np.array(_each(column.tolist(), labels.is_ignored, "y_true"), np.bool_)
 
 
 def _number(value: Any, what: str) -> float:
@@ -218,30 +183,8 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _column(values: Any, name: str, length: int | None = None) -> NDArray[Any]:
-    column = as_array(values, name)
-    if column.ndim != 1:
-        if not column.ndim or math.prod(column.shape[1:]) != 1:
-            hint = _TWO_WAYS if column.ndim == 2 else ""
-            raise InputError(f"{name} must hold one value a row, not shape {column.shape}{hint}")
-        column = column.reshape(-1)
-    if length is not None and len(column) != length:
-        raise InputError(f"{name} has {len(column):,} values, but y_score has {length:,}")
-    return column
-
-
-def _each(values: Any, check: Callable[[Any], Any], name: str) -> list[Any]:
-    """The slow way, for odd types and to find the place of a bad value."""
-    checked: list[Any] = []
-    try:
-        checked.extend(map(check, values))
-    except InputError as error:
-        raise InputError(f"{name}[{len(checked)}]: {error}") from None
-    return checked
-
-
 def _scores(values: Any, array: NDArray[Any]) -> Floats:
-    column = array if array.ndim == 1 else _column(array, "y_score")
+    column = array if array.ndim == 1 else as_column(array, "y_score")
     is_list = values is not array and array.ndim == 1 and isinstance(values, Sequence)
     if column.dtype.kind in "fiub":
         scores = column.astype(np.float64, copy=False)
@@ -250,26 +193,26 @@ def _scores(values: Any, array: NDArray[Any]) -> Floats:
                 return scores
         elif not np.count_nonzero(scores != scores):
             return scores
-    return np.array(_each(values if is_list else column, check_score, "y_score"), np.float64)
+    return np.array(checked_each(values if is_list else column, check_score, "y_score"), np.float64)
 
 
 def _weights(values: Any, length: int) -> Floats | None:
-    if _is_one(values):
+    if is_one_value(values):
         return np.full(length, check_weight(values))
-    column = _column(values, "sample_weight", length)
+    column = as_column(values, "sample_weight", length)
     if (
         column.dtype.kind in "fiub"
         and 0 <= column.min(initial=0) <= column.max(initial=0) < math.inf
     ):
         return column.astype(np.float64, copy=False)
-    return np.array(_each(column, check_weight, "sample_weight"), np.float64)
+    return np.array(checked_each(column, check_weight, "sample_weight"), np.float64)
 
 
 def _counts(values: Any, length: int) -> Ints:
-    column = np.full(length, _count(values)) if _is_one(values) else values
-    column = _column(column, "counts", length)
+    column = np.full(length, _count(values)) if is_one_value(values) else values
+    column = as_column(column, "counts", length)
     if column.dtype.kind not in "fiu" or not are_counts(column).all():
-        column = np.array(_each(column, _count, "counts"), np.int64)
+        column = np.array(checked_each(column, _count, "counts"), np.int64)
     if column.sum(dtype=np.float64) >= EXACT_INTEGERS:
         raise InputError(
             f"the counts must add up to less than 2**53, not {column.sum(dtype=float)}"
@@ -292,12 +235,12 @@ def are_counts(numbers: Any) -> Bools:
 
 
 def _times(values: Any, length: int) -> Ints:
-    if _is_one(values):
+    if is_one_value(values):
         return np.full(length, check_time(values))
     kind = getattr(getattr(values, "dtype", None), "kind", None)
     if kind == "M" and not isinstance(values, np.ndarray):
         values = np.asarray(values, "datetime64[us]")  # pandas would box each zoned time
-    column = _column(values, "time", length)
+    column = as_column(values, "time", length)
     if column.dtype.kind in "Mfiu" and length:
         with suppress(InputError):  # the slow way finds its place
             check_time(column.min())
@@ -305,59 +248,4 @@ def _times(values: Any, length: int) -> Ints:
             if column.dtype.kind == "M":
                 return column.astype("datetime64[us]").view(np.int64)
             return np.rint(column.astype(np.float64) * MICROS_PER_SECOND).astype(np.int64)
-    return np.array(_each(column, check_time, "time"), np.int64)
-
-
-def _text_classes(series: Any, labels: Labels, length: int) -> tuple[Labels, Bools] | None:
-    """A long Polars or pandas column of text compares itself, without an object for each row."""
-    is_long_series = (
-        length > _WORTH_COMPARING and hasattr(series, "unique") and hasattr(series, "head")
-    )
-    if not (is_long_series and series.shape == (length,)):
-        return None
-    if not isinstance(next(iter(series.head(1))), str):
-        return None
-    positive = np.zeros(length, np.bool_)
-    try:
-        for spelling in (spellings := list(series.unique())):
-            labels = labels.admit(spelling)
-    except (LabelError, TypeError):
-        return None  # the slow way finds its place
-    for spelling in filter(labels.is_positive, spellings):
-        positive |= np.asarray(series == spelling, np.bool_)
-    return labels, positive
-
-
-def _classes(column: NDArray[Any], labels: Labels) -> tuple[Labels, Bools]:
-    """Which rows are positive. Only the distinct values are looked at in Python."""
-    if column.dtype.kind != "O" and len(column):
-        like_first = column if column.dtype.kind == "b" and column[0] else column == column[0]
-        first, other = column.item(0), column.item(like_first.argmin())
-        if column.dtype.kind == "b" or np.count_nonzero(like_first | (column == other)) == len(
-            column
-        ):
-            try:
-                admitted = labels.admit(first).admit(other)
-            except LabelError:
-                pass  # the slow way finds its place
-            else:
-                first_is_positive = admitted.is_positive(first)
-                if first_is_positive == admitted.is_positive(other):
-                    return admitted, np.full(len(column), first_is_positive)
-                return admitted, like_first if first_is_positive else ~like_first
-    return _classes_by_value(column.tolist(), labels)
-
-
-def _classes_by_value(values: list[Any], labels: Labels) -> tuple[Labels, Bools]:
-    try:
-        is_positive = dict.fromkeys(values, False)
-    except TypeError as error:
-        raise InputError(f"y_true must hold one label a row: {error}") from None
-    for value in is_positive:
-        try:
-            labels = labels.admit(value)
-        except LabelError as error:
-            place = next(index for index, other in enumerate(values) if other is value)
-            raise LabelError(f"y_true[{place}]: {error}") from None
-        is_positive[value] = labels.is_positive(value)
-    return labels, np.frombuffer(bytes(map(is_positive.__getitem__, values)), np.bool_)
+    return np.array(checked_each(column, check_time, "time"), np.int64)

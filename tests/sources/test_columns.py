@@ -257,6 +257,16 @@ def test_an_optional_label_or_time_is_taken_where_there_is_one(read, file):
     assert (found.positive, found.times) == ([1], [10**6])
 
 
+def test_a_list_of_positives_is_refused_if_a_column_holds_both_classes(read, refusal, file):
+    listing = {"id": "id", "scored": False, "optional": {"label"}}
+    path = file("id,amount,is_fraud\na,0,1\nb,1,0\nc,2,1\nd,3,1\n")
+    assert "'is_fraud' holds '0' and '1': name it with --label" in refusal(path, **listing)
+    assert read(path, **listing, label="none").ids == list("abcd")
+    path = file("id,verdict\na,fraud\nb,fine\n")
+    assert read(path, **listing).ids == ["a", "b"]
+    assert "'verdict' holds" in refusal(path, **listing, pos_label="fraud")
+
+
 def test_groups_are_integers_or_text_and_never_missing(read, refusal):
     frame = pl.DataFrame({"y": 1, "score": 1, "a": [7, 8], "b": [" x", "y"], "c": [1, None]})
     assert (read(frame, group="a").groups, read(frame, group="b").groups) == ([7, 8], ["x", "y"])

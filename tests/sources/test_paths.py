@@ -33,7 +33,7 @@ def test_a_delta_table_is_refused_and_read_through_polars(read, refusal, tmp_pat
     assert len(read(next(root.glob("day=a/*.parquet"))).scores) == 2
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.filterwarnings("ignore:Iceberg scan planning")
 def test_an_iceberg_table_is_refused_and_read_through_polars(refusal, tmp_path):
     catalog = SqlCatalog("test", uri="sqlite:///:memory:", warehouse=tmp_path.as_uri())
     catalog.create_namespace("db")

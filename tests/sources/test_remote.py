@@ -47,7 +47,7 @@ def server():
         state.signers.add(environ.get("HTTP_AUTHORIZATION", "").partition("/")[0])
         if state.refuse:
             start("403 Forbidden", [])
-            yield f"<Error><Code>AccessDenied</Code>{environ['QUERY_STRING']}{SECRET}</Error>".encode()
+            yield f"<Code>AccessDenied</Code>{environ['QUERY_STRING']}{SECRET}".encode()
             return
         if "list-type" in parse_qs(environ["QUERY_STRING"]):
             environ["QUERY_STRING"] += "&max-keys=2"

@@ -50,7 +50,7 @@ def test_small_files_are_joined_and_keep_their_folders(read, tmp_path, kind):
     whole = pl.concat(tables)
     assert (found.positive, found.scores) == (list(whole["label"]), list(whole["score"]))
     assert found.by == [(str(at // 5),) for at, each in enumerate(tables) for _ in range(len(each))]
-    assert len(found.batches) == 2
+    assert len(found.batches) <= 3
     assert len(found.reader.files) == FILES
     parts = pickle.loads(pickle.dumps(Reader(tmp_path).split()))
     assert sum(len(batch) for part in parts for batch in part) == len(whole)

@@ -1,7 +1,6 @@
-"""Columns whose values are names: labels, classes, segments, ids and groups."""
+"""Columns whose values are names: their codes and their text, and segments, ids and groups."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -21,7 +20,6 @@ _INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt
 _FEW = 4
 # Bytes, in hexadecimal digits.
 _ASCII, _UUID = "^([2-6].|7[^f])*$", "^(.{8})(.{4})([1-7].{3})([89ab].{3})(.{12})$"
-_CLASS_PREFIX = re.compile(r"\.?(pred|probability|proba|prob|score|p)[_. ]", re.IGNORECASE)
 
 
 def encode(column: pl.Series) -> tuple[list[object], NDArray[np.unsignedinteger]]:
@@ -51,19 +49,6 @@ def encode(column: pl.Series) -> tuple[list[object], NDArray[np.unsignedinteger]
 def label_name(value: object) -> str | None:
     """The class that a cell names. Where decimals take a comma, the label 1.0 is written "1,0"."""
     return class_name(re.sub(r"^\s*(-?\d+),0+\s*$", r"\1", value) if type(value) is str else value)
-
-
-def class_columns(scores: Sequence[str]) -> dict[str | None, int]:
-    """The score column of each class: "cat", or else "prob_cat", ".pred_cat" or "probs[2]"."""
-    prefixed = {
-        class_name(name[match.end() :]): index
-        for index, name in enumerate(scores)
-        if (match := _CLASS_PREFIX.match(name))
-    }
-    for index, name in enumerate(scores):
-        if match := re.search(r"\[([0-9]+)\]$", name):
-            prefixed[match[1]] = index
-    return prefixed | {class_name(name): index for index, name in enumerate(scores)}
 
 
 def as_text(column: pl.Series) -> pl.Series:

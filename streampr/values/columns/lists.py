@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from streampr.common.arrays import Bools, Floats
+from streampr.common.arrays import Floats
 from streampr.values.columns.flaws import Flaw
 from streampr.values.columns.numbers import read_numbers
 
@@ -14,8 +14,8 @@ _LIST = r"\[([^\[\]]*)\]"
 # A sparse vector of Spark's in JSON, and as Spark prints it: (2,[1],[1.0]).
 _SPARSE = r'"indices": *\[|^\s*\(\d+, *\['
 _CHOOSE = "add the index of the score to the column's name, counted from 0, as in [1]"
-NOT_A_PAIR = "{value} is neither one number nor a pair that sums to 1: " + _CHOOSE
-UNKNOWN_ORDER = "only the labels 0 and 1 tell which of {value} is the positive class: " + _CHOOSE
+_NOT_A_PAIR = "{value} is neither one number nor a pair that sums to 1: " + _CHOOSE
+_UNKNOWN_ORDER = "only the labels 0 and 1 tell which of {value} is the positive class: " + _CHOOSE
 
 
 def is_vector(keys: list[str]) -> bool:
@@ -24,17 +24,16 @@ def is_vector(keys: list[str]) -> bool:
 
 
 def read_scores(
-    column: pl.Series, decimal: str | None, index: int | None, positive_index: int
-) -> tuple[tuple[Floats, Bools | None], list[Flaw]]:
-    """A column's scores and which rows held a pair, and the flaws.
+    column: pl.Series, decimal: str | None, index: int | None, of_pair: int | None
+) -> tuple[Floats, list[Flaw]]:
+    """The column as scores, and its flaws.
 
     Of a list, the element at `index` is taken. Without one, a list of one is its value, and of a
-    pair of probabilities the one at `positive_index` is taken.
+    pair of probabilities the one at `of_pair` is taken, if the labels tell which that is.
     """
     lists = _as_lists(column, index is not None)
     if lists is None:
-        scores, flaws = read_numbers(column, decimal)
-        return (scores, None), flaws
+        return read_numbers(column, decimal)
 
     def element(place: int) -> tuple[Floats, list[Flaw]]:
         return read_numbers(lists.list.get(place, null_on_oob=True), ".")
@@ -43,13 +42,13 @@ def read_scores(
     if index is not None:
         scores, flaws = element(index)
         short = (sizes > 0) & (sizes <= index)
-        return (scores, None), [Flaw(short, f"{{value}} has no element [{index}]"), *flaws]
+        return scores, [Flaw(short, f"{{value}} has no element [{index}]"), *flaws]
     (first, flaws), (last, more) = element(0), element(-1)
     with np.errstate(invalid="ignore"):
         is_off = (np.abs(first + last - 1) > _SUM_TOLERANCE) | (first < 0) | (last < 0)
     unfit = (sizes > 2) | ((sizes == 2) & is_off)
-    pairs = (sizes == 2) & ~unfit
-    return (last if positive_index else first, pairs), [Flaw(unfit, NOT_A_PAIR), *flaws, *more]
+    unsure = [Flaw(unfit, _NOT_A_PAIR), Flaw((sizes == 2) & (of_pair is None), _UNKNOWN_ORDER)]
+    return last if of_pair else first, [*unsure, *flaws, *more]
 
 
 def _as_lists(column: pl.Series, wanted: bool) -> pl.Series | None:
