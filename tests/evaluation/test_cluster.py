@@ -99,6 +99,22 @@ def test_answers_equal_the_local_ones(folder, client, options):
     assert_same_answers(*both(folder, client, **options))
 
 
+def test_rows_without_labels_meet_a_baseline_as_they_do_locally(folder, client, tmp_path):
+    options = {"score": "a", "by": "g", "time": "t", "missing": "drop", "threshold": 1}
+    evaluate(folder, **options, pos_label="a", save=tmp_path / "state")
+    (scores := tmp_path / "scores").mkdir()
+    for path in folder.iterdir():
+        pl.read_csv(path).drop("y").write_csv(scores / path.name)
+    remote, local = (
+        evaluate(scores, **options, baseline=tmp_path / "state", dask=dask)
+        for dask in (client, None)
+    )
+    assert remote.summary()["predictions"][0] == ROWS - 1
+    assert_same_answers(remote, local)
+    remote.save(tmp_path / "unlabelled")
+    assert merge_states(tmp_path / "unlabelled").summary()["predictions"][0] == ROWS - 1
+
+
 def test_curves_reports_and_saved_states_equal_the_local_ones(folder, client, tmp_path):
     remote, local = both(folder, client, by="g", weight="w", time="t")
     for segment in ("", "g=3", "g=5"):

@@ -105,7 +105,8 @@ class Analysis:
             frame = frame.with_columns(**columns)
             if figure == "roc_auc":
                 rate = pl.Series(column("crossing_fpr"))
-                leader = pl.when(column("first_leads") == 1).then("model_a").otherwise("model_b")
+                first_leads = pl.Series(column("first_leads") == 1)
+                leader = pl.when(first_leads).then("model_a").otherwise("model_b")
                 frame = frame.with_columns(
                     curves_cross=rate.is_not_nan(),
                     crossing_fpr=rate,

@@ -180,6 +180,20 @@ def test_a_crossing_is_found_where_the_true_curves_cross(pair):
     assert test["leads_at_low_fpr"] == "a"
 
 
+def test_each_segment_names_its_own_leader():
+    rows = predictions(6000).select("y", "h", noise=np.random.default_rng(1).normal(size=6000))
+    wide, narrow = (
+        pl.when("y").then(shift + spread * pl.col("noise")).otherwise("noise")
+        for shift, spread in ((1.5, 1.5), (1, 0.7))
+    )
+    in_p = pl.col("h") == "p"
+    rows = rows.with_columns(
+        a=pl.when(in_p).then(wide).otherwise(narrow), b=pl.when(in_p).then(narrow).otherwise(wide)
+    )
+    found = evaluate(rows, **PAIR, by="h").comparisons()
+    assert found["leads_at_low_fpr"].to_list() == [None, "a", "b"]
+
+
 def test_a_real_crossing_is_reported_and_noise_is_not():
     assert simulate(500, 0.5, 20, spreads=(0.7, 1.5))["curves_cross"].all()
     equal = simulate(100, 0.0, 400)
