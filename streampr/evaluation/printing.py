@@ -1,6 +1,6 @@
 """The tables and notes of a printed evaluation."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -17,15 +17,6 @@ from streampr.figures.request import Request
 
 _DECIMALS = 4
 _MOST_SEGMENTED_PERIODS = 1000
-_LEFT_OUT = {
-    "dropped": "Rows dropped for a missing value",
-    "ignored": "Rows skipped for an ignored label",
-    "unmatched_labels": "Labels that match no prediction",
-    "too_young_predictions": "Predictions left out as too young to count as negative",
-    "duplicate_predictions": "Duplicate predictions left out",
-    "repeated_labels": "Labels that came again unchanged",
-    "corrected_labels": "Labels that a later one corrected",
-}
 
 
 class Printout:
@@ -73,9 +64,9 @@ class Printout:
             heading = "Start" if self._periods.timed else "Period"
             yield from self._by_section(frame, {**self._model, "period": heading}, title)
         if content.checks:
-            yield self._checks(content.checks)  # type: ignore[arg-type, unused-ignore]
+            yield self._checks(content.checks)
 
-    def notes(self, left_out: Mapping[str, int], baseline_rate: float | None) -> Iterator[str]:
+    def notes(self, baseline_rate: float | None) -> Iterator[str]:
         content = self._content
         if any(figure.interval for figure in self._figures):
             group = content.group_column
@@ -93,9 +84,7 @@ class Printout:
         yield from filter(None, dict.fromkeys(SECTIONS[f.section].caveat for f in self._figures))
         if self._approximate:
             yield "Figures are approximate: --max-scores has pooled neighbouring scores."
-        for name, count in left_out.items():
-            if count or name == "unmatched_labels":
-                yield f"{_LEFT_OUT.get(name, name.replace('_', ' ').capitalize())}: {count:,}."
+        yield from content.left_out_in_words()
 
     @property
     def _approximate(self) -> bool:

@@ -263,7 +263,7 @@ class Evaluation:
         }
 
     def report_content(self, title: str = OutputOptions.title) -> ReportContent:
-        """What reports, charts and printed tables are made from. It computes every table."""
+        """What reports, charts and printed tables are made from, under a `title`."""
         periods, baseline = self.grouped.plan.periods, self.baseline
         baselines = {model: baseline.snapshot(model) for model in self.models} if baseline else {}
         return ReportContent(
@@ -277,13 +277,12 @@ class Evaluation:
             timeline=self._timeline,
             comparisons=self.paired_tests,
             class_averages=self._class_averages,
-            checks=self._checks,  # type: ignore[arg-type, unused-ignore]
+            checks=self._checks,
             threshold=self.request.threshold,
             goal=str(self.request.goal or ""),
             prevalence=self.request.prevalence,
             group_column=self.grouped.plan.group,
-            dropped=self.dropped,
-            unmatched_labels=self.left_out.get("unmatched_labels"),
+            left_out=self.left_out,
             timezone=periods.timezone if periods else "UTC",
             notes=[f"The timeline has a point {periods}."] if periods else [],
         )
@@ -318,7 +317,7 @@ class Evaluation:
         save_scores(self.grouped, path)
 
     def write(self, outputs: OutputOptions) -> None:
-        """Write the files that options ask for, the one that can make the others again first."""
+        """Write the files that `outputs` name, first the one that can make the others again."""
         if outputs.save is not None:
             self.save(outputs.save)
         if outputs.curve is not None:
@@ -356,7 +355,7 @@ class Evaluation:
         printout = Printout(
             self.report_content(), self.grouped.plan.periods, self.request, most_rows
         )
-        notes = printout.notes(self.left_out, self.baseline.prevalence if self.baseline else None)
+        notes = printout.notes(self.baseline.prevalence if self.baseline else None)
         return list(printout.tables()), list(notes)
 
     @cached_property

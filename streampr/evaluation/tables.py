@@ -12,8 +12,7 @@ from streampr.common.arrays import Ints
 from streampr.evaluation.grouped_scores import ALL_ROWS, Breakdown, GroupedScores
 from streampr.evaluation.segments import Segment, display_order, segment_name
 from streampr.figures.averaging import class_average, pooled
-from streampr.figures.catalogue import AREAS as AREAS
-from streampr.figures.catalogue import AVERAGES
+from streampr.figures.catalogue import AREAS, AVERAGES
 from streampr.figures.measuring import Columns, measure, measure_groups
 from streampr.figures.request import Request
 from streampr.figures.snapshot import Intervals, Snapshot

@@ -35,7 +35,16 @@ def metric(value: float | None, decimals: int = 3, limit: float | None = None) -
 
 
 def signed(value: float | None, decimals: int = 4) -> str:
-    return f"{value:+.{decimals}f}" if defined(value) else UNDEFINED
+    """A difference, with more decimals if it would have under two digits.
+
+    >>> signed(0.25, 3), signed(-0.00042, 3)
+    ('+0.250', '-0.00042')
+    """
+    if not defined(value):
+        return UNDEFINED
+    if 1e-9 < abs(value) < 1:
+        decimals = max(decimals, 1 - math.floor(math.log10(abs(value))))
+    return f"{value:+z.{decimals}f}"
 
 
 def percent(share: float | None) -> str:

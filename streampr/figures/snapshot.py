@@ -80,7 +80,12 @@ class Snapshot:
 
     @classmethod
     def of(cls, y_true: Any, y_score: Any, sample_weight: Any = None) -> "Snapshot":
-        """The snapshot of some arrays, which are taken as `Accumulator.update_many` takes them.
+        """The snapshot of some arrays, lists, columns or tensors.
+
+        Args:
+            y_true: The labels, in a pair that needs no setting, such as 1 and 0.
+            y_score: The scores. Higher means more positive.
+            sample_weight: A weight for each row.
 
         >>> len(Snapshot.of(["yes", "no", "no"], [0.9, 0.6, 0.1]))
         3

@@ -18,7 +18,7 @@ from streampr.scores.ranges import SortedRuns
 
 _KNOTS = 400
 _LARGEST_LOG_ODDS = 25.0
-_LARGEST_SCORE = 1e150
+_LARGEST_SCORE = 1e307
 # An isotonic fit chooses its steps as well as their heights.
 _PARAMETERS_PER_STEP = 1.5
 
@@ -36,7 +36,7 @@ def fit_calibration(rows: SortedRuns, positive_rate: float) -> Calibration:
         for weights, size in zip(sample.total(bin_sums, edges), sizes, strict=False)
     )
     offset = _log_odds(np.array(positive_rate)) - math.log(positives.sum() / negatives.sum())
-    axis = _log_odds(knots) if probabilities else knots
+    axis = _log_odds(knots) if probabilities else knots / abs(knots).max()
     fits = [(_logistic(axis, positives, negatives), 2.0), _isotonic(axis, positives, negatives)]
     if probabilities:
         fits.append((axis - offset, 0.0))
@@ -50,11 +50,12 @@ def _knots(rows: SortedRuns, *, probabilities: bool) -> Floats:
     """Scores that lie close wherever either class is dense, and go on where later rows may be."""
     shares = np.linspace(0, 1, _KNOTS + 1)[1:]
     seen = np.concatenate([quantiles([(rows, side)], shares)[0] for side in ((1, 0), (0, 1))])
-    seen = seen.clip(-_LARGEST_SCORE, _LARGEST_SCORE)
     if probabilities:
         return np.union1d(seen, _chance(np.linspace(-16, 16, _KNOTS)))
-    low, high = np.quantile(seen, (0.01, 0.99))
-    return np.union1d(seen, np.linspace(2 * low - high, 2 * high - low, _KNOTS))
+    seen = seen[abs(seen) < _LARGEST_SCORE]  # the others fall in the outermost bins
+    low, high = (seen.min(), seen.max()) if len(seen) else (0.0, 0.0)
+    reach = high - low or abs(high) or 1.0
+    return np.union1d(seen, np.linspace(low - reach, high + reach, _KNOTS))
 
 
 def _logistic(axis: Floats, positives: Floats, negatives: Floats) -> Floats:

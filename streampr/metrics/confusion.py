@@ -97,7 +97,7 @@ class Confusion(Generic[N]):
         return self._rate(hits, hits + beta**2 * self.fn + self.fp)
 
     def at_prevalence(self, prevalence: float | None) -> "Confusion[N]":
-        """The counts with negatives weighted so that positives are this share of all rows.
+        """The counts with negatives weighted so that positives are `prevalence` of all rows.
 
         >>> Confusion(threshold=0.5, tp=30, fp=10, tn=40, fn=20).at_prevalence(0.2).fp
         40.0

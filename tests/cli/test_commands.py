@@ -70,6 +70,8 @@ def test_json_is_the_librarys_result_for_the_same_options(command):
         ("--every 500", r"(?s)Timeline: every 500 rows.*501-1,000 +(\* )?100 "),
         ("--time time --every 90m --timezone Asia/Tokyo", r"2026-03-26 01:30\+09:00"),
         ("--time time --every 1h --by b", "of all rows"),
+        ("--every 300 --threshold 0.5", r"(?s)every 300 rows. Flagging score >= 0.5.*Flagged"),
+        ("--metric eer --metric mean_score", r"(?s)EER.*with or without a label.*Mean score"),
         ("--check rows>=600", r"rows>=600 +b +600 +passed"),
     ],
 )

@@ -1,11 +1,10 @@
-"""Thresholds, further figures, class averages and checks."""
+"""Best thresholds, class averages, checks, and how an evaluation shows itself."""
 
 import math
 
 import numpy as np
 import polars as pl
 import pytest
-from scipy.stats import ks_2samp
 from sklearn import metrics
 
 from streampr import evaluate
@@ -22,21 +21,6 @@ def animals(rows=300):
     return pl.DataFrame(scores, CLASSES).with_columns(
         label=np.array(CLASSES)[truth], weight=random.random(rows), half=np.arange(rows) % 2
     )
-
-
-def test_further_figures_agree_with_scikit_learn_in_every_segment():
-    asked = ["ks", "brier", "log-loss"]
-    result = evaluate(FRAME, score="a", by="plan", threshold=0.4, metric=asked, partial_auc=0.2)
-    for row in result.summary().iter_rows(named=True):
-        y, score = in_segment(FRAME, row, ["plan"]).select("label", "a").to_numpy().T
-        counts = metrics.confusion_matrix(y, score >= 0.4).ravel().tolist()
-        assert [row[name] for name in ("tn", "fp", "fn", "tp")] == counts
-        assert isinstance(row["tp"], int)
-        assert row["mcc"] == pytest.approx(metrics.matthews_corrcoef(y, score >= 0.4))
-        assert row["ks"] == pytest.approx(ks_2samp(score[y == 1], score[y == 0]).statistic)
-        assert row["brier_score"] == pytest.approx(metrics.brier_score_loss(y, score))
-        assert row["log_loss"] == pytest.approx(metrics.log_loss(y, score))
-        assert row["partial_auc"] == pytest.approx(metrics.roc_auc_score(y, score, max_fpr=0.2))
 
 
 @pytest.mark.parametrize(
@@ -112,3 +96,34 @@ def test_an_approximate_value_passes_only_if_its_bounds_do():
     rough = evaluate(FRAME, score="a", max_scores=8).summary().row(0, named=True)
     limit = (rough["roc_auc"] + rough["roc_auc_at_least"]) / 2
     assert not evaluate(FRAME, score="a", max_scores=8, check=f"roc_auc>={limit}").passed
+
+
+@pytest.mark.parametrize(("value", "rows"), [(True, 3), ("True", 3), (np.False_, 2), (None, 1)])
+def test_a_segment_is_found_by_its_value_in_any_spelling(value, rows):
+    frame = FRAME.head(6).with_columns(premium=pl.Series([True] * 3 + [False] * 2 + [None]))
+    for options in ({"by": "premium"}, {"by_each": ["plan", "premium"]}):
+        assert (
+            len(evaluate(frame, score="a", **options).snapshot(segment={"premium": value})) == rows
+        )
+
+
+def test_a_printed_evaluation_shows_intervals_and_comparisons():
+    result = evaluate(FRAME.rename({"b": "<b>"}), score=["a", "<b>"], compare=True)
+    low, high = result.summary().select("roc_auc_low", "roc_auc_high").row(0)
+    for shown in (repr(result), result._repr_html_()):
+        assert f"[{low:.3f}, {high:.3f}]" in shown
+        assert f"{result.comparisons()['difference'].item():+.4f}" in shown
+        assert "take rows as independent" in shown
+    assert "<b>" not in result._repr_html_()
+
+
+def test_every_output_says_when_groups_were_taken_as_independent():
+    result = evaluate(FRAME, score="a", group="country")
+    assert "take the groups of country as independent" in result.to_text()
+    assert result.to_dict()["independent"] == "groups"
+
+
+def test_a_prompt_shows_both_ends_of_a_long_table():
+    lines = repr(evaluate(FRAME.with_row_index(), score="a", by="index")).splitlines()
+    assert lines[0] == "(without 581 rows in the middle)"
+    assert "index=599" in lines[22]

@@ -1,0 +1,235 @@
+"""The figures that need no labels, and those that compare with a baseline."""
+
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import average_precision_score, precision_score, recall_score, roc_auc_score
+
+from scripts import expected_accuracy
+from streampr import Accumulator, InputError, evaluate, merge_states
+from streampr.common.tuning import TUNING
+from streampr.evaluation.baseline import Baseline
+from streampr.evaluation.grouped_scores import Plan
+from streampr.figures.request import Request
+
+
+def traffic(rows=4000, shift=0.0, seed=0, skill=1.5):
+    """Scores that are the true chances, unless `skill` is changed."""
+    random = np.random.default_rng(seed)
+    risk = random.normal(shift, size=rows)
+    return pl.DataFrame(
+        {
+            "y": random.random(rows) < expected_accuracy.logistic(skill * risk - 3),
+            "score": expected_accuracy.chance(risk),
+            "shop": random.choice(["a", "b"], rows),
+            "w": random.integers(4, size=rows) / 2,
+        }
+    )
+
+
+BEFORE, LATER = traffic(), traffic(shift=0.5, seed=1)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(frame=BEFORE, **options):
+        evaluate(frame, save=tmp_path / "baseline.state", **options)
+        return tmp_path / "baseline.state"
+
+    return save
+
+
+def first(result):
+    return result.summary().row(0, named=True)
+
+
+def psi(before, later, weights=(None, None)):
+    levels = [*np.arange(1, 10) / 10, 0.95, 0.99]
+    edges = np.unique(np.quantile(before, levels, method="inverted_cdf", weights=weights[0]))
+    distinct = np.unique(before if weights[0] is None else before[weights[0] > 0])
+    edges = (edges + np.append(distinct, distinct[-1])[distinct.searchsorted(edges) + 1]) / 2
+    shares = []
+    for scores, w in zip((before, later), weights, strict=True):
+        counts = np.bincount(edges.searchsorted(scores), w, len(edges) + 1)
+        counts = counts / counts.sum() * len(scores) + 0.5
+        shares.append(counts / counts.sum())
+    return np.sum((shares[1] - shares[0]) * np.log(shares[1] / shares[0]))
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize("decimals", [1, 12])
+@pytest.mark.parametrize("entries", [1 << 18, 1500], ids=["blocks", "ranges"])
+def test_figures_without_labels_agree_with_a_reference(
+    saved, weight, decimals, entries, monkeypatch
+):
+    monkeypatch.setattr(TUNING, "range_entries", entries)
+    before, later = (x.with_columns(pl.col("score").round(decimals)) for x in (BEFORE, LATER))
+    state = saved(before, by="shop", weight=weight)
+    options = {"by": "shop", "every": 2000, "threshold": 0.3, "weight": weight}
+    result = evaluate(later.drop("y"), baseline=state, **options)
+    chance = result.baseline.calibration("score")
+    for row in [*result.summary().to_dicts(), *result.timeline().to_dicts()]:
+        old, new = before, later[row.get("start", 0) : row.get("end")]
+        if row["segment"]:
+            old, new = old.filter(shop=row["shop"]), new.filter(shop=row["shop"])
+        (scores, w), (old_scores, old_w) = (
+            x.select("score", w=weight or pl.lit(1.0)).to_numpy().T for x in (new, old)
+        )
+        assert (row["predictions"], row["rows"], row["labelled_share"]) == (len(new), 0, 0)
+        assert row["mean_score"] == pytest.approx(np.average(scores, weights=w))
+        assert row["flag_rate"] == pytest.approx(np.average(scores >= 0.3, weights=w))
+        assert row["psi"] == pytest.approx(
+            psi(old_scores, scores, (old_w, w) if weight else (None, None))
+        )
+        y, both = np.repeat([1, 0], len(new)), np.tile(scores, 2)
+        split = {"sample_weight": np.append(w * chance(scores), w * (1 - chance(scores)))}
+        assert row["expected_roc_auc"] == pytest.approx(roc_auc_score(y, both, **split), abs=1e-4)
+        expected = average_precision_score(y, both, **split)
+        assert row["expected_average_precision"] == pytest.approx(expected, abs=2e-3)
+        assert row["expected_precision"] == pytest.approx(precision_score(y, both >= 0.3, **split))
+        assert row["expected_recall"] == pytest.approx(recall_score(y, both >= 0.3, **split))
+
+
+def test_figures_without_labels_do_not_depend_on_which_rows_have_one(saved, tmp_path):
+    options = {"baseline": saved(by="shop"), "by": "shop", "threshold": 0.3}
+    rows = LATER.with_row_index("id")
+    every = evaluate(rows, **options).summary()
+    some = evaluate(rows.drop("y"), labels=rows.select("id", "y").head(1000), id="id", **options)
+    names = ["predictions", "mean_score", "flag_rate", "psi", "expected_roc_auc", "expected_recall"]
+    assert some.summary()[names].to_numpy() == pytest.approx(every[names].to_numpy())
+    assert first(some)["labelled_share"] == 0.25
+    assert first(some)["roc_auc"] == pytest.approx(evaluate(rows.head(1000)).snapshot().roc_auc())
+    some.save(tmp_path / "some.state")
+    assert first(evaluate(rows, baseline=tmp_path / "some.state"))["psi"] == pytest.approx(0)
+
+
+def test_tied_scores_that_pass_through_float32_have_not_moved(saved):
+    rounded = BEFORE.with_columns(pl.col("score").round(1).clip(0, 0.3))
+    narrow = rounded.cast({"score": pl.Float32})
+    assert first(evaluate(narrow, baseline=saved(rounded)))["psi"] == pytest.approx(0)
+    assert first(evaluate(rounded, baseline=saved(narrow)))["psi"] == pytest.approx(0)
+
+
+def test_what_cannot_be_compared_is_undefined_and_fails_a_check(saved):
+    later = LATER.with_columns(shop=np.repeat(["a", "b", "new"], [3000, 499, 501]))
+    options = {"by": "shop", "check": ["psi<9", "auc_change>-1"], "check_segments": True}
+    result = evaluate(later, baseline=saved(by="shop"), **options)
+    assert [(x.condition, x.segment, x.reason) for x in result.checks() if not x.passed] == [
+        ("psi<9", "shop=b", "under 500 rows"),
+        ("psi<9", "shop=new", "too few in baseline"),
+        ("roc_auc_change>-1", "shop=new", "not in baseline"),
+    ]
+
+
+def test_a_change_is_the_difference_and_its_interval_joins_both_errors(saved):
+    worse = traffic(seed=2, skill=0.7)
+    result = evaluate(worse, baseline=saved(by="shop"), by="shop", check="roc_auc_change_high>=0")
+    now, before = result.summary(), evaluate(BEFORE, by="shop").summary()
+    for area in ("roc_auc", "average_precision"):
+        assert now[f"{area}_change"].to_numpy() == pytest.approx(now[area] - before[area])
+    margin = 1.96 * np.hypot(now["roc_auc_standard_error"], before["roc_auc_standard_error"])
+    width = now["roc_auc_change_high"] - now["roc_auc_change_low"]
+    assert width.to_numpy() == pytest.approx(2 * margin.to_numpy(), rel=0.05)
+    assert not result.passed
+
+
+def test_a_baseline_with_sampled_negatives_is_taken_at_its_saved_prevalence(saved):
+    whole, later = traffic(60_000), traffic(20_000, seed=3)
+    sampled = whole.filter(pl.col("y") | (pl.int_range(pl.len()) % 10 == 0))
+    state = saved(sampled, prevalence=whole["y"].mean())
+    row = first(evaluate(later, baseline=state, threshold=0.3))
+    assert row["psi"] < 0.01
+    assert row["expected_precision"] == pytest.approx(row["precision"], abs=0.03)
+    assert row["average_precision_change_low"] < 0 < row["average_precision_change_high"]
+    again = first(evaluate(sampled, baseline=state, prevalence=whole["y"].mean()))
+    assert (again["psi"], again["average_precision_change"]) == pytest.approx((0, 0))
+    assert first(evaluate(sampled, baseline=state))["average_precision_change"] == pytest.approx(0)
+
+
+@pytest.mark.parametrize("model", expected_accuracy.MODELS)
+def test_the_expected_auc_follows_a_shift_in_who_is_scored(model, tmp_path):
+    labels, scores, later, chances = expected_accuracy.draw(np.random.default_rng(0), model, 40_000)
+    truth = list(map(expected_accuracy.true_auc, later, chances))
+    assert np.ptp(truth) > 0.08
+    assert expected_accuracy.by_streampr(labels, scores, later, tmp_path) == pytest.approx(
+        truth, abs=0.02
+    )
+
+
+@pytest.mark.parametrize("scale", [np.log, lambda x: np.where(x > 0.6, np.inf, 1e200 * x)])
+def test_scores_need_not_be_probabilities(saved, scale):
+    before, later = (x.with_columns(score=scale(x["score"].to_numpy())) for x in (BEFORE, LATER))
+    truth = expected_accuracy.true_auc(later["score"].rank(), LATER["score"].to_numpy())
+    found = first(evaluate(later.drop("y"), baseline=saved(before)))["expected_roc_auc"]
+    assert found == pytest.approx(truth, abs=0.03)
+
+
+def test_a_change_in_what_a_score_means_is_not_seen_and_every_output_says_so(saved):
+    result = evaluate(traffic(skill=0), baseline=saved())
+    assert first(result)["roc_auc"] < 0.6 < 0.8 < first(result)["expected_roc_auc"]
+    for output in (result.to_text(), result._repr_html_(), *result.to_dict()["caveats"]):
+        assert "never a change in what a score means" in output
+
+
+def test_the_error_of_an_expected_figure_is_its_spread_between_samples(saved):
+    request = Request(threshold=0.3, given=frozenset({"baseline"}), errors=True)
+    result = evaluate(traffic(150_000).drop("y"), baseline=saved(), every=500, weight="w")
+    timeline = type(result)(result.grouped, baseline=result.baseline, request=request).timeline()
+    for name in (figure.name for figure in request.figures if figure.section == "expected"):
+        error = math.sqrt((timeline[f"{name}_standard_error"] ** 2).mean())
+        assert error == pytest.approx(timeline[name].std(), rel=0.15), name
+
+
+def test_a_baseline_of_one_model_serves_every_model_under_their_names(saved):
+    baseline = Baseline.load(saved(by="shop", every=2000), Plan(("new", "old"), ("shop",)))
+    request = Request(given=frozenset({"baseline"}), errors=True)
+    own = baseline.figures(request)
+    assert sorted(own.select("model", "segment").rows()) == [
+        (model, segment) for model in ("new", "old") for segment in ("", "shop=a", "shop=b")
+    ]
+    assert own["psi"].to_numpy() == pytest.approx(0)
+    assert (own["expected_roc_auc_standard_error"] > own["roc_auc_standard_error"]).all()
+    assert len(baseline.timeline(request)) == 2 * len(own)
+
+
+def test_an_accumulators_state_is_a_baseline_for_merge_too(saved, tmp_path):
+    accumulator = Accumulator()
+    accumulator.update_many(LATER["y"], LATER["score"])
+    accumulator.save(tmp_path / "later.state")
+    row = first(merge_states(saved(), baseline=tmp_path / "later.state"))
+    assert row["roc_auc_change"] == pytest.approx(row["roc_auc"] - accumulator.roc_auc())
+
+
+def test_a_baseline_of_one_class_gives_the_index_and_no_expected_figures(saved):
+    result = evaluate(LATER, baseline=saved(BEFORE.filter(~pl.col("y"))), every=2000)
+    assert first(result)["psi"] > 0.1
+    assert "no calibration" in result.to_text()
+
+
+@pytest.mark.parametrize("rough", ["later", "baseline"])
+def test_pooled_scores_on_either_side_make_a_close_check_uncertain(saved, rough):
+    exact = first(evaluate(LATER, baseline=saved()))
+    state = saved(max_scores=256 if rough == "baseline" else None)
+    checks = [f"{x}{side}{exact[x]}" for x in ("psi", "roc_auc_change") for side in "<>"]
+    checks += ["roc_auc_change>-0.1", "auc>0.7", "psi>0.1"]
+    result = evaluate(
+        LATER, baseline=state, check=checks, max_scores=256 if rough == "later" else None
+    )
+    assert result.approximate
+    assert [x.passed for x in result.checks()] == [False] * 4 + [True, True, rough == "later"]
+
+
+@pytest.mark.parametrize(
+    ("before", "later", "message"),
+    [
+        ({"score": ["score", "w"]}, {"score": "shop"}, "name the same score columns"),
+        ({"by": "shop"}, {"by": "w"}, r"is by \['shop'\], not by \['w'\]"),
+        ({}, {"group": "shop"}, "saved without group"),
+        ({"group": "shop"}, {"prevalence": 0.1}, "only at its own prevalence"),
+    ],
+)
+def test_a_baseline_that_does_not_fit_is_refused(saved, before, later, message):
+    with pytest.raises(InputError, match=message):
+        evaluate(LATER, baseline=saved(**before), **later)
