@@ -123,8 +123,6 @@ class ReportContent:
     goal: str = ""
     prevalence: float | None = None
     group_column: str | None = None
-    dropped: int = 0
-    unmatched_labels: int | None = None
     left_out: Mapping[str, int] = field(default_factory=dict)
     timezone: str = "UTC"
     notes: Sequence[str] = ()

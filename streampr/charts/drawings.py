@@ -47,7 +47,7 @@ class Drawings:
             {} if outline.unlabelled else self._snapshots, content.prevalence
         )
         self.log_fpr = curves.needs_log_axis(self._curves)
-        self.timeline = timeline.all_rows_timeline(content.timeline, outline.charted, room.values)
+        self.timeline = timeline.all_rows_timeline(outline.timeline, outline.charted, room.values)
         self.segments = _segments_to_chart(outline, room.segments)
         self.segment_figures: Sequence[Figure] = ()
         if self._curves:
@@ -151,7 +151,7 @@ class Drawings:
             self._add("segment_curves", pl.concat(parts), **curves.segment_specs(self._curves))
 
     def _add_segment_timelines(self, values: int) -> None:
-        outline, frame = self._outline, self._outline.content.timeline
+        outline, frame = self._outline, self._outline.timeline
         assert frame is not None
         lines = [(model, segment) for segment, models in self.segments.items() for model in models]
         wanted = pl.DataFrame(lines, ["model", "segment"], orient="row")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from streampr.charts import tables
+from streampr.charts import headline, tables
 from streampr.charts.content import ReportContent
 from streampr.charts.names import shorten
 from streampr.charts.outline import Name, Outline, Sentence
@@ -22,7 +22,8 @@ def render_markdown(content: ReportContent) -> str:
 
 def _blocks(outline: Outline) -> Iterator[str]:
     yield f"## {_text(outline.title)}"
-    yield outline.source and _code(shorten(outline.source, 160))
+    source = outline.source and _code(shorten(outline.source, 160))
+    yield " · ".join(filter(None, (source, outline.dates())))
     if checks := outline.content.checks:
         failed = sum(not check.passed for check in checks)
         yield f"**Checks: {failed:,} failed, {len(checks) - failed:,} passed**"
@@ -32,11 +33,11 @@ def _blocks(outline: Outline) -> Iterator[str]:
             for check, found in listed
         )
         yield _more(len(listed), len(checks))
-    yield from map(_said, [*outline.falls(), outline.verdict()])
+    yield from map(_said, [*outline.falls(), headline.verdict(outline)])
     yield "\n".join(
         f"- {card.heading}: **{_text(card.value)}**"
         + "".join(f"; {_text(detail)}" for detail in card.details if detail)
-        for card in outline.cards()
+        for card in headline.cards(outline)
     )
     if outline.approximate:
         yield "**These figures are approximate:** close scores were grouped to fit a fixed memory."

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from functools import cached_property
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -20,11 +19,9 @@ from streampr.figures.catalogue import FIGURES, figure_of
 from streampr.figures.conditions import CheckResult
 from streampr.figures.figure import Figure
 
-SIGNIFICANT = 0.05
 MOST_LISTED = 25  # checks, or alerts
 _MOST_FALLS = 3
 _SEGMENT_WIDTH = 40
-_WITHOUT_LABELS = ("psi", "expected_roc_auc", "mean_score", "flag_rate")
 
 
 @dataclass(frozen=True)
@@ -44,17 +41,8 @@ class Name:
 Sentence = list[str | Name]
 
 
-class Card(NamedTuple):
-    """One headline figure."""
-
-    heading: str
-    value: str
-    details: list[str]
-    meaning: str = ""
-
-
 class Outline:
-    """A report's names, verdicts and remarks. Charts show at most `most_charted` models."""
+    """A report's names, values and remarks. Charts show at most `most_charted` models."""
 
     def __init__(self, content: ReportContent, most_charted: int = len(vega.COLOURS)) -> None:
         self.content = content
@@ -130,57 +118,30 @@ class Outline:
         )
 
     @cached_property
+    def timeline(self) -> pl.DataFrame | None:
+        """The periods to draw. A single one says no more than the headline, unless it is live."""
+        frame = self.content.timeline
+        fewest = 1 if self.content.monitor else 2
+        return frame if frame is not None and frame["start"].n_unique() >= fewest else None
+
+    def dates(self) -> str:
+        """The periods that the rows of an evaluation fall in, if they have times."""
+        frame = self.content.timeline
+        if frame is None or self.content.monitor or not frame["start"].dtype.is_temporal():
+            return ""
+        start, end = frame.select(pl.min("start"), pl.max("end")).row(0)
+        if start.time() == end.time() == time():  # whole days, of which the last is named
+            end -= timedelta(days=1)
+        return " to ".join(dict.fromkeys(map(self.when, (start, end))))
+
+    @cached_property
     def history(self) -> History | None:
-        timeline = self.content.timeline
+        timeline = self.timeline
         return None if timeline is None or not timeline["rows"].sum() else History(timeline)
 
     @cached_property
     def weakest_segments(self) -> pl.DataFrame:
         return selection.weakest_segments_first(self.content.summary)
-
-    def cards(self) -> Iterator[Card]:
-        if self.focus is None:
-            return
-        row, averages = self.overall[self.focus], self.content.class_averages
-        areas = FIGURES["roc_auc"], FIGURES["average_precision"]
-        if self.unlabelled:
-            known = [FIGURES[name] for name in _WITHOUT_LABELS if name in row][:3]
-            yield from (self._card(figure, row) for figure in known)
-            yield Card("Predictions", f"{row['predictions']:,}", ["none has a label"])
-            return
-        if averages is None:
-            yield from (self._card(figure, row) for figure in (*areas, FIGURES["break_even"]))
-            yield Card("Rows", f"{row['rows']:,}", list(_sizes(row, self.content)))
-            return
-        for macro in selection.all_rows(averages).filter(average="macro").to_dicts():
-            for figure in areas:
-                value, _, reason = self.average(figure, macro).partition(": ")
-                meaning = "The mean over classes, each against the rest"
-                yield Card(f"{figure.heading}, macro", value, [reason], meaning)
-        yield Card("Rows", f"{row['rows']:,}", [f"in {len(self.overall)} classes"])
-
-    def verdict(self) -> Sentence:
-        """Which model the cards show, and for a report how sure its lead is."""
-        if self.focus is None or len(self.overall) < 2 or self.noun == "Class":
-            return []
-        if self.content.monitor:
-            is_firing = self.focus in (alert.model for alert in selection.firing(self.content))
-            why = (
-                ", which has an alert firing." if is_firing else f", of {len(self.overall)} models."
-            )
-            return ["Figures for ", self.model(self.focus), why]
-        first, second, *others = selection.by_roc_auc(self.content)
-        if first["roc_auc"] is None:
-            return ["Figures for ", self.model(self.focus), f", of {len(self.overall)} models."]
-        said: Sentence = [self.model(first["model"])]
-        said += [f" has the highest ROC AUC of the {len(self.overall)} models."]
-        said += self._lead(first, second)
-        rival = max((first, second, *others), key=lambda row: row["average_precision"] or 0)
-        if rival is not first:
-            values = (self.value(FIGURES["average_precision"], row) for row in (rival, first))
-            said += [" ", self.model(rival["model"]), " has the higher average precision: "]
-            said += [" against ".join(values) + "."]
-        return said
 
     def falls(self) -> list[Sentence]:
         """The worst lasting falls that no alert tells of. A segment is named for one model."""
@@ -243,52 +204,6 @@ class Outline:
             self.shortened[name] = None
         return name
 
-    def _card(self, figure: Figure, row: Row) -> Card:
-        shown, heading, details = figure, figure.heading, []
-        if formats.defined(row.get(f"estimated_{figure.name}")):
-            shown, heading = FIGURES[f"estimated_{figure.name}"], f"{heading}, estimated"
-        if interval := self.interval(shown, row):
-            details.append(f"95%: {interval}")
-        if shown is not figure and row.get("estimates_from"):
-            start, end = (
-                datetime.fromisoformat(row[f"estimates_{e}"]) for e in ("from", "through")
-            )
-            details.append(f"from {self.when(start)} to {self.when(end)}")
-        if shown is not figure and formats.defined(row[figure.name]):
-            details.append(f"measured so far: {self.value(figure, row)}")
-        if formats.defined(change := row.get(name := f"{figure.name}_change")):
-            change += row[shown.name] - row[figure.name]
-            details.append(f"{FIGURES[name].text(change)} from the baseline")
-        return Card(heading, self.value(shown, row), details, figure.meaning)
-
-    def _lead(self, first: Row, second: Row) -> Sentence:
-        rival, comparisons = self.model(second["model"]), self.content.comparisons
-        if first["roc_auc"] == second["roc_auc"]:
-            return [" It ties with ", rival, "."]
-        if comparisons is None:
-            return []
-        both = [first["model"], second["model"]]
-        is_pair = pl.all_horizontal(pl.col("model_a", "model_b").is_in(both))
-        pairs = selection.all_rows(comparisons).filter(is_pair).drop_nulls("p_value").to_dicts()
-        if not pairs:
-            return []
-        [pair] = pairs
-        p_value = pair["holm_p_value"]
-        mixed = pair["curves_cross"] or second["average_precision"] > first["average_precision"]
-        sure = "is real, but it is not better everywhere" if mixed else "is statistically clear"
-        reading = sure if p_value < SIGNIFICANT else "could be chance"
-        said: Sentence = [
-            " Its lead over ",
-            rival,
-            f" {reading} (p-value {formats.p_value(p_value)}).",
-        ]
-        if pair["crossing_fpr"] is not None:
-            low = pair["leads_at_low_fpr"]
-            high = both[both[0] == low]
-            said += [f" The ROC curves cross near a false positive rate of {crossing(pair)}: "]
-            said += [self.model(low), " is better below it, and ", self.model(high), " above."]
-        return said
-
     def _found(self, check: CheckResult) -> str:
         column, limit = selection.parts_of(check)
         figure, averages = figure_of(column), self.content.class_averages
@@ -298,17 +213,3 @@ class Outline:
             [row] = averages.filter(average=check.model, segment=check.segment).to_dicts()
             return self.average(FIGURES[column.partition("_")[2]], row)
         return check.reason or formats.UNDEFINED
-
-
-def crossing(pair: Row) -> str:
-    """Where two curves cross, which is known only roughly."""
-    return f"{100 * pair['crossing_fpr']:.2g}%"
-
-
-def _sizes(row: Row, content: ReportContent) -> Iterator[str]:
-    if row["rows"]:
-        yield f"{row['positives']:,} positive ({formats.percent(row['positives'] / row['rows'])})"
-    share = content.monitor.labelled_share if content.monitor else row.get("labelled_share")
-    if formats.defined(share):
-        predictions = "" if content.monitor else f"{row['predictions']:,} "
-        yield f"{formats.percent(share)} of {predictions}predictions are labelled"

@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 import jinja2
 from markupsafe import Markup
 
-from streampr.charts import history, names, selection, tables, timeline, vega
+from streampr.charts import headline, history, names, selection, tables, timeline, vega
 from streampr.charts.bundle import vega_bundle
 from streampr.charts.content import ReportContent
 from streampr.charts.drawings import Drawings, Room
@@ -81,6 +81,7 @@ def _template() -> jinja2.Template:
     }
     environment.globals |= {
         "formats": formats,
+        "headline": headline,
         "selection": selection,
         "tables": tables,
         "vega": vega,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 import vl_convert
 
-from streampr.charts import curves, timeline, vega
+from streampr.charts import curves, headline, timeline, vega
 from streampr.charts.content import ReportContent
 from streampr.charts.names import shorten
 from streampr.charts.outline import Outline
@@ -30,14 +30,14 @@ def _picture(outline: Outline) -> Spec:
     if drawn := curves.curves_of({} if outline.unlabelled else snapshots, content.prevalence):
         roc = curves.roc_spec(drawn, log_fpr=curves.needs_log_axis(drawn))
         panels.append(_side_by_side([curves.pr_spec(drawn), roc], curves.curve_rows(drawn)))
-    if line := timeline.all_rows_timeline(content.timeline, outline.charted):
+    if line := timeline.all_rows_timeline(outline.timeline, outline.charted):
         specs = [
             timeline.timeline_spec(line, f, legend=not drawn)
             for f in line.figures
             if timeline.is_major(f)
         ]
         panels += [_side_by_side(specs[at : at + 2], line.rows) for at in range(0, len(specs), 2)]
-    lines = [line for text in _headline(outline) for line in textwrap.wrap(text, _LINE_WIDTH)]
+    lines = [line for text in _subtitle(outline) for line in textwrap.wrap(text, _LINE_WIDTH)]
     subtitle = {"subtitle": lines[:_MOST_LINES], "subtitleFontSize": 12, "subtitleLineHeight": 17}
     return {
         "title": {"text": outline.title, "fontSize": 20, "offset": 20} | subtitle,
@@ -54,11 +54,11 @@ def _side_by_side(specs: list[Spec], rows: pl.DataFrame) -> Spec:
     return vega.with_rows({"hconcat": specs}, rows)
 
 
-def _headline(outline: Outline) -> Iterator[str]:
-    yield shorten(outline.source)
-    yield from ("".join(map(str, said)) for said in (*outline.falls(), outline.verdict()))
+def _subtitle(outline: Outline) -> Iterator[str]:
+    yield " · ".join(filter(None, (shorten(outline.source), outline.dates())))
+    yield from ("".join(map(str, said)) for said in (*outline.falls(), headline.verdict(outline)))
     facts = []
-    for card in outline.cards():
+    for card in headline.cards(outline):
         facts.append(f"{card.heading} {card.value}")
         facts += card.details if card.heading == "Rows" else []
     yield " · ".join(filter(None, facts))

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from streampr.charts import selection
-from streampr.charts.outline import SIGNIFICANT, Name, Outline, Sentence, crossing
+from streampr.charts.headline import SIGNIFICANT, crossing
+from streampr.charts.outline import Name, Outline, Sentence
 from streampr.charts.selection import Row
 from streampr.figures import formats
 from streampr.figures.catalogue import FIGURES, figures_in

@@ -83,6 +83,15 @@ def test_every_figure_of_the_catalogue_gets_a_column_and_a_timeline():
     assert re.search("Best threshold: the highest recall with FPR at most 0.01 .* FPR", text)
 
 
+def test_a_report_names_its_days_and_draws_no_timeline_of_one_period():
+    rows, options = traffic(days=3, daily=100), {"score": "new", "by": "country", "time": "ts"}
+    assert "frame · 2026-01-01 to 2026-01-03 " in text_of(evaluated(rows, **options))
+    text = text_of(evaluated(rows.head(100), **options))
+    assert "frame · 2026-01-01 ROC AUC" in text
+    assert "Over time" not in text
+    assert "by period" not in text
+
+
 def test_the_threshold_starts_at_the_best_for_the_goal():
     content = evaluated({"label": LABELS, "score": SCORES}, min_precision=0.9)
     [slider] = page_data(content, "charts")["sliders"]

@@ -1,0 +1,138 @@
+"""A report's headline: its cards, and its verdict on which model is best."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+import polars as pl
+
+from streampr.charts import selection
+from streampr.charts.content import ReportContent
+from streampr.charts.outline import Outline, Sentence
+from streampr.charts.selection import Row
+from streampr.figures import formats
+from streampr.figures.catalogue import FIGURES
+from streampr.figures.figure import Figure
+
+SIGNIFICANT = 0.05
+_WITHOUT_LABELS = ("psi", "expected_roc_auc", "mean_score", "flag_rate")
+
+
+class Card(NamedTuple):
+    """One headline figure."""
+
+    heading: str
+    value: str
+    details: list[str]
+    meaning: str = ""
+
+
+def cards(outline: Outline) -> Iterator[Card]:
+    """The main figures of the model in focus, or the macro averages of classes."""
+    if outline.focus is None:
+        return
+    row, averages = outline.overall[outline.focus], outline.content.class_averages
+    areas = FIGURES["roc_auc"], FIGURES["average_precision"]
+    if outline.unlabelled:
+        known = [FIGURES[name] for name in _WITHOUT_LABELS if name in row][:3]
+        yield from (_card(outline, figure, row) for figure in known)
+        yield Card("Predictions", f"{row['predictions']:,}", ["none has a label"])
+        return
+    if averages is None:
+        yield from (_card(outline, figure, row) for figure in (*areas, FIGURES["break_even"]))
+        yield Card("Rows", f"{row['rows']:,}", list(_sizes(row, outline.content)))
+        return
+    for macro in selection.all_rows(averages).filter(average="macro").to_dicts():
+        for figure in areas:
+            value, _, reason = outline.average(figure, macro).partition(": ")
+            meaning = "The mean over classes, each against the rest"
+            yield Card(f"{figure.heading}, macro", value, [reason], meaning)
+    yield Card("Rows", f"{row['rows']:,}", [f"in {len(outline.overall)} classes"])
+
+
+def verdict(outline: Outline) -> Sentence:
+    """Which model the cards show, and for a report how sure its lead is."""
+    if outline.focus is None or len(outline.overall) < 2 or outline.noun == "Class":
+        return []
+    if outline.content.monitor:
+        is_firing = outline.focus in (alert.model for alert in selection.firing(outline.content))
+        why = (
+            ", which has an alert firing." if is_firing else f", of {len(outline.overall)} models."
+        )
+        return ["Figures for ", outline.model(outline.focus), why]
+    first, second, *others = selection.by_roc_auc(outline.content)
+    if first["roc_auc"] is None:
+        return [
+            "Figures for ",
+            outline.model(outline.focus),
+            f", of {len(outline.overall)} models.",
+        ]
+    said: Sentence = [outline.model(first["model"])]
+    said += [f" has the highest ROC AUC of the {len(outline.overall)} models."]
+    said += _lead(outline, first, second)
+    rival = max((first, second, *others), key=lambda row: row["average_precision"] or 0)
+    if rival is not first:
+        values = (outline.value(FIGURES["average_precision"], row) for row in (rival, first))
+        said += [" ", outline.model(rival["model"]), " has the higher average precision: "]
+        said += [" against ".join(values) + "."]
+    return said
+
+
+def _card(outline: Outline, figure: Figure, row: Row) -> Card:
+    shown, heading, details = figure, figure.heading, []
+    if formats.defined(row.get(f"estimated_{figure.name}")):
+        shown, heading = FIGURES[f"estimated_{figure.name}"], f"{heading}, estimated"
+    if interval := outline.interval(shown, row):
+        details.append(f"95%: {interval}")
+    if shown is not figure and row.get("estimates_from"):
+        start, end = (datetime.fromisoformat(row[f"estimates_{e}"]) for e in ("from", "through"))
+        details.append(f"from {outline.when(start)} to {outline.when(end)}")
+    if shown is not figure and formats.defined(row[figure.name]):
+        details.append(f"measured so far: {outline.value(figure, row)}")
+    if formats.defined(change := row.get(name := f"{figure.name}_change")):
+        change += row[shown.name] - row[figure.name]
+        details.append(f"{FIGURES[name].text(change)} from the baseline")
+    return Card(heading, outline.value(shown, row), details, figure.meaning)
+
+
+def _lead(outline: Outline, first: Row, second: Row) -> Sentence:
+    rival, comparisons = outline.model(second["model"]), outline.content.comparisons
+    if first["roc_auc"] == second["roc_auc"]:
+        return [" It ties with ", rival, "."]
+    if comparisons is None:
+        return []
+    both = [first["model"], second["model"]]
+    is_pair = pl.all_horizontal(pl.col("model_a", "model_b").is_in(both))
+    pairs = selection.all_rows(comparisons).filter(is_pair).drop_nulls("p_value").to_dicts()
+    if not pairs:
+        return []
+    [pair] = pairs
+    p_value = pair["holm_p_value"]
+    mixed = pair["curves_cross"] or second["average_precision"] > first["average_precision"]
+    evidence = f"(p-value {formats.p_value(p_value)})"
+    reading = f"could be chance {evidence}"
+    if p_value < SIGNIFICANT and mixed:
+        reading = f"is real {evidence}, but it is not better everywhere"
+    elif p_value < SIGNIFICANT:
+        reading = f"is statistically clear {evidence}"
+    said: Sentence = [" Its lead over ", rival, f" {reading}."]
+    if pair["crossing_fpr"] is not None:
+        low = pair["leads_at_low_fpr"]
+        high = both[both[0] == low]
+        said += [f" The ROC curves cross near a false positive rate of {crossing(pair)}: "]
+        said += [outline.model(low), " is better below it, and ", outline.model(high), " above."]
+    return said
+
+
+def crossing(pair: Row) -> str:
+    """Where two curves cross, which is known only roughly."""
+    return f"{100 * pair['crossing_fpr']:.2g}%"
+
+
+def _sizes(row: Row, content: ReportContent) -> Iterator[str]:
+    if row["rows"]:
+        yield f"{row['positives']:,} positive ({formats.percent(row['positives'] / row['rows'])})"
+    share = content.monitor.labelled_share if content.monitor else row.get("labelled_share")
+    if formats.defined(share):
+        predictions = "" if content.monitor else f"{row['predictions']:,} "
+        yield f"{formats.percent(share)} of {predictions}predictions are labelled"
