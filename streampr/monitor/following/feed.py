@@ -1,10 +1,9 @@
 """What every followed source provides: blocks of lines or rows, and a position to go on from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from streampr.sources.rows import RawRows
 
@@ -38,16 +37,6 @@ class TableBlock:
 
 
 Block = LogBlock | TableBlock
-
-
-class Decoder(Protocol):
-    """The little that a feed must know of columns and formats, to cut its input into blocks."""
-
-    def whole_bytes(self, block: LogBlock) -> int:
-        """How many of a block's bytes make whole records, which may span lines."""
-
-    def table_rows(self, path: Path) -> Iterator[RawRows | str]:
-        """The wanted columns of a table, or why it lacks them. An error means damage."""
 
 
 class Feed(ABC):

@@ -5,7 +5,8 @@ import zlib
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streampr.monitor.following.feed import Decoder, LogBlock, Place
+from streampr.monitor.following.decoding import Decoder
+from streampr.monitor.following.feed import LogBlock, Place
 from streampr.sources.blocks import HEAD_BYTES, LONGEST_LINE, NEWLINE, count, head_of
 
 MARK_BYTES = 1024

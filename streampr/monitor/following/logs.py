@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from streampr.common.errors import StreamprError
-from streampr.monitor.following.feed import Decoder, LogBlock, TableBlock
+from streampr.monitor.following.decoding import Decoder
+from streampr.monitor.following.feed import LogBlock, TableBlock
 from streampr.monitor.following.lines import MARK_BYTES, Cursor, LineCutter
 from streampr.sources.blocks import HEAD_BYTES, head_of
 from streampr.sources.files import ARCHIVES, TABLES, format_of

@@ -1,9 +1,8 @@
 """A feed's blocks as checked batches, read by the code that `eval` reads with."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,13 +10,12 @@ import numpy as np
 
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
-from streampr.monitor.following.feed import Block, Decoder, Feed, LogBlock, Place, TableBlock
+from streampr.monitor.following.decoding import Decoder
+from streampr.monitor.following.feed import Block, Feed, LogBlock, Place, TableBlock
 from streampr.monitor.following.kept import KeptLines, RejectedLines
 from streampr.sources import Batch, Columns
-from streampr.sources.blocks import HEAD_BYTES, LONGEST_LINE, head_of
-from streampr.sources.doubts import refuse_doubtful
-from streampr.sources.files import FilePart
-from streampr.sources.lenient import BlockParser, ClassVote, Rejected, check_table
+from streampr.sources.blocks import LONGEST_LINE, head_of
+from streampr.sources.lenient import ClassVote, Rejected, check_table
 from streampr.sources.options import ReadingOptions
 from streampr.sources.rows import RawRows
 from streampr.values.labels import Labels
@@ -27,7 +25,6 @@ PROOF_LINES = 100
 # A source that has given rows before has failed if it gives so many lines and no row.
 FAILURE_LINES = 20
 _SHOWN_BYTES = 2000
-_PARSERS_KEPT = 200
 # The path under which a table's rejected rows are kept.
 _TABLE_ROWS = "rows.jsonl"
 
@@ -43,7 +40,7 @@ class Losses(Protocol):
 
 
 class ParsedFeed:
-    """One followed source, as batches. Its first good row settles `columns` for every later file.
+    """One followed source, as batches.
 
     Rejected lines are kept, and tried again when the reading options or the classes change. With
     `once`, the source has `ended` when its end is first reached.
@@ -60,23 +57,13 @@ class ParsedFeed:
         *,
         once: bool = False,
     ) -> None:
-        self.columns, self._options, self._losses, self._once = columns, options, losses, once
+        self._options, self._losses, self._once = options, losses, once
         self.behind, self.ended = True, False
-        # Misleading column names are looked for in the first rows, and again once there are many.
-        self._doubted = replace(columns, witnesses=None)
-        self._in_doubt: bool = saved.get("in_doubt", not saved.get("settled"))
         #: The lines and rows of this run, and those of them that were rejected.
         self.lines = self.rejected = 0
         self._last_reason: str | None = saved.get("last_reason")
-        self._parsers: dict[str, tuple[bytes, BlockParser]] = {}
-        BlockParser(b"{}\n", columns, options)  # which refuses options that do not suit a live log
-        self._is_settled = bool(settled := saved.get("settled") or {})
-        if settled:
-            found = {"label": settled["label"], "time": settled["time"], "optional": ()}
-            labelled = settled["label"] is not None
-            self.columns = replace(
-                columns, scores=tuple(settled["scores"]), labelled=labelled, **found
-            )
+        settled = saved.get("settled") or {}
+        self._decoder = Decoder(columns, options, settled)
         classes = frozenset(settled.get("classes", ()))
         # Version 1 counted no votes.
         votes = saved.get("votes", dict.fromkeys(classes, PROOF_LINES))
@@ -86,7 +73,11 @@ class ParsedFeed:
         if saved.get("reading") != self._reading():
             self._kept.retry_all()
         self._open_feed = open_feed
-        self.feed = open_feed(saved.get("position", {}), self)
+        self.feed = open_feed(saved.get("position", {}), self._decoder)
+
+    @property
+    def columns(self) -> Columns:
+        return self._decoder.columns
 
     @property
     def timed(self) -> bool:
@@ -107,7 +98,7 @@ class ParsedFeed:
             batch = self._retried(lines) if (lines := self._kept.take()) else None
         elif not self._is_drained:
             if self.feed.mistaken:
-                self.feed = self._open_feed({}, self)
+                self.feed = self._open_feed({}, self._decoder)
             batch = self._batch(block) if (block := self.feed.read()) else None
             while self.feed.gaps:
                 self._losses.gap(self.feed.gaps.pop(0))
@@ -121,59 +112,25 @@ class ParsedFeed:
 
     def failure(self) -> str | None:
         """Why this run got nothing from the source, or not all of it."""
-        is_hopeless = self.rejected >= FAILURE_LINES or not self._is_settled
+        is_hopeless = self.rejected >= FAILURE_LINES or not self._decoder.is_settled
         if self._last_reason and self.rejected == self.lines and is_hopeless:
             return f"every line of {self.feed.name} was rejected. The last: {self._last_reason}"
         return self.trouble
 
     def saved(self) -> dict[str, Any]:
         labels = self._vote.labels
-        settled = {
-            "label": self.columns.label,
-            "scores": self.columns.scores,
-            "time": self.columns.time,
-            "pos_label": labels.pos_label,
-            "classes": sorted(labels.seen),
-        }
+        classes = {"pos_label": labels.pos_label, "classes": sorted(labels.seen)}
         return {
             "position": self.feed.position(),
-            "settled": settled if self._is_settled else None,
-            "in_doubt": self._in_doubt,
+            "settled": self._decoder.saved() | classes if self._decoder.is_settled else None,
             "votes": dict(self._vote.votes),
             "reading": self._reading(),
             "kept": self._kept.saved(),
-            "last_reason": None if self._is_settled else self._last_reason,
+            "last_reason": None if self._decoder.is_settled else self._last_reason,
         }
 
     def close(self) -> None:
         self.feed.close()
-
-    def whole_bytes(self, block: LogBlock) -> int:
-        """A header is left unread until a row follows, as it may be all that tells files apart."""
-        try:
-            parser = self._parser_for(block)
-        except InputError:
-            return len(block.data) if block.head.count(b"\n") > 1 else 0
-        if not block.offset and len(block.data) <= parser.header_bytes:
-            return 0
-        return parser.whole_bytes(block.data, more=block.more)
-
-    def table_rows(self, path: Path) -> Iterator[RawRows | str]:
-        part = FilePart(str(path), path.absolute())
-        chunks = part.pieces(self.columns, self._options)
-        try:
-            next(chunks)
-        except InputError as error:
-            next(part.pieces(Columns(labelled=False, scored=False), self._options))  # damaged?
-            yield str(error)
-            return
-        if not self._is_settled:
-            heard = [each.load() for each in islice(part.pieces(self._doubted, self._options), 2)]
-            try:
-                _refuse_doubtful(heard)
-            except InputError as error:
-                yield str(error)
-        yield from (chunk.load() for chunk in chunks)
 
     @property
     def _is_drained(self) -> bool:
@@ -207,9 +164,9 @@ class ParsedFeed:
 
     def _from_lines(self, block: LogBlock, *, is_new: bool) -> tuple[Batch | None, list[Rejected]]:
         try:
-            parser = self._parser_for(block)
+            parser = self._decoder.parser_for(block)
         except InputError as error:
-            if is_new and not self._is_settled:
+            if is_new and not self._decoder.is_settled:
                 raise
             rejected = _every_line(block.data, str(error))
             self._keep(block.path, _first_lines(block, 0) if block.offset else b"", rejected)
@@ -217,13 +174,8 @@ class ParsedFeed:
         header = block.data[: max(parser.header_bytes - block.offset, 0)]
         if not (body := block.data[len(header) :]):
             return None, []
-        is_ample = len(block.head) > HEAD_BYTES
-        if is_new and self._in_doubt and (is_ample or not self._is_settled):
-            heard = BlockParser(block.head, self._doubted, self._options, block.path)
-            _refuse_doubtful(
-                [heard.rows(block.head[heard.header_bytes :] if block.offset else body)]
-            )
-            self._in_doubt = not is_ample
+        if is_new:
+            self._decoder.refuse_misleading_names(block)
         rows = parser.rows(body)
         batch, rejected = parser.check(body, rows, self._classes(rows, is_new=is_new))
         self._settle(rows, batch, rejected if is_new else [])
@@ -233,7 +185,7 @@ class ParsedFeed:
 
     def _from_table(self, block: TableBlock) -> tuple[Batch | None, list[Rejected]]:
         if isinstance(rows := block.rows, str):
-            if not self._is_settled:
+            if not self._decoder.is_settled:
                 raise InputError(rows)
             self._losses.gap(f"none of {block.name} could be used: {rows}")
             return None, [Rejected(1, rows, b"")]
@@ -257,11 +209,10 @@ class ParsedFeed:
         return self._vote.labels
 
     def _settle(self, rows: RawRows, batch: Batch, rejected: list[Rejected]) -> None:
-        if self._is_settled:
+        if self._decoder.is_settled:
             return
         if _rows_behind(batch) > batch.dropped:
-            self.columns, self._is_settled = rows.match.columns, True
-            self._parsers = {p: each for p, each in self._parsers.items() if p == rows.match.where}
+            self._decoder.settle(rows)
             if not (self.columns.scored or self.columns.labelled):
                 log.info("%s has no label column, so it lists the positives", self.feed.name)
         elif rejected and rows.match.names and (self._once or len(rejected) >= PROOF_LINES):
@@ -273,16 +224,6 @@ class ParsedFeed:
         if records:
             data = b"".join(record.removesuffix(b"\n") + b"\n" for record in records)
             self._kept.add(KeptLines(path, len(records), head, data))
-
-    def _parser_for(self, block: LogBlock) -> BlockParser:
-        """Making one costs as much as parsing 50,000 lines, so those of recent files are kept."""
-        known = self._parsers.pop(block.path, None)
-        if known is None or known[0] != block.head:
-            known = block.head, BlockParser(block.head, self.columns, self._options, block.path)
-        self._parsers[block.path] = known
-        if len(self._parsers) > _PARSERS_KEPT:
-            del self._parsers[next(iter(self._parsers))]
-        return known[1]
 
     def _reading(self) -> str:
         return repr(self._options)
@@ -296,11 +237,6 @@ class ParsedFeed:
                     f"rows with the label {quoted(name)} have been counted as {was}: give the "
                     "same --pos-label and --neg-label as before, or another folder"
                 )
-
-
-def _refuse_doubtful(chunks: list[RawRows]) -> None:
-    if (columns := chunks[0].match.columns).witnesses:
-        refuse_doubtful(columns, chunks)
 
 
 def _rows_behind(batch: Batch | None) -> int:

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from streampr.monitor.following.feed import Decoder, Feed, LogBlock
+from streampr.monitor.following.decoding import Decoder
+from streampr.monitor.following.feed import Feed, LogBlock
 from streampr.monitor.following.lines import Cursor, LineCutter
 from streampr.monitor.following.logs import BLOCK_BYTES
 

@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from streampr.monitor.following.feed import Block, Decoder, Feed
+from streampr.monitor.following.decoding import Decoder
+from streampr.monitor.following.feed import Block, Feed
 from streampr.monitor.following.lines import Cursor
 from streampr.monitor.following.logs import (
     ARCHIVE_SUFFIX,

@@ -11,7 +11,8 @@ from typing import Any
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.common.options import Names, as_tuple
-from streampr.monitor.following.feed import Decoder, Feed
+from streampr.monitor.following.decoding import Decoder
+from streampr.monitor.following.feed import Feed
 from streampr.monitor.following.folder import FolderFeed, is_glob
 from streampr.monitor.following.kafka import SCHEME, KafkaFeed
 from streampr.monitor.following.kept import FOLDER

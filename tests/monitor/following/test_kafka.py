@@ -31,7 +31,9 @@ class Cluster:
             self.do("partition_set_leader", b"scored", partition, 1)
         brokers = ctypes.string_at(self.do("cluster_bootstraps")).decode()
         self.url, self._partitions = f"kafka://{brokers}/scored", partitions
-        self._producer = confluent_kafka.Producer({"bootstrap.servers": brokers, "log_level": 0})
+        self._producer = confluent_kafka.Producer(
+            {"bootstrap.servers": brokers, "log_level": 0, "enable.sparse.connections": False}
+        )
         self._producer.list_topics("scored", 60)  # or its first message waits a second
 
     def _call(self, name, *arguments):
