@@ -97,6 +97,8 @@ class BlockParser:
             raise InputError(
                 f"a log in {options.encoding} cannot be followed line by line: use UTF-8"
             )
+        if b"\n" not in head and b"\r" in head[:-1]:
+            raise InputError(f"{path}: lines that end in a lone CR cannot be followed: use LF")
         request = Request(path, columns, options, partitions_of(Path(path)))
         self._layout = layout_of(self._utf8(head), request, by_line=True)
         body = after_lines(head, self._layout.header_lines)

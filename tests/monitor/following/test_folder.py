@@ -123,6 +123,14 @@ def test_a_file_that_has_long_been_still_needs_no_last_line_break():
     assert follower.once() == ROWS
 
 
+def test_a_file_whose_lines_end_in_a_lone_cr_is_not_passed_over_in_silence():
+    write("logs/a.csv", ROWS)
+    write("logs/b.csv", csv(ROWS).replace("\n", "\r"))
+    os.utime("logs/b.csv", (0, 0))
+    assert (follower := Follower("logs")).once() == ROWS
+    assert "lone CR" in follower.rejected[0]["reason"]
+
+
 def test_a_folder_may_be_made_after_the_start():
     with Follower("logs").running() as follower:
         follower.catch_up()

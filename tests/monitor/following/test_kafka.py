@@ -18,23 +18,20 @@ QUICK = ["fetch.wait.max.ms=10", "log_level=0", "reconnect.backoff.max.ms=100"]
 
 
 class Cluster:
-    """Two brokers and a topic. Only the C interface can take a leader or a broker away."""
+    """A broker and a topic. Only the C interface can take a leader or a broker away."""
 
     def __init__(self, partitions):
         self._library = ctypes.CDLL(confluent_kafka.cimpl.__file__)
         settings = self._call("conf_new")
         self._call("conf_set", settings, b"log_level", b"0", None, 0)
         self._client = self._call("new", 0, settings, None, 0)
-        self._cluster = self._call("mock_cluster_new", self._client, 2)
-        self.do("topic_create", b"scored", partitions, 1)
-        for partition in range(partitions):
-            self.do("partition_set_leader", b"scored", partition, 1)
+        self._cluster = self._call("mock_cluster_new", self._client, 1)
         brokers = ctypes.string_at(self.do("cluster_bootstraps")).decode()
         self.url, self._partitions = f"kafka://{brokers}/scored", partitions
-        self._producer = confluent_kafka.Producer(
-            {"bootstrap.servers": brokers, "log_level": 0, "enable.sparse.connections": False}
-        )
-        self._producer.list_topics("scored", 60)  # or its first message waits a second
+        self._producer = confluent_kafka.Producer({"bootstrap.servers": brokers, "log_level": 0})
+        self._producer.list_topics(timeout=60)  # the cluster is slow to obey until it has served
+        self.do("topic_create", b"scored", partitions, 1)
+        self._producer.list_topics("scored", 60)
 
     def _call(self, name, *arguments):
         function = getattr(self._library, f"rd_kafka_{name}")
@@ -152,7 +149,7 @@ def test_a_partition_without_a_leader_is_reported_and_holds_up_no_other(cluster)
         assert follower.catch_up() == ROWS[::2]
         with pytest.raises(InputError, match=r"partition 1 of .* has no leader"):
             follower.sources.refuse_if_failed()
-    topic.do("partition_set_leader", b"scored", 1, 2)
+    topic.do("partition_set_leader", b"scored", 1, 1)
     assert by_score(follower.once()) == ROWS
 
 
