@@ -83,6 +83,8 @@ class Engine:
         if saved.get("asked", self._asked) != self._asked:
             self.periods.change_all()
         self._has_caught_up = False
+        # The seconds that a refresh spends on a backlog. The first page should not wait long.
+        self._patience = 0.5
 
     def save(self) -> dict[str, Any]:
         """What the checkpoint must hold, once every event that was read has been stored."""
@@ -110,8 +112,9 @@ class Engine:
         if complete:
             measured = periods.measure(periods.stale, math.inf)
         elif arrivals.caught_up and periods.due(periods.urgent):
-            measured = periods.measure(periods.urgent, max(self.settings.refresh_seconds, 1))
-            measured += periods.measure_some()
+            measured = periods.measure(periods.urgent, self._patience)
+            self._patience = min(3 * self._patience, max(self.settings.refresh_seconds, 1))
+            measured += [] if periods.due(periods.urgent) else periods.measure_some()
         else:
             measured = periods.measure_some()
         intake = replace(intake, caught_up=intake.caught_up and not periods.due(periods.urgent))

@@ -18,9 +18,11 @@ class Limits:
     history_segment_rows: int = 20_000
     latest_periods: int = 500  # the part of the history that is in latest.json
     latest_segment_rows: int = 1000
+    page_periods: int = 2500  # and the part that the page draws
+    page_segment_rows: int = 3000
     journal_bytes: int = 10_000_000
 
-    measuring_share: float = 0.05  # of the time, for periods that late rows have changed
+    measuring_share: float = 0.03  # of the time, for periods that late rows have changed
     measuring_seconds: float = 0.2  # but so much at every refresh
     free_bytes: int = 32_000_000  # intake pauses with less disk than this
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from streampr.charts.page import render_html
 from streampr.evaluation.records import records
+from streampr.figures.catalogue import figures_in
 from streampr.monitor.engine import Assessment, Engine
 from streampr.monitor.publishing import pages
 from streampr.monitor.publishing.output import OutputFolder
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 # A longer run of empty periods is shown by its first so many.
 _LONGEST_GAP = 100
 # A long history.csv is written less often than at every refresh.
-_HISTORY_BYTES_PER_SECOND = 20_000
+_HISTORY_BYTES_PER_SECOND, _FREE_SECONDS = 10_000, 10
 _PROVISIONAL, _FINAL, _OUTDATED = "provisional", "final", "outdated"
 
 
@@ -75,10 +76,11 @@ class Publisher:
 
     def show(self, found: Assessment, server: "Server | None") -> Mapping[str, str]:
         """Make the page and latest.json, and serve them. Returns their text."""
-        history = newest(found.verdict.history, LIMITS.latest_periods, LIMITS.latest_segment_rows)
-        timeline, counts = self._timeline(history, LIMITS.latest_periods), found.status["counts"]
+        history, counts = found.verdict.history, found.status["counts"]
+        recent = newest(history, LIMITS.latest_periods, LIMITS.latest_segment_rows)
+        timeline = self._timeline(_as_in_eval(recent), LIMITS.latest_periods)
         self.latest = found.window.evaluation.to_dict() | {
-            "results": records(found.verdict.window, found.segments),
+            "results": records(_as_in_eval(found.verdict.window), found.segments),
             "dropped": counts["dropped_rows"],
             "ignored": counts["ignored_rows"],
             "unmatched_labels": counts["waiting_labels"] + counts["too_late_labels"],
@@ -86,7 +88,8 @@ class Publisher:
             "monitor": found.status,
         }
         files = ["history.csv", *self._report_names]
-        drawn = self._timeline(self._without_strays(found.verdict.history), LIMITS.history_periods)
+        drawn = newest(self._without_strays(history), LIMITS.page_periods, LIMITS.page_segment_rows)
+        drawn = self._timeline(drawn, LIMITS.page_periods)
         settings = self._engine.settings
         content = pages.live_page(settings, found, drawn, self._source, files, live=self._live)
         page, latest = (
@@ -98,15 +101,12 @@ class Publisher:
         return {"index.html": page, "latest.json": latest}
 
     def write_history(self, found: Assessment, *, complete: bool) -> None:
-        history, now = found.verdict.history, time.monotonic()
+        history, now = _as_in_eval(found.verdict.history), time.monotonic()
         is_new = self._history is None or not history.equals(self._history)
         if is_new and (complete or now >= self._history_due):
             size = self._folder.write_history(self._timeline(history, LIMITS.history_periods))
-            free = _HISTORY_BYTES_PER_SECOND * 10
-            self._history, self._history_due = (
-                history,
-                now + (size - free) / _HISTORY_BYTES_PER_SECOND,
-            )
+            self._history = history
+            self._history_due = now + size / _HISTORY_BYTES_PER_SECOND - _FREE_SECONDS
 
     def _without_strays(self, history: pl.DataFrame) -> pl.DataFrame:
         """A few rows that are far from all others, and from now, would squeeze a chart to a dot."""
@@ -145,3 +145,11 @@ class Publisher:
             *(column.alias(name) for name, column in edges.items()),
             pl.exclude("model", "segment", "period"),
         )
+
+
+def _as_in_eval(table: pl.DataFrame) -> pl.DataFrame:
+    """Without the columns that were measured only for the alerts' tests."""
+    errors = [
+        f"{each.name}_standard_error" for each in figures_in(table.columns) if not each.interval
+    ]
+    return table.drop(*errors, "effective_positives", "effective_negatives", strict=False)

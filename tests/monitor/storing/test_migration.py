@@ -66,3 +66,18 @@ def test_a_service_resumes_with_its_weights_and_with_segments_spelt_as_now():
     options = {"time": "time", "every": "1m", "by": "paid", "weight": "w"}
     assert assert_equals_eval(found, pl.DataFrame(rows), only={"rows", "roc_auc"}, **options) == 9
     assert counts()["labelled_predictions"] == 170
+
+
+def test_version_2_resumes_with_its_store():
+    restore("version_2")
+    options = {
+        "every": "1m",
+        "label_wait": "40s",
+        "by": "group",
+        "labels": "labels.jsonl",
+        **JOINED,
+    }
+    found = once("log.jsonl", alert="auc<0.99", **options)
+    assert assert_equals_eval(found, "log.jsonl", **options) >= 9
+    _, expected = joined_by_hand(read_lines("log.jsonl"), read_lines("labels.jsonl"), 40)
+    assert {name: counts()[name] for name in expected} == expected
