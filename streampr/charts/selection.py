@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -30,6 +30,12 @@ def by_roc_auc(content: ReportContent) -> list[Row]:
 def firing(content: ReportContent) -> list[AlertStatus]:
     alerts = content.monitor.alerts if content.monitor else ()
     return [alert for alert in alerts if alert.state == "firing"]
+
+
+def echoes(alerts: Sequence[AlertStatus]) -> Collection[AlertStatus]:
+    """Of firing alerts, those in a segment whose rule fires on all rows of the model too."""
+    everywhere = {(alert.rule, alert.model) for alert in alerts if not alert.segment}
+    return dict.fromkeys(a for a in alerts if a.segment and (a.rule, a.model) in everywhere)
 
 
 def model_in_focus(content: ReportContent) -> str | None:

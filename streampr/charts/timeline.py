@@ -235,8 +235,16 @@ def _alert_layers(alerts: Sequence[Spec], x: Spec) -> list[Spec]:
     colour = {"condition": {"test": "datum.firing", "value": vega.RED}, "value": vega.FAINT}
     shade = vega.layer({"type": "rect", "opacity": 0.09}, spans, x=x, x2={"field": "end"})
     edge = vega.layer({"type": "rule"}, spans, "datum.began", x=x)
-    words = {"type": "text", "text": "alert", "align": "right", "dx": -3, "y": 7, "fontSize": 11}
+    words = {
+        "type": "text",
+        "text": "alert",
+        "align": "right",
+        "dx": -3,
+        "y": {"expr": "height - 8"},
+    }
     label = vega.layer(words, spans, "datum.began && datum.firing", x=x)
+    earliest = [{"op": "min", "field": "start", "as": "start"}]
+    label["transform"].append({"aggregate": earliest, "groupby": ["firing"]})
     for layer in (shade, edge, label):
         layer["encoding"]["color"] = colour
     return [shade, edge | {"name": "alerts"}, label]

@@ -172,6 +172,13 @@ def test_a_live_page_says_what_is_wrong_since_when_in_its_own_zone(two_models):
     assert '<a href="reports/2026-01-01T150000Z.html">' in render_html(content)
 
 
+def test_many_alerts_that_repeat_one_on_all_rows_are_folded_after_the_others(two_models):
+    echoes = [AlertStatus("roc_auc<0.8", "firing", "new", f"site={n}") for n in range(30)]
+    own = replace(echoes[0], rule="recall<0.5")
+    text = text_of(live(two_models, alerts=[*echoes, own, replace(echoes[0], segment="")]))
+    assert "for new firing recall<0.5 for new in site=0 The same rules fire in segments: 30" in text
+
+
 def test_the_cards_stay_on_the_model_in_trouble(two_models):
     firing = AlertStatus("roc_auc<0.8", "firing", "new")
     assert Outline(two_models).focus == "old"

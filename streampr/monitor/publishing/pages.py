@@ -57,7 +57,11 @@ def live_page(
         content,
         summary=summary,
         timeline=timeline if timeline.height else None,
-        notes=[*content.notes, f"The timeline has a point {settings.periods}."],
+        notes=[
+            *content.notes,
+            f"The timeline has a point {settings.periods}.",
+            "Figures that need no label are of the newest predictions.",
+        ],
         monitor=MonitorStatus(
             updated=datetime.fromisoformat(status["updated"]),
             labelled_share=math.nan if share is None else share,
@@ -113,7 +117,7 @@ def _in_words(counts: dict[str, int], words: dict[str, str]) -> dict[str, int]:
 
 def _rejected_lines(status: dict[str, Any]) -> dict[str, int]:
     """Once some lines have been used after all, it is unknown which reasons the others had."""
-    lines, reasons = status["counts"]["rejected_lines"], status.get("rejected_reasons", {})
+    lines, reasons = status["counts"]["rejected_lines"], status["rejected_reasons"]
     if sum(reasons.values()) == lines:
         return dict(reasons)
     return {"lines, for the reasons in rejected.jsonl": lines} if lines else {}
