@@ -1,6 +1,6 @@
 """Print the tables of docs/alerts.md.
 
-python -m scripts.alert_simulation [--runs 1000] [TABLE ...]
+python -m scripts.alert_simulation [--runs 500] [TABLE ...]
 """
 
 import argparse
@@ -122,7 +122,7 @@ TABLES = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
-    parser.add_argument("--runs", type=int, default=1000, help="costly rows take a share of them")
+    parser.add_argument("--runs", type=int, default=500, help="costly rows take a share of them")
     arguments = parser.parse_args()
     for name in arguments.tables or TABLES:
         TABLES[name](arguments.runs)

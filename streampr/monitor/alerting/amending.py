@@ -10,10 +10,9 @@ from streampr.figures.catalogue import figures_in
 from streampr.figures.figure import Figure
 from streampr.metrics.intervals import normal_quantile
 from streampr.monitor.alerting.estimation import ESTIMATED
-from streampr.monitor.alerting.inputs import Observation, Setting
+from streampr.monitor.alerting.inputs import SUBJECT, Observation, Setting
 from streampr.monitor.alerting.provisional import Amendments
 
-_SUBJECT = ["model", "segment"]
 # Finished periods contradict the baseline when they are off by this much, and by this many errors.
 _RATE_FACTOR, _AUC_GAP, _CLEAR = 1.5, 0.05, 4.0
 _POSITIVES_TO_COMPARE = 200
@@ -24,12 +23,14 @@ def amended_periods(own: pl.DataFrame, amendments: Amendments) -> pl.DataFrame:
     reason = pl.col("period").replace_strict(
         amendments.withheld, default=None, return_dtype=pl.String
     )
-    return _amended(own, reason, amendments.estimates, ["period", *_SUBJECT])
+    return _amended(own, reason, amendments.estimates, ["period", *SUBJECT])
 
 
 def amended_window(window: pl.DataFrame, amendments: Amendments) -> pl.DataFrame:
     reason = pl.lit(amendments.window_withheld, pl.String)
-    return _amended(window, reason, amendments.window_estimates, _SUBJECT)
+    window = _amended(window, reason, amendments.window_estimates, SUBJECT)
+    dates = {name: pl.lit(None, pl.String) for name in ("estimates_from", "estimates_through")}
+    return window.with_columns(**{name: dates[name] for name in dates if name not in window})
 
 
 def amended_points(points: pl.DataFrame, own: pl.DataFrame, setting: Setting) -> pl.DataFrame:
@@ -41,7 +42,7 @@ def amended_points(points: pl.DataFrame, own: pl.DataFrame, setting: Setting) ->
     length = -((first - stop) // 2)
     doubtful = own.filter(pl.col("withheld").is_not_null(), pl.col("rows") > 0)["period"]
     if doubtful.is_empty():
-        return _amended(points, pl.lit(None, pl.String), None, _SUBJECT)
+        return _amended(points, pl.lit(None, pl.String), None, SUBJECT)
     means, flagged = [], pl.col("flagged") * pl.col("rows")
     for name in (name for name in ESTIMATED if name in own):
         value, error, weight = (
@@ -62,7 +63,7 @@ def amended_points(points: pl.DataFrame, own: pl.DataFrame, setting: Setting) ->
     found = (
         own.filter(pl.col("period") > doubtful.to_numpy().min() - length)
         .sort("period")
-        .rolling("period", period=f"{length}i", group_by=_SUBJECT)
+        .rolling("period", period=f"{length}i", group_by=SUBJECT)
         .agg(
             *means,
             reason=pl.col("withheld").filter(labelled > 0).drop_nulls().last(),
@@ -71,7 +72,7 @@ def amended_points(points: pl.DataFrame, own: pl.DataFrame, setting: Setting) ->
         .filter(pl.col("doubtful") > 0.01)
         .drop("doubtful")
     )
-    return _amended(points, pl.col("reason"), found, ["period", *_SUBJECT]).drop("reason")
+    return _amended(points, pl.col("reason"), found, ["period", *SUBJECT]).drop("reason")
 
 
 def contradictions(own: pl.DataFrame, seen: Observation) -> dict[str, str]:

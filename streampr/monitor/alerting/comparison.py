@@ -36,7 +36,7 @@ _DEEPEST_DIP, _MOST_NOISE, _MOST_INFLATION = 1.0, 0.25, 25.0
 
 @dataclass
 class Outcome:
-    """For each span and period: the `level`, and by how many errors the figure is beyond it.
+    """For each span and cell: the `level`, and by how many errors the figure is beyond it.
 
     `error` is on the rule's scale. `falls` is NaN where there is too little to go by.
     """
@@ -49,6 +49,7 @@ class Outcome:
 class Comparison:
     """One rule's `series` of evidence against the `reference` of each subject.
 
+    A subject is a model and a segment, and a cell is one period of one subject: a row of `series`.
     `chance` is, for each subject, the share of healthy periods in which it may be firing.
     """
 
@@ -60,8 +61,9 @@ class Comparison:
         reference: Estimates,
         chance: Floats,
     ) -> None:
-        self._rule, self._setting, self._series, self._reference = rule, setting, series, reference
+        self.rule, self.setting, self.series, self.reference = rule, setting, series, reference
         self.subject, self.period = series["subject"].to_numpy(), series["period"].to_numpy()
+        self._values, self._weights = series["value"].to_numpy(), series["weight"].to_numpy()
         # Without --every, the periods are short ones that nobody chose.
         self._multiples = (1, 3, 9) if setting.by_period else (1, 9, 81)
         self.spans = Spans(series, self._multiples)
@@ -77,10 +79,10 @@ class Comparison:
 
         That is learned once a day, and only where it can matter. `earlier` is the baseline's.
         """
-        length = self._setting.period_length
+        length = self.setting.period_length
         per_day = DAY // length if length else _FEWEST_TO_LEARN
         step = int(np.clip(per_day, 7, _MOST_TO_KEEP // 28))
-        keep = periods_to_keep(self._setting)
+        keep = periods_to_keep(self.setting)
         origin = self.period.min()
         cutoffs = origin + (self.period - origin) // step * step
         worst = np.fmax.reduce(self.outcome.falls)
@@ -88,8 +90,8 @@ class Comparison:
         suspect[self.subject[due & (worst > self.critical[self.subject])]] = True
         newest = np.append(self.subject[1:] != self.subject[:-1], True)
         matters = due & (newest | suspect[self.subject] & (worst > CALM))
-        series = self._series.with_columns(clock=self._clock(self.period))
-        columns = ("subject", "clock", pl.col("value") * self._rule.sign, "variance", "weight")
+        series = self.series.with_columns(clock=self._clock(self.period))
+        columns = ("subject", "clock", pl.col("value") * self.rule.sign, "variance", "weight")
         earlier = earlier.with_columns(clock=self._clock(earlier["period"].to_numpy()))
         earlier = earlier.filter(pl.col("period") < origin)
         cycles = [
@@ -109,18 +111,33 @@ class Comparison:
                 for name, values in vars(found).items():
                     getattr(self.outcome, name)[:, cells] = values
 
-    def smallest_changes(self, cells: Ints) -> Floats:
-        """What the longest span would show 9 times in 10."""
-        scale, level = self._rule.scale, self.outcome.level[-1, cells]
+    def newest_cells(self) -> Ints:
+        """Each subject's last cell, or -1."""
+        cells = np.full(len(self.critical), -1)
+        np.maximum.at(cells, self.subject, np.arange(len(self.subject)))
+        return cells
+
+    def onset(self, span: int, cell: int) -> int:
+        """The period of a span from which the figure has been furthest beyond its level."""
+        cells = slice(self.spans.first[span, cell], cell + 1)
+        pooled, level = self.spans.pooled.value[span, cell], self.outcome.level[span, cell]
+        beyond = (
+            self.rule.sign * ((pooled + level) / 2 - self._values[cells]) * self._weights[cells]
+        )
+        return int(self.period[cell - np.nancumsum(beyond[::-1]).argmax()])
+
+    def smallest_changes(self) -> Floats:
+        """For each cell, what the longest span would show 9 times in 10."""
+        scale, level = self.rule.scale, self.outcome.level[-1]
         moved = on_scale(scale, Estimates.exactly(level))[0]
-        reach = (self.critical[self.subject[cells]] + _POWER) * self.outcome.error[-1, cells]
-        moved = moved - self._rule.sign * reach
+        reach = (self.critical[self.subject] + _POWER) * self.outcome.error[-1]
+        moved = moved - self.rule.sign * reach
         changes: Floats = np.abs(level - from_scale(scale, moved))
         return changes
 
     def is_worsening(self) -> np.ndarray:
         """For each period, whether it is bad itself and worse than those that it is pooled with."""
-        value, sign = self._series["value"].to_numpy(), self._rule.sign
+        value, sign = self._values, self.rule.sign
         least = np.minimum(sign * self.spans.pooled.value[0], sign * self.outcome.level[0])
         pooled = self.spans.first[0] < np.arange(len(value))
         return pooled & (sign * value < least)  # type: ignore[no-any-return]
@@ -136,8 +153,8 @@ class Comparison:
     def _compare(
         self, cells: Ints, healthy: Variation | None = None, dips: Floats | float = 0.0
     ) -> Outcome:
-        rule, subjects = self._rule, self.subject[cells]
-        pooled, reference = self.spans.pooled[:, cells], self._reference[subjects]
+        rule, subjects = self.rule, self.subject[cells]
+        pooled, reference = self.spans.pooled[:, cells], self.reference[subjects]
         level = np.clip(reference.value - rule.sign * dips, *rule.figure.limits)
         reference = replace(reference, value=np.broadcast_to(level, pooled.value.shape).copy())
         gap, own, theirs = gap_and_variances(rule.scale, pooled, reference)
@@ -157,7 +174,7 @@ class Comparison:
 
     @property
     def _is_quality(self) -> bool:
-        return self._rule.needs_labels and self._rule.scale in ("area", "share")
+        return self.rule.needs_labels and self.rule.scale in ("area", "share")
 
     def _dips(self, healthy: Variation, series: pl.DataFrame, cells: Ints) -> Floats | float:
         """The usual dip of each span that ends at one of these cells."""
@@ -171,15 +188,15 @@ class Comparison:
         dips = np.zeros(series.height)
         dips[covered] = healthy.usual_dips(series[covered])
         if self._is_quality:
-            level = self._reference.value[self.subject[covered]]
+            level = self.reference.value[self.subject[covered]]
             logit = on_scale("share", Estimates.exactly(level))[0]
-            deepest = np.abs(level - from_scale("share", logit - self._rule.sign * _DEEPEST_DIP))
+            deepest = np.abs(level - from_scale("share", logit - self.rule.sign * _DEEPEST_DIP))
             dips[covered] = np.fmin(dips[covered], deepest)
         return self.spans.mean(dips, cells)
 
     def _clock(self, numbers: Ints) -> pl.Series:
         """The start of each period on the local wall clock, which is what cycles follow."""
-        edges = self._setting.periods.edges(numbers)
+        edges = self.setting.periods.edges(numbers)
         return (
             edges.dt.replace_time_zone(None).to_physical() if edges.dtype.is_temporal() else edges
         )

@@ -14,6 +14,8 @@ from streampr.evaluation.segments import Segment
 from streampr.figures.request import Request
 
 Record = dict[str, Any]
+# The columns that say what an alert is about.
+SUBJECT = ["model", "segment"]
 
 
 @dataclass(frozen=True)

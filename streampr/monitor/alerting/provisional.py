@@ -23,12 +23,14 @@ from streampr.monitor.alerting.assessment import (
 from streampr.monitor.alerting.delays import FEWEST_LABELS, Delays
 from streampr.monitor.alerting.estimation import estimate
 from streampr.monitor.alerting.inputs import Observation, Record, Setting
+from streampr.monitor.records import iso
 
 NOT_YET = "its labels have yet to be checked"
 
 _WEEK = 7 * 86_400 * MICROS_PER_SECOND
-# How much is read at a time, at one refresh, and to learn from a backlog.
-_ROWS_AT_A_TIME, _ROWS_A_REFRESH, _PERIODS_A_REFRESH = 500_000, 1_000_000, 200
+# How much is read at a time, at an average refresh, for the window, and to learn from a backlog.
+_ROWS_AT_A_TIME, _ROWS_A_REFRESH, _PERIODS_A_REFRESH = 500_000, 250_000, 50
+_ROWS_OF_THE_WINDOW = 1_000_000
 _ROWS_TO_LEARN, _POSITIVES_TO_LEARN = 3_000_000, 20_000
 # A period is assessed again once a count, or its age, has changed by about this share.
 _CHANGE = 0.03
@@ -75,6 +77,8 @@ class LateLabels:
         self._learned_through: int | None = saved.get("learned_through")
         self._assessed: dict[int, _Assessed] = {}
         self._window: tuple[object, pl.DataFrame | None] = None, None
+        # The rows that were read beyond the allowance of the refreshes so far.
+        self._overdrawn = 0
 
     @property
     def knows_delays(self) -> bool:
@@ -101,7 +105,9 @@ class LateLabels:
         schedule = self._schedule(seen)
         partly = [each for each in waiting if each.rows]
         self._assessed = {n: self._assessed[n] for n, *_ in partly if n in self._assessed}
-        if seen.intake.caught_up or seen.last:
+        self._overdrawn = max(min(self._overdrawn, _ROWS_TO_LEARN) - _ROWS_A_REFRESH, 0)
+        may_read = seen.last or (seen.intake.caught_up and not self._overdrawn)
+        if may_read:
             self._assess_changed(seen, partly, schedule)
         withheld = {
             each.period: POSITIVES_TO_COME for each in waiting if negative and not each.rows
@@ -109,8 +115,7 @@ class LateLabels:
         withheld |= self._withheld(partly)
         frames = [each.estimates for each in self._assessed.values() if each.estimates is not None]
         amendments = Amendments(withheld, pl.concat(frames) if frames else None)
-        inside = [each for each in periods if each.period in seen.window_periods]
-        return self._with_window(amendments, seen, inside, schedule)
+        return self._with_window(amendments, seen, periods, schedule, may_read=may_read)
 
     def _learn(self, seen: Observation, periods: list[_Counts]) -> None:
         """Count the delays of the periods that have finished since the last time."""
@@ -166,6 +171,7 @@ class LateLabels:
         changed.sort(key=lambda each: turns.get(each.period, math.inf))
         if not seen.last:
             changed = _newest(changed, _ROWS_A_REFRESH)[-_PERIODS_A_REFRESH:]
+        self._overdrawn += sum(each.predictions for each in changed)
         negative = self._setting.unlabelled_negative
         for rows in _read(seen, sorted(changed)):
             for (number,), own in rows.partition_by("period", as_dict=True).items():
@@ -203,33 +209,46 @@ class LateLabels:
         seen: Observation,
         periods: list[_Counts],
         schedule: Schedule | None,
+        *,
+        may_read: bool,
     ) -> Amendments:
         """The window is estimated from those of its periods that are sound or can be corrected."""
-        doubtful = [each for each in periods if each.period in amendments.withheld]
-        if all(
-            sum(getattr(each, name) for each in doubtful)
-            <= 0.01 * sum(getattr(each, name) for each in periods)
-            for name in ("rows", "positives")
-        ):
-            return amendments
         corrections = {
             number: each.assessment.correction
             for number, each in self._assessed.items()
-            if each.assessment.correction and number in seen.window_periods
+            if each.assessment.correction
         }
+        inside = [each for each in periods if each.period in seen.window_periods]
+        doubtful = [each for each in inside if each.period in amendments.withheld]
+        if any(
+            sum(getattr(each, name) for each in doubtful)
+            > 0.01 * sum(getattr(each, name) for each in inside)
+            for name in ("rows", "positives")
+        ):
+            reason = amendments.withheld[max(doubtful, key=lambda each: each.rows).period]
+            amendments, size = replace(amendments, window_withheld=reason), _ROWS_OF_THE_WINDOW
+        elif self._setting.unlabelled_negative and corrections:
+            # Its measured rows are a whole wait old, so as many of the newest are estimated.
+            inside = [each for each in periods if each.period <= max(corrections)]
+            size = min(max(seen.window["predictions"].to_list(), default=0), _ROWS_OF_THE_WINDOW)
+        else:
+            return amendments
         usable = [
-            p for p in periods if p.period in corrections or p.period not in amendments.withheld
+            p for p in inside if p.period in corrections or p.period not in amendments.withheld
         ]
-        usable = _newest([each for each in usable if each.rows], _ROWS_A_REFRESH)
+        usable = _newest([each for each in usable if each.rows], size)
         signature = [(each.period, self._signature(each, schedule)) for each in usable]
-        if signature != self._window[0]:
-            parts = [rows for rows in _read(seen, usable) if rows.height]
-            found = (
-                self._estimates(seen, pl.concat(parts), schedule, corrections) if parts else None
-            )
-            self._window = signature, found
-        reason = amendments.withheld[max(doubtful, key=lambda each: each.rows).period]
-        return replace(amendments, window_withheld=reason, window_estimates=self._window[1])
+        if may_read and signature != self._window[0]:
+            self._overdrawn += sum(each.predictions for each in usable)
+            self._window = signature, None
+            if parts := [rows for rows in _read(seen, usable) if rows.height]:
+                rows = pl.concat(parts)
+                used = {p.period: corrections[p.period] for p in usable if p.period in corrections}
+                first, last = (iso(int(end(rows["time"].to_numpy()))) for end in (np.min, np.max))
+                found = self._estimates(seen, rows, schedule, used)
+                dates = {"estimates_from": pl.lit(first), "estimates_through": pl.lit(last)}
+                self._window = signature, found.with_columns(**dates)
+        return replace(amendments, window_estimates=self._window[1])
 
     def _estimates(
         self,

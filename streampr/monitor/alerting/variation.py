@@ -116,7 +116,7 @@ def _profile(past: pl.DataFrame, cycle: int) -> pl.DataFrame:
     """The `usual` offset at each `phase`, and how often it was `seen`, where a cycle is clear."""
     offset, phase, turn = pl.col("offset"), ["subject", "phase"], ["subject", "turn"]
     # Of two middle values the one nearer to zero, so that what happened once in two is left out.
-    middle = pl.lit(0.0).clip(offset.quantile(0.5, "lower"), offset.quantile(0.5, "higher"))
+    middle = offset.quantile(0.5, "lower").clip(0) + offset.quantile(0.5, "higher").clip(None, 0)
     reach = _INCIDENT * (pl.col("noise") * _variance).sqrt()
     again = offset.diff() ** 2 / (_variance + _variance.shift())
     phases = (

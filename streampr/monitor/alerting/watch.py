@@ -20,12 +20,13 @@ from streampr.monitor.alerting.builtin import (
     BuiltinRules,
     labels_finding,
 )
-from streampr.monitor.alerting.figure_alerts import BEFORE_ALL, FEW_LABELS, NO_ROWS, FigureAlerts
+from streampr.monitor.alerting.figure_alerts import FigureAlerts
 from streampr.monitor.alerting.figure_rules import Rule, rules_of
+from streampr.monitor.alerting.findings import FEW_LABELS, NO_ROWS
 from streampr.monitor.alerting.inputs import Intake, Observation, Record, Setting, Verdict
 from streampr.monitor.alerting.options import AlertOptions
 from streampr.monitor.alerting.provisional import LateLabels
-from streampr.monitor.records import iso
+from streampr.monitor.records import BEFORE_ALL, iso
 
 if TYPE_CHECKING:
     from streampr.monitor.alerting.delivery import Webhook

@@ -51,7 +51,7 @@ def test_without_periods_the_window_is_checked():
 @pytest.mark.parametrize("rate", [0.1, 0.02])
 def test_thin_traffic_in_a_long_window_fires_within_a_day(rate):
     write_joined(traffic(*[0.9] * 20, 0.55, rows=2000, length=DAY, rate=rate), delay=600.0)
-    alert = alerts(once("log.jsonl", alert=LIMIT, **JOINED))[LIMIT]
+    alert = alerts(once("log.jsonl", alert=LIMIT, label_wait="1d", **JOINED))[LIMIT]
     assert changes("rule", "state") == [(LIMIT, "firing")]
     assert "2023-12-03T12" < alert["began"] < alert["evidence_through"] <= "2023-12-05T00:00:00Z"
 
@@ -134,6 +134,18 @@ def test_a_bad_new_segment_fires_and_does_not_resolve_by_going_quiet():
     assert (alert["state"], alert["evidence_through"]) == ("firing", "2023-11-14T01:00:00Z")
     assert set(states(found, {"group": "b"}).values()) == {"no recent rows"}
     assert set(states(found, {"group": "a"}).values()) == {"ok"}
+
+
+def test_a_firing_alert_is_not_resolved_by_losing_its_evidence():
+    rows = traffic(0.9, 0.9, 0.5)
+    options = {"alert": LIMIT, "every": "1h", "label_wait": "1d", **JOINED}
+    write_joined(rows, until=rows["time"].max() + 60)
+    once("log.jsonl", **options)
+    # Unlabelled rows with high scores join the bad period, which is then withheld.
+    write(rows[2000:].select("time", pl.col("id") + 5000, pl.col("score") + 5))
+    found = once("log.jsonl", **options)
+    assert found["timeline"][2]["withheld"]
+    assert changes("state") == [("firing",)]
 
 
 def test_too_few_positives_is_neither_good_nor_bad():

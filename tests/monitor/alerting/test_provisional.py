@@ -1,0 +1,110 @@
+"""While labels come, figures are corrected or withheld, and never mislead."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import average_precision_score
+
+from tests.monitor.alerting.support import (
+    HOUR,
+    JOINED,
+    alerts,
+    changes,
+    saved_baseline,
+    states,
+    traffic,
+    write,
+    write_joined,
+)
+from tests.monitor.support import once
+
+pytestmark = pytest.mark.usefixtures("no_pages")
+
+HOURLY = {"every": "1h", **JOINED}
+
+
+def true_ap(rows):
+    return average_precision_score(rows["label"], rows["score"])
+
+
+def test_a_period_that_lacks_labels_blocks_no_later_check():
+    rows = traffic(0.9, 0.9, 0.5, 0.5, 0.5)
+    lost = pl.col("id").is_between(1000, 1999) & (pl.col("id") % 5 >= 2)
+    write_joined(rows.with_columns(pl.when(~lost).then("label")))
+    found = once("log.jsonl", alert="auc<0.8", label_wait="1d", **HOURLY)
+    assert changes("state", "began") == [("firing", "2023-11-14T02:00:00Z")]
+    assert [point["withheld"] for point in found["timeline"]] == [None] * 5
+
+
+def test_labels_of_flagged_rows_alone_are_withheld_with_the_reason():
+    rows = traffic(*[0.95] * 3, rows=10_000, rate=0.01)
+    write_joined(rows.with_columns(pl.when(pl.col("score") > 2.3).then("label")))
+    found = once("log.jsonl", alert="auc<0.9", label_wait="45d", **HOURLY)
+    assert states(found) == {"roc_auc<0.9": "too few labels"}
+    for result in [*found["results"], *found["timeline"]]:
+        assert result["rows"] > 100
+        assert result["roc_auc"] is result["estimated_roc_auc"] is None
+        assert "no correction is known" in result["withheld"]
+
+
+@pytest.mark.parametrize("window", [None, "10h"])
+def test_late_negatives_do_not_raise_the_headline_or_the_timeline(window):
+    rows = traffic(*[0.9] * 20, rows=2000, rate=0.1)
+    spread = np.random.default_rng(0).uniform(0.6, 1, rows.height)
+    write_joined(rows, np.where(rows["label"], 60, 7 * HOUR * spread))
+    found = once("log.jsonl", label_wait="8h", window=window, alert="ap>0.65", **HOURLY)
+    for result in (found["results"][0], found["timeline"][-1], found["timeline"][-6]):
+        assert result["average_precision"] is None
+        assert result["estimated_average_precision"] == pytest.approx(true_ap(rows), abs=0.07)
+    assert found["results"][0]["estimated_average_precision"] == pytest.approx(
+        true_ap(rows), abs=0.02
+    )
+    alert = alerts(found)["average_precision>0.65"]
+    assert (alert["state"], alert["estimated"]) == ("ok", True)
+    assert changes("state") == []
+
+
+def test_points_that_cover_several_periods_are_estimated_too():
+    rows = traffic(*[0.9] * 20, rows=2000, rate=0.1)
+    write_joined(
+        rows, np.where(rows["label"], 60, 7 * HOUR * np.linspace(0.6, 1, 40)[rows["id"] % 40])
+    )
+    timeline = once("log.jsonl", label_wait="8h", window="10h", **HOURLY)["timeline"]
+    assert timeline[11]["withheld"] is timeline[11]["estimated_average_precision"] is None
+    ends = [timeline[-1][f"estimated_average_precision_{end}"] for end in ("low", "high")]
+    assert ends[0] < true_ap(rows) < ends[1] < ends[0] + 0.1
+
+
+def test_positives_still_to_come_leave_the_negatives_in_each_segment():
+    rows = traffic(*[0.9] * 20, rows=3000, rate=0.2).with_columns(group=pl.col("id") % 2)
+    delays = np.random.default_rng(0).uniform(0, 9 * HOUR, rows.height)
+    write_joined(rows.with_columns(pl.when(pl.col("label") == 1).then("label")), delays)
+    found = once("log.jsonl", label_wait="10h", unlabelled="negative", by="group", **HOURLY)
+    window = found["results"][0]
+    assert (
+        found["monitor"]["window_end"]
+        < "2023-11-14T11"
+        < "2023-11-14T18"
+        < window["estimates_through"]
+    )
+    assert window["estimated_average_precision"] == pytest.approx(true_ap(rows), abs=0.02)
+    for segment in ({}, {"group": "0"}, {"group": "1"}):
+        points = [point for point in found["timeline"] if point["segment"] == segment][11:17]
+        estimates = [point["estimated_average_precision"] for point in points]
+        assert np.mean(estimates) == pytest.approx(true_ap(rows), abs=0.05)
+
+
+@pytest.mark.parametrize("prevalence", [None, 0.01])
+def test_expected_figures_of_a_balanced_holdout_are_withheld_unless_it_states_its_rate(prevalence):
+    baseline = saved_baseline(traffic(0.9, rows=10_000, rate=0.5, seed=5), prevalence=prevalence)
+    write(traffic(0.9, 0.9, rows=10_000, rate=0.01))
+    options = {"time": "time", "every": "1h", "threshold": 1.5, "alert": "expected_precision<0.05"}
+    found = once("log.jsonl", baseline=baseline, **options)
+    [result], state = found["results"], states(found)["expected_precision<0.05"]
+    if prevalence:
+        assert result["expected_precision"] == pytest.approx(result["precision"], abs=0.02)
+        assert state == "ok"
+    else:
+        assert result["expected_precision"] is None
+        assert "--prevalence" in result["expected_withheld"]
+        assert state == "baseline contradicted"
