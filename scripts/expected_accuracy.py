@@ -95,7 +95,7 @@ def run_nannyml(folder):
 
 
 def main(samples=20, peer=None):
-    random, cases = np.random.default_rng(0), list(product(MODELS, BASELINE_ROWS))
+    random, cases = np.random.default_rng(1), list(product(MODELS, BASELINE_ROWS))
     truths, estimates = [], {"streampr": []}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -55,7 +55,7 @@ class Printout:
             yield self._bounds(content.summary)
         if content.comparisons is not None:
             yield from self._comparisons(content.comparisons)
-        if content.timeline is not None and self._periods is not None:
+        if content.timeline is not None and self._periods is not None and not self._only_period:
             frame, title = content.timeline, f"Timeline: {self._periods}"
             if frame.height > _MOST_SEGMENTED_PERIODS and (frame["segment"] != "").any():
                 frame = frame.filter(segment="")
@@ -68,6 +68,8 @@ class Printout:
 
     def notes(self, baseline_rate: float | None) -> Iterator[str]:
         content = self._content
+        if self._only_period:
+            yield f"All rows lie in one period: {self._only_period} ({self._periods})."
         if any(figure.interval for figure in self._figures):
             group = content.group_column
             units = "rows" if group is None else f"the groups of {group}"
@@ -85,6 +87,15 @@ class Printout:
         if self._approximate:
             yield "Figures are approximate: --max-scores has pooled neighbouring scores."
         yield from content.left_out_in_words()
+
+    @property
+    def _only_period(self) -> str:
+        """The name of a timeline's one period, if its tables would only repeat the summary."""
+        timeline, periods = self._content.timeline, self._periods
+        if timeline is None or periods is None or periods.window != periods.every:
+            return ""
+        alone = timeline.height == self._content.summary.height
+        return _period_names(timeline.head(1), periods)[0] if alone else ""
 
     @property
     def _approximate(self) -> bool:

@@ -7,6 +7,8 @@ UNDEFINED = "undefined"
 #: With fewer rows of either class, a result is marked as uncertain.
 FEW_ROWS = 30
 _MOST_DECIMALS = 17
+# Anything smaller is what rounding has left of 0.
+_ROUNDING = 1e-12
 
 
 def defined(value: float | None) -> TypeGuard[float]:
@@ -21,6 +23,8 @@ def metric(value: float | None, decimals: int = 3, limit: float | None = None) -
     """
     if not defined(value):
         return UNDEFINED
+    if abs(value) < _ROUNDING and limit is None:
+        value = 0.0
     if not math.isfinite(value) or abs(value) >= 1e9 or 0 < abs(value) < 1e-9:
         return f"{value:.{decimals}g}"
     places = decimals

@@ -1,8 +1,8 @@
 """The chance of a positive at each score, as labelled rows show it.
 
-Three curves are fitted: the scores as they are, a logistic curve, and an isotonic one, which can
-take any rising shape but is the noisiest. They are averaged by Akaike's weights, so a simple curve
-counts for as long as the labels do not contradict it.
+Several curves are fitted, from the scores as they are to an isotonic one, which can take any rising
+shape but is the noisiest. They are averaged by Akaike's weights, so a simple curve counts for as
+long as the labels do not contradict it. scripts/expected_accuracy.py measures the result.
 """
 
 import math
@@ -19,8 +19,8 @@ from streampr.scores.ranges import SortedRuns
 _KNOTS = 400
 _LARGEST_LOG_ODDS = 25.0
 _LARGEST_SCORE = 1e307
-# An isotonic fit chooses its steps as well as their heights.
-_PARAMETERS_PER_STEP = 1.5
+# Chosen by simulation: more would hold on to a simple curve that is wrong.
+_PARAMETERS_PER_STEP = 0.5
 
 
 def fit_calibration(rows: SortedRuns, positive_rate: float) -> Calibration:
@@ -37,7 +37,11 @@ def fit_calibration(rows: SortedRuns, positive_rate: float) -> Calibration:
     )
     offset = _log_odds(np.array(positive_rate)) - math.log(positives.sum() / negatives.sum())
     axis = _log_odds(knots) if probabilities else knots / abs(knots).max()
-    fits = [(_logistic(axis, positives, negatives), 2.0), _isotonic(axis, positives, negatives)]
+    rank = _ranks(positives, negatives)
+    # A straight line in the scores, and two smooth curves that no rescaling of the scores changes.
+    curves = (axis, 1), (_log_odds(rank), 3), (rank, 5)
+    fits = [_logistic(*curve, positives, negatives) for curve in curves]
+    fits.append(_isotonic(axis, positives, negatives))
     if probabilities:
         fits.append((axis - offset, 0.0))
     merits = np.array([_likelihood(fit, positives, negatives) - size for fit, size in fits])
@@ -58,25 +62,32 @@ def _knots(rows: SortedRuns, *, probabilities: bool) -> Floats:
     return np.union1d(seen, np.linspace(low - reach, high + reach, _KNOTS))
 
 
-def _logistic(axis: Floats, positives: Floats, negatives: Floats) -> Floats:
-    """The log odds of the best straight line, by Newton's method."""
+def _ranks(positives: Floats, negatives: Floats) -> Floats:
+    """The share of rows below the middle of each bin, with both classes counting alike."""
+    shares = (positives / positives.sum() + negatives / negatives.sum()) / 2
+    ranks: Floats = shares.cumsum() - shares / 2
+    return ranks.clip(ranks[shares > 0].min(), ranks[shares > 0].max())
+
+
+def _logistic(
+    axis: Floats, degree: int, positives: Floats, negatives: Floats
+) -> tuple[Floats, float]:
+    """The log odds of the best polynomial, by Newton's method, and the parameters used."""
     rows = positives + negatives
     centred = axis - np.average(axis, weights=rows)
-    spread = math.sqrt(np.average(centred**2, weights=rows)) or 1.0
-    design = np.column_stack((np.ones(len(axis)), centred / spread))
-    line = np.array([math.log(positives.sum() / negatives.sum()), 0.0])
+    design = np.vander(centred / (abs(centred[rows > 0]).max() or 1.0), degree + 1, increasing=True)
+    terms = np.append(math.log(positives.sum() / negatives.sum()), np.zeros(degree))
     for _ in range(50):
-        chance = _chance(design @ line)
-        curvature = (design.T * (rows * chance * (1 - chance))) @ design + 1e-6 * np.eye(2)
+        chance = _chance(design @ terms)
+        curvature = (design.T * (rows * chance * (1 - chance))) @ design + 1e-6 * np.eye(len(terms))
         step = np.linalg.solve(curvature, design.T @ (positives - rows * chance))
-        before = _likelihood(design @ line, positives, negatives)
-        while _likelihood(design @ (line + step), positives, negatives) < before:
+        before = _likelihood(design @ terms, positives, negatives)
+        while _likelihood(design @ (terms + step), positives, negatives) < before:
             step /= 2
-        line += step
-        if abs(step).max() < 1e-9:
+        terms += step
+        if abs(step).max() < 1e-6:
             break
-    fit: Floats = design @ line
-    return fit
+    return design @ terms, len(terms)
 
 
 def _isotonic(axis: Floats, positives: Floats, negatives: Floats) -> tuple[Floats, float]:

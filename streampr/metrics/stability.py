@@ -81,7 +81,7 @@ def bin_shares(above: Floats, cuts: Floats, rows: Values) -> Floats:
 def psi(shares: Floats, baseline: Floats, rows: Values) -> Values:
     """The index of two results of `bin_shares`."""
     known = (rows >= FEWEST_ROWS) & ~np.isnan(baseline[0] + shares[0])
-    return where(known, np.nansum(_terms(shares, baseline), axis=0))
+    return where(known, np.nansum(_terms(shares, baseline), axis=0).round(15))
 
 
 def psi_extremes(

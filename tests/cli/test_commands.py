@@ -72,6 +72,7 @@ def test_json_is_the_librarys_result_for_the_same_options(command):
         ("--time time --every 1h --by b", "of all rows"),
         ("--every 300 --threshold 0.5", r"(?s)every 300 rows. Flagging score >= 0.5.*Flagged"),
         ("--metric eer --metric mean_score", r"(?s)EER.*with or without a label.*Mean score"),
+        ("--every 1000", r"^(?!(?s:.*)Timeline)(?s:.*)All rows lie in one period: 1-1,000"),
         ("--check rows>=600", r"rows>=600 +b +600 +passed"),
     ],
 )
