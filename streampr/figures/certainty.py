@@ -3,16 +3,20 @@
 import math
 from collections.abc import Callable
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from streampr.figures.figure import Figure
 from streampr.figures.rounding import tenths
-from streampr.figures.workings import Workings, shared
+from streampr.figures.workings import LEVEL, Workings, shared
 from streampr.metrics import bounds, stability
 from streampr.metrics.bounds import Bounds
 from streampr.metrics.corners import Values
 from streampr.metrics.sample import where
+
+if TYPE_CHECKING:
+    from streampr.figures.request import Request
 
 
 def bounds_of(figure: Figure, workings: Workings) -> Bounds:
@@ -27,6 +31,20 @@ def bounds_of(figure: Figure, workings: Workings) -> Bounds:
         values = figure.bounds(workings) if figure.bounds else [value * math.nan]
     ends = bounds.enclosing(values, figure.limits)
     return Bounds(*(where(workings.approximate, end, value) for end in ends))
+
+
+def bound_columns(request: "Request", workings: Workings) -> dict[str, Values]:
+    """NAME_at_least and NAME_at_most, for the areas and for what is checked."""
+    columns: dict[str, Values] = {}
+    for figure in request.bounded:
+        ends = bounds_of(figure, workings)
+        columns |= {f"{figure.name}_at_least": ends.low, f"{figure.name}_at_most": ends.high}
+    if any(check.column in ("roc_auc_low", "roc_auc_high") for check in request.conditions):
+        auc = Bounds(columns["roc_auc_at_least"], columns["roc_auc_at_most"])
+        error = workings.summary()["roc_auc_standard_error"]
+        ends = bounds.of_roc_auc_interval(workings.sample, auc, error, LEVEL)
+        columns |= {"roc_auc_low_at_least": ends.low, "roc_auc_high_at_most": ends.high}
+    return columns
 
 
 def of_calibration_error(workings: Workings) -> list[Values]:

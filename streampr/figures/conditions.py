@@ -97,8 +97,10 @@ class Condition:
         least, most = (row.get(f"{figure.name}_at_{end}") for end in ("least", "most"))
         if name == figure.name:
             return [least, most]
-        # Of an end of the exact interval, only its side of the exact value is known.
-        return [figure.limits[0], most] if name.endswith("_low") else [least, figure.limits[1]]
+        # An end of the exact interval lies on its side of the exact value.
+        if name.endswith("_low"):
+            return [row.get(f"{name}_at_least", figure.limits[0]), most]
+        return [least, row.get(f"{name}_at_most", figure.limits[1])]
 
     def __str__(self) -> str:
         limit = "baseline" if self.limit is None else f"{self.limit:.15g}"

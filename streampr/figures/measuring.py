@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.cpu import threaded_map
-from streampr.figures.certainty import bounds_of
+from streampr.figures.certainty import bound_columns
 from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot
 from streampr.figures.workings import Reference, Workings
@@ -110,19 +110,14 @@ def _columns(workings: Workings, request: Request) -> Columns:
         columns[figure.name] = figure.compute(workings)
         if figure.error and figure.interval:
             columns |= interval_columns(figure.name, figure.error(workings))
-        elif figure.error and request.errors:
+        elif figure.error and request.wants_error(figure):
             columns[f"{figure.name}_standard_error"] = figure.error(workings)
     if request.errors:
         columns["effective_positives"] = workings.sample.positives.effective_rows * 1.0
         columns["effective_negatives"] = workings.sample.negatives.effective_rows * 1.0
     if workings.sample.approximate is not None:
         columns["approximate"] = workings.approximate
-        for figure in request.bounded:
-            bounds = bounds_of(figure, workings)
-            columns |= {
-                f"{figure.name}_at_least": bounds.low,
-                f"{figure.name}_at_most": bounds.high,
-            }
+        columns |= bound_columns(request, workings)
     return columns
 
 

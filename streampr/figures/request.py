@@ -83,6 +83,10 @@ class Request(Settings):
         checked = {*AREAS, *(condition.figure.name for condition in self.conditions)}
         return [f for f in self.figures if f.name in checked and f.compute and f.bounds != "exact"]
 
+    def wants_error(self, figure: Figure) -> bool:
+        """Every result has the break-even point, so its error is not worth a pass unless named."""
+        return self.errors and (figure.name != "break_even" or figure.name in self.named)
+
     def lacking(self, figure: Figure) -> list[str]:
         """The options that a figure needs and that were not given."""
         return [

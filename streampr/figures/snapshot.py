@@ -438,7 +438,8 @@ class Snapshot:
     def _area(self, which: int) -> float:
         """Both areas come from one light pass, since they may be read after every batch."""
         if self._areas is None:
-            self._areas = list(self.ranked.map(summary.area_sums))
+            kept = self._sample and summary.kept_area_sums(self._sample)
+            self._areas = kept or list(self.ranked.map(summary.area_sums))
         total = sum([part[which] for part in self._areas])
         mean: float = areas.mean_over_positives(total, self.ranked.positives.weight)
         return mean

@@ -33,9 +33,9 @@ def average_precision_sum(corners: Corners) -> Values:
     return corners.weigh(corners.tp / (corners.tp + corners.fp))
 
 
-def break_even_sum(corners: Corners) -> Values:
-    """Flag as many rows as there are positives: each positive scores its tie's flagged share."""
-    room = corners.positives - (corners.tp - corners.gain + corners.fp_above)
+def break_even_sum(corners: Corners, rows: float = 1.0) -> Values:
+    """Flag so many `rows` for each positive: each positive scores its tie's flagged share."""
+    room = corners.positives * rows - (corners.tp - corners.gain + corners.fp_above)
     tie = corners.gain + (corners.fp - corners.fp_above)
     return corners.weigh(room.clip(0.0, tie) / tie)
 
@@ -58,19 +58,22 @@ def ks(sample: Sample) -> Values:
     return where(both, np.fmax(sample.highest(_largest_gap), 0.0))
 
 
-def _partial_auc_sum(scores: SortedScores, max_fpr: float) -> Values:
-    """Each positive scores the stretch of FPR, up to `max_fpr`, over which it is flagged."""
-    start, end = _fpr_across(scores.corners)
+def flagged_stretch(corners: Corners, max_fpr: float) -> Values:
+    """The stretch of FPR, up to `max_fpr`, over which a positive of each corner is flagged."""
+    start, end = fpr_across(corners)
     # Across a tie the curve is a slope, and the limit may cut it short.
     slope = (np.minimum(end, max_fpr) - start).clip(0.0)
-    on_slope = slope**2 / (2 * np.where(end > start, end - start, 1.0))
-    return scores.corners.weigh(on_slope + (max_fpr - end).clip(0.0))
+    return slope**2 / (2 * np.where(end > start, end - start, 1.0)) + (max_fpr - end).clip(0.0)
+
+
+def _partial_auc_sum(scores: SortedScores, max_fpr: float) -> Values:
+    return scores.corners.weigh(flagged_stretch(scores.corners, max_fpr))
 
 
 def _equal_error_sum(scores: SortedScores) -> Values:
     """Each positive scores the share of its tie that is still missed when FPR has reached FNR."""
     corners = scores.corners
-    start, end = _fpr_across(corners)
+    start, end = fpr_across(corners)
     overshoot = end - (1 - corners.tp / corners.positives)
     across = np.maximum(end - start + corners.gain / corners.positives, np.finfo(float).tiny)
     return corners.weigh(overshoot.clip(0.0, across) / across)
@@ -78,12 +81,12 @@ def _equal_error_sum(scores: SortedScores) -> Values:
 
 def _largest_gap(scores: SortedScores) -> Values:
     corners = scores.corners
-    start, end = _fpr_across(corners)
+    start, end = fpr_across(corners)
     after = corners.tp / corners.positives - end
     before = (corners.tp - corners.gain) / corners.positives - start
     return corners.highest(np.maximum(after, -before))
 
 
-def _fpr_across(corners: Corners) -> tuple[Values, Values]:
+def fpr_across(corners: Corners) -> tuple[Values, Values]:
     """The false positive rate just before each corner's tie, and at its end."""
     return ratio(corners.fp_above, corners.negatives), ratio(corners.fp, corners.negatives)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streampr.common.arrays import Floats
-from streampr.metrics import areas, calibration
+from streampr.metrics import areas, calibration, intervals
 from streampr.metrics.corners import Corners, Values, ratio
 from streampr.metrics.sample import Sample, SortedScores, where
 
@@ -49,6 +49,26 @@ def enclosing(values: Sequence[Values], limits: tuple[float, float]) -> list[Val
 def of_roc_auc(sample: Sample) -> list[Values]:
     """At best a cell's positives all outrank its negatives, and at worst none does."""
     return [ratio(end, sample.positives.weight) for end in sample.total(_roc_auc_sums)]
+
+
+@np.errstate(all="ignore")  # a class may have one row, and the area may be 1
+def of_roc_auc_interval(sample: Sample, auc: Bounds, error: Values, level: float) -> Bounds:
+    """Values that enclose the exact interval, given the grid's standard error.
+
+    Ordering a cell moves a row's placement by a half at most, and on average by half the width of
+    the area's bounds. With weights, only the placements' range of 1 is certain.
+    """
+    sizes = sample.positives.effective_rows, sample.negatives.effective_rows
+    unit = np.sqrt(intervals.delong_variance((1.0, 1.0), sizes))
+    error = unit if sample.weighted else error + unit * np.sqrt(auc.high - auc.low) / 2
+    spreads = [end * (1 - end) for end in (auc.low, auc.high)]
+    # On the logit scale, a margin reaches furthest at the end that is nearer to 0 or 1.
+    reach = intervals.normal_quantile(level) * error / np.minimum(spreads[0], spreads[1])
+    (low, _), (_, high) = (
+        intervals.share_interval(end, reach * spread, np.minimum(*sizes), level)
+        for end, spread in zip((auc.low, auc.high), spreads, strict=True)
+    )
+    return Bounds(where(np.isfinite(reach), low, 0.0), where(np.isfinite(reach), high, 1.0))
 
 
 def of_average_precision(sample: Sample) -> list[Values]:

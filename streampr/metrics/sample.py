@@ -195,6 +195,12 @@ class Sample:
     def weight(self) -> Values:
         return self.positives.weight + self.negatives.weight
 
+    @property
+    def weighted(self) -> bool:
+        if isinstance(self._rows, SortedScores):
+            return self._rows.weighted
+        return self._rows.positives.weighted or self._rows.negatives.weighted
+
     def fold(self, function: Callable[..., T], *arguments: Any) -> list[T]:
         """`function(scores, *arguments)` for each part, highest first.
 
@@ -210,6 +216,10 @@ class Sample:
         if kept:
             self._folds[function] = parts
         return parts
+
+    def kept(self, function: Callable[..., T]) -> list[T] | None:
+        """The parts of a fold, if it has been made and kept."""
+        return self._folds.get(function)
 
     def total(self, function: Callable[..., Any], *arguments: Any) -> Values:
         """The sum of a fold's parts."""

@@ -48,6 +48,11 @@ def summarise(sample: Sample, level: float, prevalence: Values = None) -> dict[s
     }
 
 
+def kept_area_sums(sample: Sample) -> list[tuple[float, float]]:
+    """Those of each range, if a summary has found them already."""
+    return [(part.roc_auc, part.average_precision) for part in sample.kept(_sums) or ()]
+
+
 def block_figures(block: GroupBlock, level: float) -> dict[str, Values]:
     """The summary of many small groups at once, an array element for each."""
     return summarise(Sample(block), level)

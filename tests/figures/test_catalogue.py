@@ -118,17 +118,20 @@ def test_the_equal_error_rate_lies_on_the_straight_line_across_a_tie(labels, sco
 
 
 @pytest.mark.parametrize("prevalence", [None, 0.05])
-@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("weighted", [None, "at random", "by score"])
 def test_standard_errors_are_the_spread_between_samples(weighted, prevalence):
-    samples, size, store = 600, 400, GroupStore()
+    samples, size, store = 500, 1000, GroupStore()
     y, score = rows(samples * size).select("y", "score").to_numpy().T
-    weights = np.where(score > 0.5, 1.0, 3.0) * np.resize([1, 2, 0.5], len(y))
+    weights = np.resize([1, 2, 0.5, 3], len(y)) * np.where(score > 0.5, 1, 3) ** (weighted == "by score")
     for positive in (True, False):
         run = Run(score[y == positive], None, weights[y == positive] if weighted else None)
         store.add(positive, run, np.arange(samples).repeat(size)[y == positive])
-    request = Request(threshold=CUT, prevalence=prevalence, named=frozenset(FIGURES), errors=True)
+    settings = {"threshold": CUT, "prevalence": prevalence, "partial_auc": MAX_FPR}
+    request = Request(**settings, named=frozenset(FIGURES), errors=True)
     columns = measure_groups(store, Unions.of_each(samples), request)
     for figure in (figure for figure in request.figures if figure.error and not figure.interval):
+        if weighted == "by score" and figure.section == "main" and "probabilities" not in figure.needs:
+            continue  # Kish's sizes take weights to have nothing to do with scores
         error = np.sqrt(np.mean(columns[f"{figure.name}_standard_error"] ** 2))
         assert error == pytest.approx(columns[figure.name].std(), rel=0.1, abs=1e-9), figure.name
 
@@ -181,7 +184,7 @@ def test_a_figure_that_cannot_be_given_is_refused_with_what_it_needs(options, me
 
 
 CHECKED = [*REFERENCES, "roc_auc", "average_precision", "break_even", "fpr", "best_f1"]
-CHECKED += ["roc_auc_low", "average_precision_high"]
+CHECKED += ["roc_auc_low", "roc_auc_high", "average_precision_high"]
 
 
 @pytest.mark.parametrize("weight", [None, "w"])
@@ -202,7 +205,7 @@ def test_an_approximate_check_passes_only_if_the_exact_one_does(max_scores, weig
 def test_a_check_passes_under_max_scores_if_the_exact_value_is_well_clear():
     frame = rows(5000, decimals=9)
     exact = evaluate(frame, **OPTIONS).summary().row(0, named=True)
-    names = set(CHECKED) - {"tp", "tn", "best_threshold", "roc_auc_low"}
+    names = set(CHECKED) - {"tp", "tn", "best_threshold"}
     checks = [f"{name}>{exact[name] - 0.04}" for name in names]
     rough = evaluate(frame, **OPTIONS, max_scores=1024, check=[*checks, "rows>=5000"])
     assert rough.approximate

@@ -7,7 +7,7 @@ from typing import Any
 from streampr.figures import certainty
 from streampr.figures.figure import ANY, NOT_NEGATIVE, Figure, lacking_class
 from streampr.figures.rounding import tenths
-from streampr.metrics import areas, bounds, calibration, thresholds
+from streampr.metrics import areas, bounds, calibration, ranking_errors, thresholds
 from streampr.metrics.class_means import (
     ClassMean,
     Formula,
@@ -79,6 +79,7 @@ def ranking() -> Iterator[Figure]:
         "Break-even",
         "The precision that equals recall",
         lambda w: w.summary()["break_even"],
+        error=lambda w: ranking_errors.of_break_even(w.sample, w.prevalence),
         follows_positive_rate=True,
     )
     yield entry(
@@ -86,6 +87,7 @@ def ranking() -> Iterator[Figure]:
         "Partial AUC",
         "The ROC AUC up to a false positive rate, standardised so that chance is 0.5",
         lambda w: areas.partial_auc(w.sample, w.settings.partial_auc or 1.0),
+        error=lambda w: ranking_errors.of_partial_auc(w.sample, w.settings.partial_auc or 1.0),
         needs=frozenset({"labels", "partial_auc"}),
     )
     entry = partial(entry, given="named")
@@ -94,12 +96,14 @@ def ranking() -> Iterator[Figure]:
         "KS",
         "The widest gap between the classes' distributions",
         lambda w: areas.ks(w.sample),
+        error=lambda w: ranking_errors.of_ks(w.sample),
     )
     yield entry(
         "eer",
         "Equal error rate",
         "The error rate at which the false positive and false negative rates are equal",
         lambda w: areas.equal_error_rate(w.sample),
+        error=lambda w: ranking_errors.of_equal_error_rate(w.sample),
         abbreviation="EER",
         better="lower",
     )
