@@ -1,7 +1,6 @@
 """The tidy frames of grouped scores: by segment, by period, and averaged over classes."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -105,11 +104,12 @@ class Tables:
 
     def class_averages(self, summary: pl.DataFrame, request: Request) -> pl.DataFrame:
         """The macro, weighted and micro averages of the areas in each segment of a summary."""
-        plain = replace(Request(), prevalence=request.prevalence)
-        micro = pl.DataFrame(
-            measure(pooled([self.snapshot(model, name) for model in self.totals]), plain)
-            for name in self.codes
+        plain = Request(prevalence=request.prevalence)
+        pools = (
+            pooled([self.snapshot(model, name) for model in self.totals]) for name in self.codes
         )
+        measured = [measure(pool, plain) for pool in pools]
+        micro = {name: np.array([each[name] for each in measured]) for name in measured[0]}
 
         def by_class(name: str) -> Any:
             return summary[name].to_numpy().reshape(len(self.codes), -1)

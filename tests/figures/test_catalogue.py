@@ -122,7 +122,9 @@ def test_the_equal_error_rate_lies_on_the_straight_line_across_a_tie(labels, sco
 def test_standard_errors_are_the_spread_between_samples(weighted, prevalence):
     samples, size, store = 500, 1000, GroupStore()
     y, score = rows(samples * size).select("y", "score").to_numpy().T
-    weights = np.resize([1, 2, 0.5, 3], len(y)) * np.where(score > 0.5, 1, 3) ** (weighted == "by score")
+    weights = np.resize([1, 2, 0.5, 3], len(y)) * np.where(score > 0.5, 1, 3) ** (
+        weighted == "by score"
+    )
     for positive in (True, False):
         run = Run(score[y == positive], None, weights[y == positive] if weighted else None)
         store.add(positive, run, np.arange(samples).repeat(size)[y == positive])
@@ -130,7 +132,11 @@ def test_standard_errors_are_the_spread_between_samples(weighted, prevalence):
     request = Request(**settings, named=frozenset(FIGURES), errors=True)
     columns = measure_groups(store, Unions.of_each(samples), request)
     for figure in (figure for figure in request.figures if figure.error and not figure.interval):
-        if weighted == "by score" and figure.section == "main" and "probabilities" not in figure.needs:
+        if (
+            weighted == "by score"
+            and figure.section == "main"
+            and "probabilities" not in figure.needs
+        ):
             continue  # Kish's sizes take weights to have nothing to do with scores
         error = np.sqrt(np.mean(columns[f"{figure.name}_standard_error"] ** 2))
         assert error == pytest.approx(columns[figure.name].std(), rel=0.1, abs=1e-9), figure.name
