@@ -73,7 +73,7 @@ class Decoder:
         if self._in_doubt and (is_ample or not self.is_settled):
             parser = BlockParser(block.head, self._doubted, self._options, block.path)
             lines = block.head if block.offset else block.data
-            _refuse_doubtful([parser.rows(lines[parser.header_bytes :])])
+            self._refuse_doubtful([parser.rows(lines[parser.header_bytes :])])
             self._in_doubt = not is_ample
 
     def table_rows(self, path: Path) -> Iterator[RawRows | str]:
@@ -89,12 +89,11 @@ class Decoder:
         if not self.is_settled:
             first = [each.load() for each in islice(part.pieces(self._doubted, self._options), 2)]
             try:
-                _refuse_doubtful(first)
+                self._refuse_doubtful(first)
             except InputError as error:
                 yield str(error)
         yield from (chunk.load() for chunk in chunks)
 
-
-def _refuse_doubtful(chunks: list[RawRows]) -> None:
-    if (columns := chunks[0].match.columns).witnesses:
-        refuse_doubtful(columns, chunks)
+    def _refuse_doubtful(self, chunks: list[RawRows]) -> None:
+        if (columns := chunks[0].match.columns).witnesses:
+            refuse_doubtful(columns, chunks, self._options.class_labels().pos_label)

@@ -11,10 +11,9 @@ from streampr.common.errors import StreamprError
 from streampr.monitor.following.decoding import Decoder
 from streampr.monitor.following.feed import LogBlock, TableBlock
 from streampr.monitor.following.lines import MARK_BYTES, Cursor, LineCutter
-from streampr.sources.blocks import HEAD_BYTES, head_of
+from streampr.sources.blocks import HEAD_BYTES, SIZES, head_of
 from streampr.sources.files import ARCHIVES, TABLES, format_of
 
-BLOCK_BYTES = 4 << 20
 #: How the name of a rotated file may end, as a pattern.
 ARCHIVE_SUFFIX = rf"(?:\.(?:{'|'.join(ARCHIVES)}))?"
 
@@ -59,16 +58,16 @@ class TextLog:
     def read(self) -> LogBlock | None:
         if self._file is self._raw:
             at, descriptor = self.cursor.offset + len(self._lines.rest), self._raw.fileno()
-            data = os.pread(descriptor, BLOCK_BYTES, at)
+            data = os.pread(descriptor, SIZES.block_bytes, at)
             # Reading the last bytes again shows a truncation, even if the file has since regrown.
             if os.pread(descriptor, len(self._last), at - len(self._last)) != self._last:
                 raise ReplacedError
             if not self.cursor.offset and _format(self._raw) in (*ARCHIVES, *TABLES):
                 raise ReplacedError  # it was opened before its first bytes were written
         else:
-            data = self._read(BLOCK_BYTES)
+            data = self._read(SIZES.block_bytes)
         self._last = (self._last + data[-MARK_BYTES:])[-MARK_BYTES:]
-        self.more = len(data) == BLOCK_BYTES
+        self.more = len(data) == SIZES.block_bytes
         return self._lines.cut(data, more=self.more)
 
     def finish(self, *, torn: bool) -> LogBlock | None:
@@ -84,7 +83,7 @@ class TextLog:
         if self._file is self._raw and at < offset - MARK_BYTES:
             at = self._file.seek(offset - MARK_BYTES)
         while at < offset:
-            if not (data := self._read(min(offset - at, BLOCK_BYTES))):
+            if not (data := self._read(min(offset - at, SIZES.block_bytes))):
                 raise ReplacedError
             tail, at = (tail + data[-MARK_BYTES:])[-MARK_BYTES:], at + len(data)
         return head_of(start), tail

@@ -12,7 +12,7 @@ from typing import Any
 from streampr.monitor.following.decoding import Decoder
 from streampr.monitor.following.feed import Feed, LogBlock
 from streampr.monitor.following.lines import Cursor, LineCutter
-from streampr.monitor.following.logs import BLOCK_BYTES
+from streampr.sources.blocks import SIZES
 
 CHUNK_BYTES = 1 << 16
 GATHER_SECONDS = 0.1
@@ -29,7 +29,7 @@ class PipeFeed(Feed):
         super().__init__("standard input" if path is None else str(path))
         self._once, self._drained = once, False
         self._lines = LineCutter(Cursor(self.name), self.name, decoder)
-        self._chunks: queue.Queue[bytes] = queue.Queue(BLOCK_BYTES // CHUNK_BYTES)
+        self._chunks: queue.Queue[bytes] = queue.Queue(SIZES.block_bytes // CHUNK_BYTES + 1)
         if position.get("rewound") and position["lines"]:
             self.gaps.append(f"{self.name} cannot be read again: the rows that it gave are lost")
         elif not position.get("ended", True):
@@ -55,7 +55,7 @@ class PipeFeed(Feed):
 
     def _gather(self) -> bytes:
         data, deadline = bytearray(), time.monotonic() + GATHER_SECONDS
-        while len(data) < BLOCK_BYTES and not self._drained:
+        while len(data) < SIZES.block_bytes and not self._drained:
             try:
                 chunk = self._chunks.get(timeout=max(deadline - time.monotonic(), 0))
             except queue.Empty:

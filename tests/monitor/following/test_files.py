@@ -10,6 +10,7 @@ import pytest
 
 from streampr import InputError
 from streampr.monitor.following.sources import rewound
+from streampr.sources.blocks import SIZES
 from tests.monitor.following.follower import (
     Follower,
     compress,
@@ -132,7 +133,7 @@ def test_a_line_torn_by_rotation_is_rejected_rather_than_misread_even_later():
 
 
 def test_quoted_line_breaks_may_straddle_blocks(monkeypatch):
-    monkeypatch.setattr("streampr.monitor.following.logs.BLOCK_BYTES", 777)
+    monkeypatch.setattr(SIZES, "block_bytes", 777)
     body = "".join(f'{row["label"]},"one\ntwo\nthree",{row["score"]}\n' for row in ROWS[:200])
     write("log.csv", "label,note,score\n" + body)
     assert Follower("log.csv").once() == ROWS[:200]

@@ -185,3 +185,14 @@ def test_a_predicted_label_that_one_line_cannot_show_is_refused_when_more_have_c
     write("log.jsonl", rows[1:])
     with pytest.raises(InputError, match="--label"):
         follower.once()
+
+
+def test_a_source_with_labels_under_another_name_is_no_list_of_positives():
+    write("log.csv", "id,score\n1,0.5\n")
+    write("frauds.csv", "id,is_fraud\n1,0\n2,1\n")
+    follower = Follower("log.csv", labels="frauds.csv", id="id", unlabelled="negative")
+    with pytest.raises(InputError, match="is_fraud"), follower.running():
+        follower.step()
+    with follower.running(label="none"):
+        follower.step()
+    assert follower.labels[0].positive.tolist() == [True, True]
