@@ -24,8 +24,6 @@ class Request(Settings):
     #: What there is beyond these settings: keys of `NEEDS`, and "unlabelled".
     given: frozenset[str] = frozenset()
     conditions: tuple[Condition, ...] = ()
-    #: Whether to add the standard errors of figures that have no interval.
-    errors: bool = False
 
     @classmethod
     def of(

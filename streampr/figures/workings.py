@@ -46,6 +46,8 @@ class Settings:
     prevalence: float | None = None
     partial_auc: float | None = None
     goal: Goal | None = None
+    #: Whether to add the standard errors of figures that have no interval.
+    errors: bool = False
 
 
 def checked(name: str, value: float | None) -> float | None:
@@ -165,17 +167,19 @@ class Workings:
 
     @shared
     def probability_means(self, term: Term) -> list[ClassMean]:
-        return calibration.probability_means(self.sample, term)
+        return calibration.probability_means(self.sample, term, self.settings.errors)
 
     @shared
     def score_means(self) -> list[ClassMean]:
-        """Those of the labelled classes, and then of the unlabelled rows."""
-        return [mean for each in self.samples for mean in class_means(each, calibration.score)]
+        return self._means(calibration.score)
 
     @shared
     def flagged_means(self) -> list[ClassMean]:
-        term = partial(_is_flagged, self.cut)
-        return [mean for each in self.samples for mean in class_means(each, term)]
+        return self._means(partial(_is_flagged, self.cut))
+
+    def _means(self, term: Term) -> list[ClassMean]:
+        """Those of the labelled classes, and then of the unlabelled rows."""
+        return [x for each in self.samples for x in class_means(each, term, self.settings.errors)]
 
     def over_predictions(self, means: Sequence[ClassMean]) -> Values:
         """The mean of a term over all rows, labelled or not."""

@@ -19,10 +19,12 @@ def is_probability(sample: Sample) -> Values:
     return (low >= 0) & (high <= 1)
 
 
-def probability_means(sample: Sample, term: Term) -> list[ClassMean]:
+def probability_means(sample: Sample, term: Term, errors: bool) -> list[ClassMean]:
     """The mean term of each class. NaN unless the scores are probabilities."""
     sound = is_probability(sample)
-    return [each._replace(mean=where(sound, each.mean)) for each in class_means(sample, term)]
+    return [
+        each._replace(mean=where(sound, each.mean)) for each in class_means(sample, term, errors)
+    ]
 
 
 def score(scores: Floats, positive: bool) -> Floats:
@@ -61,12 +63,8 @@ def bin_sums(scores: SortedScores, inner_edges: Floats) -> Floats:
 
     A bin holds its lower edge. The first and the last reach to infinity.
     """
-    weights, score_sums, count = [], [], len(inner_edges) + 1
-    for side in scores:
-        bins = inner_edges.searchsorted(side.run.scores, "right")
-        weights.append(side.weigh_bins(bins, count))
-        score_sums.append(side.weigh_bins(bins, count, side.run.scores.clip(0, 1)))
-    return np.array([*weights, score_sums[0] + score_sums[1]])
+    first, second = (side.weigh_bins(inner_edges, side.run.scores.clip(0, 1)) for side in scores)
+    return np.array([*(side.weigh_bins(inner_edges) for side in scores), first + second])
 
 
 def finite_extremes(scores: SortedScores) -> list[float]:

@@ -38,11 +38,13 @@ Formula = Callable[[Sequence[ClassMean]], Values]
 
 
 @np.errstate(invalid="ignore", over="ignore")  # scores may be infinite
-def class_means(sample: Sample, term: Term) -> list[ClassMean]:
-    """The mean term of the positives, and that of the negatives."""
+def class_means(sample: Sample, term: Term, errors: bool) -> list[ClassMean]:
+    """The mean term of the positives, and that of the negatives. `errors` adds their spread."""
     means = []
     sizes = sample.positives, sample.negatives
-    for size, (total, first, second) in zip(sizes, sample.total(_term_sums, term), strict=True):
+    for size, (total, first, second) in zip(
+        sizes, sample.total(_term_sums, term, errors), strict=True
+    ):
         mean = where(size.weight > 0, ratio(total, size.weight), 0.0)
         square = np.maximum(second - mean * (2 * first - mean), 0.0)
         means.append(ClassMean(size.weight, mean, size.effective_rows, first - mean, square))
@@ -89,12 +91,14 @@ def standard_error(formula: Formula, means: Sequence[ClassMean]) -> Values:
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def _term_sums(scores: SortedScores, term: Term) -> Floats:
+def _term_sums(scores: SortedScores, term: Term, errors: bool) -> Floats:
     sums = []
     for positive, side in zip((True, False), scores, strict=True):
         terms = term(side.run.scores, positive)
         total = side.weigh(terms)
-        if scores.weighted:
+        if not errors:
+            sums.append([total, total * np.nan, total * np.nan])
+        elif scores.weighted:
             squared = side.squared()
             sums.append([total, squared.weigh(terms), squared.weigh(terms * terms)])
         else:

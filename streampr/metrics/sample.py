@@ -81,13 +81,13 @@ class ClassScores:
             terms.sum(dtype=np.float64) if self.bounds is None else sum_groups(terms, self.bounds)
         )
 
-    def weigh_bins(self, bins: Ints, count: int, terms: Values = 1.0) -> Floats:
-        """Add up one term for each row in each of `count` bins, which make the last axis."""
-        terms = terms * _mass(self.run)
+    def weigh_bins(self, inner_edges: Floats, terms: Values = 1.0) -> Floats:
+        """Add up one term for each row in each bin of scores. The bins make the last axis."""
+        scores, terms, count = self.run.scores, terms * _mass(self.run), len(inner_edges) + 1
         if self.bounds is None:
-            return np.bincount(bins, terms, count).astype(np.float64)
+            return sum_groups(terms, np.r_[0, scores.searchsorted(inner_edges), len(scores)])
         groups = len(self.bounds) - 1
-        cells = self.each(np.arange(groups) * count) + bins
+        cells = self.each(np.arange(groups) * count) + inner_edges.searchsorted(scores, "right")
         return np.bincount(cells, terms, groups * count).astype(np.float64).reshape(groups, count)
 
     def weight(self) -> Values:
@@ -284,4 +284,4 @@ def _outermost(scores: SortedScores) -> Floats:
 
 def _mass(run: Run) -> NDArray[Any]:
     mass = run.mass()
-    return np.ones(len(run)) if mass is None else mass
+    return np.broadcast_to(1.0, len(run)) if mass is None else mass

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, precision_score, recall_score, roc_auc_score
 
 from scripts import expected_accuracy
@@ -12,7 +14,9 @@ from streampr import Accumulator, InputError, evaluate, merge_states
 from streampr.common.tuning import TUNING
 from streampr.evaluation.baseline import Baseline
 from streampr.evaluation.grouped_scores import Plan
+from streampr.figures.catalogue import figures_in
 from streampr.figures.request import Request
+from tests import reference
 
 
 def traffic(rows=4000, shift=0.0, seed=0, skill=1.5):
@@ -233,3 +237,21 @@ def test_pooled_scores_on_either_side_make_a_close_check_uncertain(saved, rough)
 def test_a_baseline_that_does_not_fit_is_refused(saved, before, later, message):
     with pytest.raises(InputError, match=message):
         evaluate(LATER, baseline=saved(**before), **later)
+
+
+@settings(max_examples=15, suppress_health_check=HealthCheck)
+@given(reference.tables.filter(len), reference.tables.filter(len), st.sampled_from([None, 3]))
+def test_awkward_rows_give_figures_within_their_limits_or_none(saved, before, later, max_scores):
+    def frame(rows):
+        counted = pl.DataFrame(rows, ["y", "score", "w"], orient="row").with_columns(n=300)
+        return counted.with_columns(g=pl.int_range(pl.len()) % 2)
+
+    options = {"weight": "w", "count": "n", "by": "g", "max_scores": max_scores}
+    state = saved(frame(before), **options)
+    result = evaluate(frame(later), baseline=state, threshold=0.5, check="psi<1", **options)
+    for figure in figures_in(result.summary().columns):
+        values = result.summary()[figure.name].cast(float).drop_nans().drop_nulls()
+        assert values.is_between(figure.limits[0] - 1e-9, figure.limits[1] + 1e-9).all(), (
+            figure.name
+        )
+    assert "nan" not in result.to_text()
