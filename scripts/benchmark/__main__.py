@@ -18,6 +18,7 @@ TARGETS = {
     "J": "scale.billion",
     "K": "files.start_up",
     "L": "monitor.catching_up",
+    "M": "monitor.holding",
     "N": "groups.group_auc",
     "O": "joining.two_files",
 }
@@ -33,6 +34,7 @@ MORE = {
     "functions": "training.functions training.river_loop",
     "pytorch": "training.validation_loop",
     "groups": "groups.compare groups.many_groups",
+    "figures": "figures.sliding figures.segments",
     "folder": "scale.folder",
 }
 
@@ -97,4 +99,5 @@ def main() -> None:
         draw(results, arguments.chart)
 
 
-main()
+if __name__ == "__main__":
+    main()
