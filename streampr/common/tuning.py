@@ -39,6 +39,7 @@ class Tuning:
 
     rolling_rows: int = 1 << 13  # the fewest rows in a block of `rolling_roc_auc`
     rolling_windows: int = 10  # and the fewest windows
+    rolling_part_rows: int = 1 << 15  # the rows of a block that are worked on at a time
     pairwise_rows: int = 128  # up to this many, comparing every pair is quicker than ranking
 
     tree_order: int = 32  # a node splits at this many entries

@@ -74,20 +74,31 @@ def _lower_less_higher(values: Ints, queries: Ints, edges: Ints) -> Ints:
     size = len(values)
     narrow: Any = np.int32 if size < 1 << 29 else np.int64
     values, queries, edges = values.astype(narrow), queries.astype(narrow), edges.astype(narrow)
-    position = np.arange(size + 1, dtype=narrow)
-    moves = np.zeros((2, size + 1), narrow)
-    total = agreeing = edges[1:] - edges[:-1]
-    lower = np.zeros_like(total)
+    position = np.arange(1, size + 1, dtype=narrow)
+    moves, moved = np.zeros((2, size + 1), narrow), np.empty_like(values)
+    total = edges[1:] - edges[:-1]
+    lower, agreeing = np.zeros_like(total), total.copy()
+    # A pass goes a part at a time, so that its temporary arrays stay in cache.
+    step = TUNING.rolling_part_rows
+    parts = [slice(start, start + step) for start in range(0, size, step)]
     for shift in reversed(range(int(queries.max()).bit_length())):
         zero = (values & (1 << shift)) == 0
-        zero.cumsum(out=moves[0, 1:], dtype=narrow)
-        np.subtract(position + moves[0, -1], moves[0], out=moves[1])
-        values = np.concatenate((values.compress(zero), values.compress(~zero)))
-        bit = (queries >> shift) & 1
-        edges = moves.take(edges + bit * (size + 1), mode="clip")
-        still = edges[1:] - edges[:-1]
-        lower += (agreeing - still) * bit
-        agreeing = still
+        zeros = moves[1, 0] = int(np.count_nonzero(zero))
+        for part in parts:
+            first = moves[0, part.start]  # the zeros before this part
+            if_zero, if_one = moves[:, 1:][:, part]
+            zero[part].cumsum(out=if_zero, dtype=narrow)
+            if_zero += first
+            np.subtract(position[part], if_zero - zeros, out=if_one)
+            moved[first : if_zero[-1]] = values[part].compress(zero[part])
+            moved[moves[1, part.start] : if_one[-1]] = values[part].compress(~zero[part])
+        values, moved = moved, values
+        for part in parts:
+            bit = (queries[part] >> shift) & 1
+            edges[:, part] = new = moves.take(edges[:, part] + bit * (size + 1), mode="clip")
+            still = new[1:] - new[:-1]
+            lower[:, part] += (agreeing[:, part] - still) * bit
+            agreeing[:, part] = still
     higher = total - lower - agreeing
     margins: Ints = lower - higher
     return margins

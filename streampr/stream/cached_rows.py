@@ -240,7 +240,7 @@ class CachedRows:
         if isinstance(held.store, ScoreStore):
             tracker = tracking.new_tracker(held.store.freeze(), held.window, self._tree_room() / 2)
             if tracker is not None:
-                tracker.most_behind = self._most_behind()
+                self._set_limits(tracker)
                 self.pending.tracker = tracker
 
     def _resume(self, tracker: "Tracker") -> None:
@@ -259,9 +259,16 @@ class CachedRows:
             if sign < 0 and tracker.pairs_outside is not None:
                 return
             tracker.change(tracking.columns_of(rows), sign)
-        tracker.paused, tracker.most_behind = True, self._most_behind()
+        tracker.paused = True
+        self._set_limits(tracker)
         if not tracker.tree.is_worn(self.held.rows) and tracker.tree.nbytes() <= self._tree_room():
             self.pending.tracker = tracker
+
+    def _set_limits(self, tracker: "Tracker") -> None:
+        tracker.most_behind = self._most_behind()
+        # Interpreted, a walk over many positives is slower than patching the table.
+        is_short = self.held.rows <= TUNING.small_rows
+        tracker.gives_precision = engine.is_compiled() or is_short or self.held.weighted
 
     def _most_behind(self) -> int:
         """Up to how many changed rows between two reads the tree is quicker than a batch."""

@@ -24,7 +24,11 @@ def auc_by_pairs(rows):
 
 @pytest.mark.parametrize(
     "sizes",
-    [{}, {"pairwise_rows": 0}, {"pairwise_rows": 4, "rolling_rows": 3, "rolling_windows": 0}],
+    [
+        {},
+        {"pairwise_rows": 0, "rolling_part_rows": 7},
+        {"pairwise_rows": 4, "rolling_rows": 3, "rolling_windows": 0},
+    ],
     ids=["pairwise", "wavelet", "blocks"],
 )
 @given(rows=ROWS, window=st.none() | st.integers(1, 45))

@@ -48,6 +48,7 @@ class Tracker:
         self.timed = timed
         self.rows: i64 = 0
         self.most_behind: i64 = 0  # past this many new rows, a batch is quicker
+        self.gives_precision = True  # unless the caller has a quicker way
         self.paused = True  # until `resume`, after each change to the store
         self.latest: i64 = 0
         self.horizon: i64 = 0
@@ -120,7 +121,7 @@ class Tracker:
         return _share(root.pairs + self.outside_pairs, positives * negatives)
 
     def average_precision(self) -> float | None:
-        if self.pairs_outside is not None or self.roc_auc() is None:
+        if not self.gives_precision or self.pairs_outside is not None or self.roc_auc() is None:
             return None
         return _share(self.tree.precision_sum(), self.tree.root.positives)
 
