@@ -20,7 +20,7 @@ from streampr.evaluation.outputs import budget_of
 from streampr.evaluation.reading import Progress, read_scores
 from streampr.evaluation.rowwise.analysis import KeptTables
 from streampr.evaluation.rowwise.shuffle import Handle
-from streampr.evaluation.rowwise.tables import Table, concatenate
+from streampr.evaluation.rowwise.tables import RowTable, concatenate
 from streampr.evaluation.segments import display_order
 from streampr.scores.budget import Budget
 from streampr.sources import Reader
@@ -28,7 +28,7 @@ from streampr.values.labels import Labels
 
 
 @dataclass(frozen=True)
-class Share:
+class TaskParts:
     """Neighbouring parts of a source, which one task reads in turn."""
 
     parts: Sequence[Reader]
@@ -87,7 +87,7 @@ class ClusterSource:
         """
         cluster, plan = self._cluster, self._plan
         parts = [
-            cluster.run(_read, Share(readers, self._labels), plan, first, self._memory)
+            cluster.run(_read, TaskParts(readers, self._labels), plan, first, self._memory)
             for readers, first in zip(self._shares, self._first_rows(), strict=True)
         ]
         with self._cancelled_on_error(parts):
@@ -97,7 +97,7 @@ class ClusterSource:
         rows = sum(outline.predictions for outline in outlines)
         if not rows or _has_blank_segment_column(outlines):
             # Only a reader of the whole can tell that a source is empty, or a JSON key never comes.
-            cluster.fetch(cluster.run(_count, Share([self._whole], self._labels), plan))
+            cluster.fetch(cluster.run(_count, TaskParts([self._whole], self._labels), plan))
         if plan.max_scores is None and rows > cluster.table_rows:
             grouped = self._left_on_workers(parts, outlines)
         else:
@@ -110,7 +110,7 @@ class ClusterSource:
         """Only periods by rows need to know where each share starts, which costs a pass."""
         if self._plan.periods is None or self._plan.periods.timed:
             return [0] * len(self._shares)
-        shares = (Share(readers, self._labels) for readers in self._shares)
+        shares = (TaskParts(readers, self._labels) for readers in self._shares)
         counts = [self._cluster.run(_count, share, self._plan) for share in shares]
         with self._cancelled_on_error(counts):
             return list(accumulate(map(self._cluster.fetch, counts), initial=0))[:-1]
@@ -126,7 +126,7 @@ class ClusterSource:
                     self._labels = self._labels.merged(outline.keys.labels)
                 except InputError:
                     # Reading again, with the labels of the earlier shares, finds the file and line.
-                    cluster.fetch(cluster.run(_count, Share(readers, self._labels), self._plan))
+                    cluster.fetch(cluster.run(_count, TaskParts(readers, self._labels), self._plan))
                     raise
                 outlines.append(outline)
                 progress("Reading", len(outlines) / len(parts))
@@ -177,7 +177,7 @@ def _has_blank_segment_column(outlines: Sequence[Outline]) -> bool:
     return any((column == "").all() for column in keys)
 
 
-def _read(share: Share, plan: Plan, first_row: int, memory: MemoryOptions) -> GroupedScores:
+def _read(share: TaskParts, plan: Plan, first_row: int, memory: MemoryOptions) -> GroupedScores:
     grouped, budget = GroupedScores(plan, first_row=first_row), budget_of(memory)
     for reader in share.readers():
         read_scores(reader, grouped, budget)
@@ -186,7 +186,7 @@ def _read(share: Share, plan: Plan, first_row: int, memory: MemoryOptions) -> Gr
     return grouped
 
 
-def _count(share: Share, plan: Plan) -> int:
+def _count(share: TaskParts, plan: Plan) -> int:
     return sum(plan.within(batch).total for reader in share.readers() for batch in reader)
 
 
@@ -203,7 +203,7 @@ def _without_kept_rows(part: GroupedScores) -> GroupedScores:
     return part
 
 
-def _kept_table(part: GroupedScores, codes: Ints) -> list[Table]:
+def _kept_table(part: GroupedScores, codes: Ints) -> list[RowTable]:
     """A part's kept rows, under the segments' codes of the whole evaluation."""
     assert part.kept is not None
     table = concatenate(part.kept.tables)

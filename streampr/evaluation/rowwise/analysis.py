@@ -17,7 +17,7 @@ from streampr.evaluation.rowwise.grouping import GroupSweep, bring_together
 from streampr.evaluation.rowwise.shuffle import Executor, Handle, ThisProcess
 from streampr.evaluation.rowwise.splits import Split, period_splits, segment_splits
 from streampr.evaluation.rowwise.sweep import SetRows, Sweep, View, influence_of
-from streampr.evaluation.rowwise.tables import Table, length, recut
+from streampr.evaluation.rowwise.tables import RowTable, length, recut
 from streampr.evaluation.segments import display_order
 from streampr.evaluation.tables import Tables
 from streampr.figures.workings import LEVEL
@@ -198,7 +198,7 @@ def _positive_rates(baseline: "Baseline", grouped: GroupedScores) -> Floats:
 
 
 def _gap_sums(
-    table: Sequence[Table], view: View, returned: Sequence[Sequence[Table]], centres: Floats
+    table: Sequence[RowTable], view: View, returned: Sequence[Sequence[RowTable]], centres: Floats
 ) -> GapSums:
     rows = SetRows(table, view)
     influence = influence_of(rows, returned, centres)

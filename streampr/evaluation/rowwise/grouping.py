@@ -11,7 +11,7 @@ import numpy as np
 from streampr.common.arrays import Floats, Ints
 from streampr.evaluation.rowwise.shuffle import Executor, Shelf, Shuffle, deal, sample_of
 from streampr.evaluation.rowwise.sweep import SetRows, Sweep, influence_of
-from streampr.evaluation.rowwise.tables import Table, column_of, concatenate, rows_of
+from streampr.evaluation.rowwise.tables import RowTable, column_of, concatenate, rows_of
 from streampr.metrics.clustered import GroupSizes, InfluenceSums, MeanSums, with_pairs
 from streampr.metrics.corners import ratio
 from streampr.metrics.placements import CellRows, roc_aucs, sum_cells, total_of
@@ -22,12 +22,13 @@ T = TypeVar("T")
 
 # The shares of the free memory for the rows on their way, and for the tables that they end in.
 _FOR_DEALING, _FOR_TABLES = 0.75, 0.25
+_FOR_LARGE = 0.25  # what a sweep leaves free once it has placed its rows
 
 
 class GroupTables(NamedTuple):
     """Tables in the order of their groups. Those of one pile share a group too large for one."""
 
-    tables: list[list[Table]]
+    tables: list[list[RowTable]]
     piles: list[int]
 
 
@@ -39,12 +40,12 @@ class GroupSums(NamedTuple):
     unweighted: MeanSums
 
 
-def bring_together(executor: Executor, tables: list[list[Table]]) -> GroupTables:
+def bring_together(executor: Executor, tables: list[list[RowTable]]) -> GroupTables:
     """Shuffle tables by group. `tables` is emptied as that goes, to free its memory."""
     samples = executor.run_each(sample_of, ((column_of(table, "group"),) for table in tables))
     shuffle, shelf = Shuffle(executor, list(samples)), executor.shelf(_FOR_DEALING)
 
-    def dealt(table: Sequence[Table]) -> object:
+    def dealt(table: Sequence[RowTable]) -> object:
         return deal(concatenate(table), "group", shuffle.lows, shelf)[0]
 
     shuffle.collect(list(executor.run_each(dealt, ((tables.pop(),) for _ in range(len(tables))))))
@@ -54,7 +55,7 @@ def bring_together(executor: Executor, tables: list[list[Table]]) -> GroupTables
     return GroupTables(list(executor.run_each(_joined, calls)), [each.range for each in portions])
 
 
-def _joined(slices: Sequence[Table], shelf: Shelf) -> list[Table]:
+def _joined(slices: Sequence[RowTable], shelf: Shelf) -> list[RowTable]:
     table = concatenate(slices)
     return [shelf(rows_of(table, sorted_with_order(table["group"])[1]))]
 
@@ -91,7 +92,7 @@ class GroupSweep:
         assert total is not None
         return total
 
-    def _squares(self, table: Sequence[Table]) -> Floats:
+    def _squares(self, table: Sequence[RowTable]) -> Floats:
         rows = SetRows(table, self._sweep.view)
         assert rows.mass is not None
         assert rows.weights is not None
@@ -143,7 +144,9 @@ class GroupSweep:
         if not placed:
             return groups
         tables = [sweep.tables[table] for table in pile]
-        alone = Sweep(sweep.executor, tables, replace(sweep.view, unit=None), sweep.models)
+        alone = Sweep(
+            sweep.executor, tables, replace(sweep.view, unit=None), sweep.models, _FOR_LARGE
+        )
         alone.place(None)
         return groups._replace(aucs=alone.areas[0])
 

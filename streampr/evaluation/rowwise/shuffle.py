@@ -16,7 +16,7 @@ from streampr.common.arrays import Floats, Ints
 from streampr.common.atomic import StrPath
 from streampr.common.cpu import threaded_map
 from streampr.common.tuning import TUNING
-from streampr.evaluation.rowwise.tables import Table, nbytes, rows_of, spilled
+from streampr.evaluation.rowwise.tables import RowTable, nbytes, rows_of, spilled
 from streampr.scores.ranges import score_bounds
 from streampr.scores.run import bounds_from, distinct_starts
 from streampr.scores.sorting import sorted_with_order
@@ -26,7 +26,7 @@ from streampr.scores.spill import SpillFile
 Handle = Any
 Calls = Iterable[tuple[Any, ...]]
 # Puts a table aside until it is needed again.
-Shelf = Callable[[Table], Table]
+Shelf = Callable[[RowTable], RowTable]
 
 
 @dataclass(slots=True)
@@ -92,7 +92,7 @@ class _SpillingShelf:
         self._room, self._folder, self._lock = room, folder, Lock()
         self._file: SpillFile | None = None
 
-    def __call__(self, table: Table) -> Table:
+    def __call__(self, table: RowTable) -> RowTable:
         with self._lock:
             self._room -= nbytes(table)
             if self._room >= 0:
@@ -104,7 +104,7 @@ class _SpillingShelf:
 class Dealt(NamedTuple):
     """A table in the order of its keys, and the row at which each range starts."""
 
-    table: Table
+    table: RowTable
     edges: Ints
 
 
@@ -121,7 +121,7 @@ def sample_of(keys: Floats) -> Floats:
     return keys[np.random.default_rng(0).integers(max(len(keys), 1), size=size)]
 
 
-def deal(table: Table, key: str, lows: Floats, shelf: Shelf) -> tuple[Dealt, Ints]:
+def deal(table: RowTable, key: str, lows: Floats, shelf: Shelf) -> tuple[Dealt, Ints]:
     """Sort a table by a column, and cut it at the ranges' `lows`. Also returns the rows' order."""
     keys, order = sorted_with_order(table[key])
     others = rows_of({name: table[name] for name in table if name != key}, order)

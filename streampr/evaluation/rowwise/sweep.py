@@ -25,7 +25,7 @@ from streampr.evaluation.rowwise.shuffle import (
     sample_of,
 )
 from streampr.evaluation.rowwise.splits import Split
-from streampr.evaluation.rowwise.tables import Table, column_of, concatenate
+from streampr.evaluation.rowwise.tables import RowTable, column_of, concatenate
 from streampr.metrics.corners import Values, ratio
 from streampr.metrics.placements import (
     AREAS,
@@ -38,8 +38,8 @@ from streampr.metrics.placements import (
     total_of,
 )
 
-# The shares of the free memory for all models' influences, and for one model's dealt scores.
-_FOR_INFLUENCES, _FOR_SCORES = 0.5, 0.25
+# The shares of a sweep's memory for all models' influences, and for one model's dealt scores.
+_FOR_INFLUENCES, _FOR_SCORES = 2 / 3, 1 / 3
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class View:
 class SetRows:
     """The rows of one table that a split takes. With groups, those of a set stand together."""
 
-    def __init__(self, table: Sequence[Table], view: View) -> None:
+    def __init__(self, table: Sequence[RowTable], view: View) -> None:
         self._table, self._rows, split = table, None, view.split
         positive = column_of(table, "label") == split.positive_class
         self.cells: NDArray[Any] = positive.view(np.uint8)
@@ -85,11 +85,20 @@ class _Placed(NamedTuple):
 
 
 class Sweep:
-    """The sets of one split, under some models. Each of `tables` is a list of slices of tables."""
+    """The sets of one split, under some models. Each of `tables` is a list of slices of tables.
+
+    It may fill `memory`, a share of what the executor has free.
+    """
 
     def __init__(
-        self, executor: Executor, tables: Sequence[Handle], view: View, models: Sequence[int]
+        self,
+        executor: Executor,
+        tables: Sequence[Handle],
+        view: View,
+        models: Sequence[int],
+        memory: float = 0.75,
     ) -> None:
+        self._memory = memory
         self.executor, self.models, self.sets = executor, models, len(view.split)
         run, sizes, self._samples = executor.run, [], []
         weights: Handle = np.zeros((self.sets, 2))
@@ -119,7 +128,7 @@ class Sweep:
         sizes = np.ones(self.sets) if negative_size is None else negative_size
         population = Population(self.mass, odds, sizes, curves)
         self._placed = []
-        shelf = self.executor.shelf(_FOR_INFLUENCES)
+        shelf = self.executor.shelf(self._memory * _FOR_INFLUENCES)
         samples = zip(*self.executor.fetch(self._samples), strict=True)
         self._placed = [
             self._place(model, Shuffle(self.executor, sample), population, shelf)
@@ -142,7 +151,13 @@ class Sweep:
 
     def _place(self, model: int, shuffle: Shuffle, population: Population, shelf: Shelf) -> _Placed:
         executor, run = self.executor, self.executor.run
-        arguments = self.view, model, shuffle.lows, executor.shelf(_FOR_SCORES), shelf
+        arguments = (
+            self.view,
+            model,
+            shuffle.lows,
+            executor.shelf(self._memory * _FOR_SCORES),
+            shelf,
+        )
         dealt = list(executor.run_each(_deal, ((table, *arguments) for table in self.tables)))
         shuffle.collect([run(getitem, each, 0) for each in dealt])
         orders = [run(getitem, each, 1) for each in dealt]
@@ -178,7 +193,7 @@ class Sweep:
             above = run(add, above, mass)
 
 
-def influence_of(rows: SetRows, returned: Sequence[Sequence[Table]], centres: Floats) -> Floats:
+def influence_of(rows: SetRows, returned: Sequence[Sequence[RowTable]], centres: Floats) -> Floats:
     """By model, area and row: how far each row moves the area, for each share of its class."""
     influence = np.empty((len(returned), len(AREAS), len(rows.cells)))
     cells = rows.cells.astype(np.int64)
@@ -191,7 +206,7 @@ def influence_of(rows: SetRows, returned: Sequence[Sequence[Table]], centres: Fl
 
 
 def _survey(
-    table: Sequence[Table], view: View, models: Sequence[int]
+    table: Sequence[RowTable], view: View, models: Sequence[int]
 ) -> tuple[Floats, int, list[Floats]]:
     rows = SetRows(table, view)
     samples = [-sample_of(rows.column(f"score{model}")) for model in models]
@@ -199,8 +214,8 @@ def _survey(
 
 
 def _deal(
-    table: Sequence[Table], view: View, model: int, lows: Floats, shelf: Shelf, for_order: Shelf
-) -> tuple[Dealt, Table]:
+    table: Sequence[RowTable], view: View, model: int, lows: Floats, shelf: Shelf, for_order: Shelf
+) -> tuple[Dealt, RowTable]:
     rows = SetRows(table, view)
     columns = {"keys": -rows.column(f"score{model}"), "cells": rows.cells}
     if rows.mass is not None:
@@ -209,18 +224,20 @@ def _deal(
     return dealt, for_order({"order": order.astype(np.int32)})
 
 
-def _mass(table: Table, sets: int) -> Floats:
+def _mass(table: RowTable, sets: int) -> Floats:
     return sum_cells(table["cells"], table.get("mass"), sets)
 
 
 def _place(
-    table: Table, population: Population, above: Floats, tied: Floats | None
-) -> tuple[Table, Ints, AreaSums]:
+    table: RowTable, population: Population, above: Floats, tied: Floats | None
+) -> tuple[RowTable, Ints, AreaSums]:
     influences, sums = place(CellRows(**table), population, above, tied)
     return dict(zip(AREAS, influences, strict=True)), table["cells"], sums
 
 
-def _lowered(placed: tuple[Table, Ints, AreaSums], steps: Floats | None, shelf: Shelf) -> Table:
+def _lowered(
+    placed: tuple[RowTable, Ints, AreaSums], steps: Floats | None, shelf: Shelf
+) -> RowTable:
     """The influences without the `steps` of the higher ranges."""
     table, cells, _ = placed
     if steps is not None:

@@ -13,7 +13,7 @@ from streampr.scores.spill import SpillFile
 from streampr.values.batch import Batch
 
 # A column is an array or a `SpilledColumn`. Weights and counts are left out where all are 1.
-Table = dict[str, Any]
+RowTable = dict[str, Any]
 
 _FEWEST_ROWS = 1 << 13  # smaller tables are joined as they come
 _EXACT_INTEGERS = 1 << 53
@@ -52,7 +52,7 @@ class KeptRows:
     """
 
     def __init__(self) -> None:
-        self.tables: list[Table] = []
+        self.tables: list[RowTable] = []
         self.nbytes = 0
         self.weighted = self.counted = False
 
@@ -61,7 +61,9 @@ class KeptRows:
         if not len(batch):
             return
         codes = batch.class_codes
-        table: Table = {"label": batch.positive.copy() if codes is None else codes.astype(np.int32)}
+        table: RowTable = {
+            "label": batch.positive.copy() if codes is None else codes.astype(np.int32)
+        }
         for name, columns, dtype in (
             ("score", batch.scores.values(), np.float64),
             ("segment", segments, np.int32),
@@ -111,16 +113,16 @@ def group_keys(groups: pl.Series) -> Floats:
     return keys
 
 
-def length(table: Table) -> int:
+def length(table: RowTable) -> int:
     return len(next(iter(table.values())))
 
 
-def nbytes(table: Table) -> int:
+def nbytes(table: RowTable) -> int:
     """The bytes that a table holds in memory."""
     return sum(column.nbytes for column in table.values() if isinstance(column, np.ndarray))
 
 
-def rows_of(table: Table, rows: slice | NDArray[Any]) -> Table:
+def rows_of(table: RowTable, rows: slice | NDArray[Any]) -> RowTable:
     if isinstance(rows, slice):
         return {name: column[rows] for name, column in table.items()}
     return {name: np.asarray(column).take(rows) for name, column in table.items()}
@@ -132,11 +134,11 @@ def column_of(tables: Sequence[Mapping[str, Any]], name: str) -> NDArray[Any]:
     return np.asarray(parts[0]) if len(parts) == 1 else np.concatenate(list(map(np.asarray, parts)))
 
 
-def concatenate(tables: Sequence[Table]) -> Table:
+def concatenate(tables: Sequence[RowTable]) -> RowTable:
     return {name: column_of(tables, name) for name in sorted(set().union(*tables))}
 
 
-def spilled(table: Table, file: SpillFile) -> Table:
+def spilled(table: RowTable, file: SpillFile) -> RowTable:
     return {
         name: SpilledColumn(file, file.append(column), len(column), column.dtype)
         if isinstance(column, np.ndarray)
@@ -145,9 +147,9 @@ def spilled(table: Table, file: SpillFile) -> Table:
     }
 
 
-def recut(tables: Sequence[Table], rows: int) -> list[list[Table]]:
+def recut(tables: Sequence[RowTable], rows: int) -> list[list[RowTable]]:
     """The same rows as lists of slices, with `rows` in each list but the last. Nothing is read."""
-    lists: list[list[Table]] = []
+    lists: list[list[RowTable]] = []
     room = 0
     for table in tables:
         start = 0

@@ -10,9 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from scipy import optimize, stats
+from sklearn.metrics import roc_curve
 
 from scripts.paired_error_rates import simulate
 from streampr import InputError, evaluate
+from streampr.evaluation.rowwise.shuffle import ThisProcess
+from streampr.evaluation.rowwise.splits import Split
+from streampr.evaluation.rowwise.sweep import Sweep, View
+from streampr.evaluation.rowwise.tables import recut
+from streampr.metrics.crossing import KNOTS
 from streampr.metrics.paired import holm
 from tests.evaluation.rowwise import reference
 from tests.evaluation.rowwise.reference import predictions, small_tables
@@ -162,6 +168,18 @@ def test_a_segment_with_too_few_positives_has_no_test():
     _, one, none = evaluate(rows, by="g", **PAIR).to_dict()["comparisons"]
     assert one["difference"] is not None
     assert [one["p_value"], one["low"], none["difference"], none["p_value"]] == [None] * 4
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_curves_are_compared_at_their_exact_heights(model):
+    rows = predictions(997)
+    columns = {"label": "y", "weight": "w", "score0": model}
+    table = {name: rows[column].to_numpy() for name, column in columns.items()}
+    view = View(Split(np.zeros(1, int)), weighted=True, counted=False)
+    with small_tables(100):
+        [sums] = Sweep(ThisProcess(997), recut([table], 100), view, [0]).place(None, curves=True)
+    fpr, tpr, _ = roc_curve(rows["y"], rows[model], sample_weight=rows["w"])
+    assert sums.recall[0] == pytest.approx(np.interp(KNOTS, fpr, tpr), abs=1e-12)
 
 
 @pytest.mark.parametrize("pair", ["ab", "ba"])
