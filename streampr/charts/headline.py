@@ -84,14 +84,15 @@ def _card(outline: Outline, figure: Figure, row: Row) -> Card:
         shown, heading = FIGURES[f"estimated_{figure.name}"], f"{heading}, estimated"
     if interval := outline.interval(shown, row):
         details.append(f"95%: {interval}")
-    if shown is not figure and row.get("estimates_from"):
-        start, end = (datetime.fromisoformat(row[f"estimates_{e}"]) for e in ("from", "through"))
-        details.append(f"from {outline.when(start)} to {outline.when(end)}")
-    if shown is not figure and formats.defined(row[figure.name]):
-        details.append(f"measured so far: {outline.value(figure, row)}")
     if formats.defined(change := row.get(name := f"{figure.name}_change")):
         change += row[shown.name] - row[figure.name]
         details.append(f"{FIGURES[name].text(change)} from the baseline")
+    if shown is not figure and row.get("estimates_from"):
+        start, end = (datetime.fromisoformat(row[f"estimates_{e}"]) for e in ("from", "through"))
+        dates = (outline.when(moment) for moment in (start, end))
+        details.append(" to ".join(date[:10] if (end - start).days > 2 else date for date in dates))
+    if shown is not figure and formats.defined(row[figure.name]):
+        details.append(f"measured: {outline.value(figure, row)}")
     return Card(heading, outline.value(shown, row), details, figure.meaning)
 
 

@@ -242,8 +242,8 @@ def _alert_layers(alerts: Sequence[Spec], x: Spec) -> list[Spec]:
         "dx": -3,
         "y": {"expr": "height - 8"},
     }
-    label = vega.layer(words, spans, "datum.began && datum.firing", x=x)
-    earliest = [{"op": "min", "field": "start", "as": "start"}]
+    label = vega.layer(words, spans, "datum.began && datum.firing", x=x | {"field": "earliest"})
+    earliest = [{"op": "min", "field": "start", "as": "earliest"}]
     label["transform"].append({"aggregate": earliest, "groupby": ["firing"]})
     for layer in (shade, edge, label):
         layer["encoding"]["color"] = colour

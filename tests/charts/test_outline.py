@@ -195,7 +195,7 @@ def test_an_estimate_takes_the_card_and_stands_beside_the_measured_timeline(two_
     summary = two_models.summary.with_columns(**estimate)
     timeline = two_models.timeline.with_columns(**estimate, predictions=pl.col("rows") * 2)
     content = live(replace(two_models, summary=summary, timeline=timeline))
-    assert re.search(r"estimated 0.800 95%: 0.700 to 0.900 measured so far: 0\.9", text_of(content))
+    assert re.search(r"estimated 0.800 95%: 0.700 to 0.900 measured: 0\.9", text_of(content))
     specs = page_data(content, "charts")["specs"]
     for chart, column in {"roc_auc": "estimated_roc_auc", "rows": "predictions"}.items():
         drawn = {layer["encoding"]["y"]["field"] for layer in specs[f"timeline_{chart}"]["layer"]}
