@@ -30,6 +30,7 @@ MORE = {
     "events": "calls.events",
     "state": "calls.state",
     "formats": "files.formats",
+    "small-files": "files.small_files",
     "features": "files.features",
     "functions": "training.functions training.river_loop",
     "pytorch": "training.validation_loop",
