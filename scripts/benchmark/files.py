@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def _race(key: str, work: str, path: Path, target: float | None, rounds: int = 4
     times = race(contender("streampr"), {name: contender(name) for name in peers.PEERS}, rounds)
     ours, theirs = peaks["streampr"], peaks[times[1]]
     note = f"{ours / 1e6:,.0f} MB against {theirs / 1e6:,.0f} MB"
-    missed = ", **over half**" if target and ours > theirs / 2 else ""
+    missed = ", **over a quarter**" if target and ours > theirs / 4 else ""
     return Result(key, work, *times, target=target, note=note + missed)
 
 
@@ -80,6 +81,34 @@ def formats():
         for name, suffix in (("JSON Lines", "ndjson"), ("Arrow", "ipc"), ("CSV", "csv")):
             getattr(rows, f"write_{suffix}")(folder / f"rows.{suffix}")
             yield _race("", f"streampr eval, 5M rows of {name}", folder / f"rows.{suffix}", None, 2)
+        ids = pl.format("0f8fad5b-d9cb-469f-a165-{}", pl.int_range(pl.len()))
+        log = rows.with_columns(id=ids, time=pl.lit("2024-01-31T14:05:00Z"), country=pl.lit("DE"))
+        log.write_ndjson(path := folder / "rows.ndjson")
+        yield _race("", "streampr eval, 5M rows of JSON Lines with text fields", path, None, 2)
+
+
+def small_files():
+    """Reading alone, in this process, of 20,000 files of 50 rows."""
+    from streampr.sources import Reader
+
+    rows = table(20_000 * 50)
+    for name, suffix in (("CSV", "csv"), ("JSON Lines", "ndjson"), ("Parquet", "parquet")):
+        with scratch() as folder:
+            for number, part in enumerate(rows.iter_slices(50)):
+                getattr(part, f"write_{suffix}")(folder / f"part-{number}.{suffix}")
+
+            def ours(folder=folder):
+                start = time.perf_counter()
+                total = sum(batch.scores["score"].sum() for batch in Reader(folder))
+                return time.perf_counter() - start, total
+
+            def scan(folder=folder, suffix=suffix):
+                start = time.perf_counter()
+                total = getattr(pl, f"scan_{suffix}")(folder / "*").collect()["score"].sum()
+                return time.perf_counter() - start, total
+
+            times = race(ours, {"Polars' scan": scan}, 3)
+        yield Result("", f"reading 20,000 small files of {name}", *times, target=1)
 
 
 def start_up():
@@ -88,7 +117,7 @@ def start_up():
         ours = lambda: (streampr_eval(folder / "rows.csv").seconds, 0)  # noqa: E731
         imports = lambda: (run_python(["-c", "import numpy, polars"]).seconds, 0)  # noqa: E731
         times = race(ours, {"import numpy, polars": imports}, 15)
-    yield Result("K", "streampr eval, 500 rows", *times, target=0.5)
+    yield Result("K", "streampr eval, 500 rows", *times, target=1 / 1.5)
 
 
 def features():

@@ -89,8 +89,11 @@ def check_count(value: Any, name: str, *, least: int) -> None:
 
 def check_time(value: Any) -> int:
     """Microseconds since 1970, from a date or time, its ISO 8601 text, or epoch seconds."""
-    if type(value) is datetime:  # the usual case, ahead of the slower tests below
+    if type(value) is datetime:  # the usual cases, ahead of the slower tests below
         return to_micros(value)
+    if type(value) in (float, int) and _EARLIEST_SECOND < value < _LATEST_SECOND:
+        micros: int = round(value * MICROS_PER_SECOND)
+        return micros
     if value is None:
         raise InputError("the time is missing: a time window needs time= with every row")
     value = single(value, "the time")

@@ -3,6 +3,8 @@ import json
 import pandas as pd
 import pytest
 
+from streampr.sources.text.numeric_json import read_numeric
+
 GOOD = '{"label": 1, "score": 0.5}'
 
 
@@ -93,3 +95,40 @@ def test_a_number_is_one_segment_also_on_a_line_that_polars_refuses(read, file):
     found = read(file("\n".join(rows)), by=("g",)).by
     assert found[:4] == found[4:]
     assert found[0] == ("1",)
+
+
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_lines_of_numbers_are_read_as_csv(separators, end):
+    rows = [{"id": 2**40, "p": 1}, {"id": -3, "p": 2.5e-7}]
+    data = "".join(json.dumps(row, separators=separators) + end for row in rows).encode()
+    columns = read_numeric(data)
+    assert {key: list(each) for key, each in columns.items()} == {
+        "id": [2**40, -3],
+        "p": [1, 2.5e-7],
+    }
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"p":1,"id":2}',
+        '{"id":1}',
+        '{"id":1,"p":2,"q":3}',
+        '{"id":1,"p":2',
+        '{"id":1,"p":}',
+        '{"id":1,"p":null}',
+        '{"id":1,"p":"2"}',
+        '{"id":1,"p":2}{"id":1,"p":2}',
+        '{"id":1,"p":2}x',
+        "",
+    ],
+)
+def test_any_other_line_leaves_the_block_to_the_json_parser(line):
+    good = '{"id":1,"p":0.5}\n'
+    assert read_numeric(f"{good}{line}\n{good}".encode()) is None
+
+
+def test_large_ids_keep_their_digits_beside_a_score_that_starts_whole(read, file):
+    lines = '{"id":9007199254740993,"y":1,"score":1}\n{"id":2,"y":0,"score":0.5}\n'
+    assert read(file(lines), id="id").ids == ["9007199254740993", "2"]

@@ -27,6 +27,7 @@ from streampr.sources.blocks import (
 from streampr.sources.names import Request
 from streampr.sources.rows import RawRows
 from streampr.sources.text.json_documents import is_document, whole_objects
+from streampr.sources.text.numeric_json import read_numeric
 from streampr.values.columns.lists import is_vector
 from streampr.values.columns.numbers import are_plain, holds_huge
 
@@ -102,8 +103,11 @@ class JsonLines:
     def parse(self, block: TextBlock) -> RawRows:
         data = _BARE_NAN.sub(b"null", block.data) if b"N" in block.data else block.data
         broken = dict.fromkeys(undecodable(data), not_text(self._encoding))
-        frame = None if broken else self._read(data, self._floats)
-        if frame is not None and frame.height == count(data, NEWLINE):
+        frame = None if broken else self._read_numeric(data)
+        is_whole = frame is not None
+        if not (broken or is_whole):
+            frame = self._read(data, self._floats)
+        if frame is not None and (is_whole or frame.height == count(data, NEWLINE)):
             offsets = np.arange(frame.height)
         else:
             frame, offsets = self._read_with_care(data, broken)
@@ -112,6 +116,13 @@ class JsonLines:
             broken = {int(block.offsets[line]): reason for line, reason in broken.items()}
         broken = {block.first_line + line: reason for line, reason in broken.items()}
         return RawRows(self.match, frame, block.first_line, lambda: offsets, broken=broken)
+
+    def _read_numeric(self, data: bytes) -> pl.DataFrame | None:
+        paths, columns = self._paths, read_numeric(data)
+        if columns is None or not set(paths.values()) <= {(key,) for key in columns}:
+            return None
+        frame = pl.DataFrame({name: columns[key] for name, (key,) in paths.items()})
+        return None if holds_huge(frame) else frame
 
     def _read(self, data: bytes, floats: set[str]) -> pl.DataFrame | None:
         """The wanted fields, as floats or text. None if Polars refuses a line."""
