@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from streampr.common.errors import InputError, StreamprError, import_extra
@@ -26,6 +26,7 @@ _WEB, _S3 = ("http", "https"), ("s3", "s3a")
 _OTHER_CLOUDS = ("gs", "az", "abfs", "abfss")
 _WILDCARD = re.compile(r"[*?\[]")
 _FIRST_BYTES = 64  # enough to tell the format
+_DENIED = re.compile(r"^\w*(Permission|Unauth|Credential|Token)|\b40[13] (Unauthorized|Forbidden)")
 _SHORT_CAUSE = re.compile(
     r"(?<=<Code>)\w+(?=</Code>)|(?<=status code: )\d{3}[ A-Za-z]*|redirect|dns error|timed out"
     r"|[Cc]onnection (?:refused|reset)|invalid peer certificate|Content-Length Header missing"
@@ -46,6 +47,10 @@ class Bucket:
     """A bucket or a container, or one address on the web. Each process finds its own keys."""
 
     address: str = field(repr=False)
+    #: For each prefix that was listed, the names in each folder under it.
+    listings: dict[str, dict[str, list[str]]] = field(
+        default_factory=dict, repr=False, compare=False
+    )
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Bucket, (self.address,)
@@ -64,9 +69,26 @@ class Bucket:
             settings |= _aws_settings()
         return stores.from_url(self.address, **settings)
 
-    def keys_under(self, prefix: str) -> Iterator[dict[str, Any]]:
-        for page in self.store.list(prefix or None, chunk_size=1000):
-            yield from page
+    def objects_under(self, prefix: str) -> list[dict[str, Any]]:
+        found = [each for page in self.store.list(prefix or None, chunk_size=1000) for each in page]
+        folders = self.listings[prefix] = {}
+        for each in found:
+            folder, _, name = each["path"].rpartition("/")
+            folders.setdefault(folder, []).append(name)
+        return found
+
+    def names_in(self, root: str, subfolder: str) -> list[str]:
+        """The names in a folder, from an earlier listing if one covers it."""
+        folder = f"{root}/{subfolder}".lstrip("/")
+        covering = [each for each in self.listings if not each or folder.startswith(f"{each}/")]
+        try:
+            if not covering:
+                self.objects_under(folder)
+        except Exception as error:
+            if not _DENIED.search(f"{type(error).__name__} {error}"):
+                raise
+            return []  # the keys may allow only the prefix that was asked for
+        return self.listings[covering[0] if covering else folder].get(folder, [])
 
 
 @dataclass(frozen=True)
@@ -116,25 +138,16 @@ def list_objects(address: str) -> list[RemoteObject]:
 
 
 def refuse_remote_tables(objects: list[RemoteObject]) -> None:
-    """Refuse Parquet objects that lie under the root of a Delta, Iceberg or Hudi table.
-
-    Every `key=value` folder is taken for a partition, which spares three requests for each.
-    """
+    """Refuse Parquet objects that lie under the root of a Delta, Iceberg or Hudi table."""
     roots = {
-        (each.bucket.address, "/".join(folders[:depth])): each.bucket
+        (each.bucket.address, "/".join(each.key.split("/")[:depth])): each.bucket
         for each in objects
-        if each.key.endswith(".parquet") and (folders := each.key.split("/")[:-1]) is not None
-        for depth in range(len(folders) + 1)
-        if not any("=" in folder for folder in folders[max(depth - 1, 0) : depth])
+        if each.key.endswith(".parquet")
+        for depth in range(each.key.count("/") + 1)
     }
-    for (address, root), bucket in sorted(roots.items(), key=lambda item: item[0]):
-
-        def names_in(marker: str, bucket: Bucket = bucket, root: str = root) -> Iterator[str]:
-            denied = import_extra("obstore.exceptions", extra="cloud").BaseError
-            with suppress(denied):  # the keys may allow only the prefix that was asked for
-                yield from (each["path"] for each in bucket.keys_under(f"{root}/{marker}"))
-
-        refuse_table(f"{address}/{root}", names_in)
+    for (address, root), bucket in roots.items():
+        with _explained(f"{address}/{root}"):
+            refuse_table(f"{address}/{root}", partial(bucket.names_in, root))
 
 
 def parquet_pieces(source: RemoteObject, request: Request) -> Iterator[UnparsedChunk]:
@@ -235,8 +248,7 @@ def _exactly(bucket: Bucket, path: str) -> list[dict[str, Any]]:
 def _listed(bucket: Bucket, pattern: list[str]) -> list[dict[str, Any]]:
     pattern = list(filter(None, pattern))
     fixed = next((at for at, part in enumerate(pattern) if _WILDCARD.search(part)), len(pattern))
-    listed = list(bucket.keys_under("/".join(pattern[:fixed])))
-    folders = {each["path"].rpartition("/")[0] for each in listed} | {"/".join(pattern)}
+    listed = bucket.objects_under("/".join(pattern[:fixed]))
 
     def is_wanted(names: list[str]) -> bool:
         """Whether the pattern names this object, or a folder whose listing would take it."""
@@ -248,15 +260,12 @@ def _listed(bucket: Bucket, pattern: list[str]) -> list[dict[str, Any]]:
                 return depth == fixed or not is_stray(names[:depth], pattern, is_folder=is_folder)
         return False
 
-    # Consoles and Hadoop mark a folder with an object of no bytes.
+    def marks_folder(meta: dict[str, Any]) -> bool:  # as consoles and Hadoop do
+        name = meta["path"].rpartition("/")[2]
+        return not meta["size"] and ("." not in name or "=" in name)
+
     return [
-        each
-        for each in listed
-        if (
-            each["size"]
-            or not (each["path"] in folders or "." not in each["path"].rpartition("/")[2])
-        )
-        and is_wanted(each["path"].split("/"))
+        each for each in listed if not marks_folder(each) and is_wanted(each["path"].split("/"))
     ]
 
 
@@ -290,7 +299,7 @@ def _explained(name: str) -> Iterator[None]:
         hint = ": set AWS_REGION to the bucket's region" * (
             "redirect" in causes and name[:2] == "s3"
         )
-        is_denied = re.search("Permission|Unauth|Credential|Token", type(error).__name__)
+        is_denied = _DENIED.search(f"{type(error).__name__} {causes}")
         problem = "access is denied: check the credentials" if is_denied else "the request failed"
         raise InputError(
             f"cannot read {name}: {problem} ({causes or type(error).__name__}){hint}"

@@ -63,8 +63,8 @@ def plain_text(value: Any) -> str | None:
         return str(value)
     if isinstance(value, Enum) and isinstance(value, str | int):
         return plain_text(value.value)
-    if isinstance(value, np.ndarray) and value.ndim:
-        return str(value.tolist())
+    if isinstance(value, list | dict) or (isinstance(value, np.ndarray) and value.ndim):
+        return str(_builtin(value))
     if is_missing(value := single(value, "a segment or an id")):
         return None
     if isinstance(value, bool | np.bool_):
@@ -83,6 +83,14 @@ def plain_text(value: Any) -> str | None:
 def is_missing(value: Any) -> bool:
     """Whether a value is None, NaN, NaT or pandas' NA."""
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def _builtin(value: Any) -> Any:
+    """A list or a dict without NumPy's types, which print with fewer digits."""
+    if isinstance(value, dict):
+        return {key: _builtin(each) for key, each in value.items()}
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return list(map(_builtin, value)) if isinstance(value, list) else value
 
 
 def _bytes_text(value: bytes) -> str:

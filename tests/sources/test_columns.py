@@ -184,6 +184,13 @@ def test_pandas_columns_may_hold_lists_or_arrays(read):
         assert read(pd.DataFrame({"label": TRUTH, "score": column})).scores == SCORES
 
 
+def test_pandas_lists_and_vectors_keep_every_digit(read):
+    third = np.array([2 / 3, 1 / 3])
+    sparse = {"type": 0, "size": 2.0, "indices": np.array([0]), "values": np.array([1.0])}
+    for column in ([[1, 0], list(third)], [sparse, {"type": 1, "values": third}]):
+        assert read(pd.DataFrame({"label": [0, 1], "score": column})).scores == [0, 1 / 3]
+
+
 def test_a_sparse_vector_has_its_zeros(read, file):
     sparse = [{"type": 0, "size": 2, "indices": [at], "values": [1.0]} for at in (0, 1)]
     frame = pl.DataFrame({"label": [0, 1, 1], "score": [*sparse, DENSE[0]]})

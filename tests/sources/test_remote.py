@@ -150,10 +150,10 @@ def test_an_object_that_is_replaced_meanwhile_is_refused(put):
 
 
 def test_a_table_that_keeps_old_files_is_refused(refusal, put):
-    put("lake/t/_delta_log/00000000000000000000.json", "{}")
-    put("lake/t/day=1/a.parquet", written("write_parquet"))
-    for tail in ("lake", "lake/t", "lake/t/day=1", "lake/t/*/*.parquet"):
-        assert "s3://logs/lake/t is a Delta table" in refusal(f"s3://logs/{tail}")
+    put("lake/table=t/_delta_log/00000000000000000000.json", "{}")
+    put("lake/table=t/day=1/a.parquet", written("write_parquet"))
+    for tail in ("lake", "lake/table=t", "lake/table=t/day=1", "lake/table=t/*/*.parquet"):
+        assert "s3://logs/lake/table=t is a Delta table" in refusal(f"s3://logs/{tail}")
 
 
 def test_a_profile_gives_the_keys(read, server, put, monkeypatch, tmp_path):

@@ -5,6 +5,7 @@ values alternate. Lines that hold text are parsed no faster this way.
 """
 
 import re
+from typing import Any
 
 import polars as pl
 
@@ -38,7 +39,7 @@ def read_numeric(data: bytes) -> dict[str, pl.Series] | None:
     return dict(zip(keys, columns[1::2], strict=True)) if is_alike else None
 
 
-def _parsed(data: bytes, types: list[type[pl.DataType]]) -> pl.DataFrame | None:
+def _parsed(data: bytes, types: list[Any]) -> pl.DataFrame | None:
     fields = [*(each for dtype in types for each in (pl.String, dtype)), pl.String]
     schema = {str(index): dtype for index, dtype in enumerate(fields)}
     try:

@@ -33,10 +33,9 @@ def as_series(column: Any, part: slice) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
     if not isinstance(values, np.ndarray):
-        if len(set(map(type, values)) - {type(None)}) == 1:
+        if _are_alike(values):
             with suppress(TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
-                if (series := pl.Series(values)).dtype != pl.Object:
-                    return series
+                return pl.Series(values)
     elif values.dtype.kind == "M" and values.ndim == 1:
         return pl.Series(values if values.dtype == "datetime64[D]" else values.astype("M8[us]"))
     elif values.dtype.kind in "biuf" and values.dtype.itemsize <= 8:
@@ -61,6 +60,14 @@ def _from_pandas(column: Any) -> pl.Series:
     absent = pl.Series(column.isna().to_numpy())
     values = pl.Series(column.to_numpy(getattr(dtype, "numpy_dtype", dtype.type), na_value=0))
     return values.set(absent, None) if absent.any() else values
+
+
+def _are_alike(values: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether Polars can take the values as they are. It would cast others to the first's type."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {np.ndarray}:
+        return len({getattr(each, "dtype", None) for each in values}) == 1
+    return len(kinds) == 1 and kinds <= {str, bytes, bool, int, float, np.float32, np.float64}
 
 
 def _texts(values: Iterable[Any]) -> pl.Series:

@@ -12,7 +12,7 @@ from streampr.values.columns.numbers import read_numbers
 _SUM_TOLERANCE = 0.011  # a pair may have been rounded to two decimals
 _LIST = r"\[([^\[\]]*)\]"
 # A sparse vector of Spark's in JSON, and as Spark prints it: (2,[1],[1.0]).
-_SPARSE = r'"indices": *\[|^\s*\(\d+, *\['
+_SPARSE = r"""indices["']: *\[|^\s*\(\d+, *\["""
 _CHOOSE = "add the index of the score to the column's name, counted from 0, as in [1]"
 _NOT_A_PAIR = "{value} is neither one number nor a pair that sums to 1: " + _CHOOSE
 _UNKNOWN_ORDER = "only the labels 0 and 1 tell which of {value} is the positive class: " + _CHOOSE
@@ -79,7 +79,7 @@ def _from_text(text: pl.Series) -> pl.Series:
 
 def _dense(vector: str) -> str:
     """A sparse vector with its zeros. One that makes no sense is left for the checks to cite."""
-    size = re.search(r'(?:"size": *"?|\()(\d{1,4})\b', vector)
+    size = re.search(r"""(?:size["']: *"?|\()(\d{1,4})\b""", vector)
     lists = [re.findall(r'[^\s,"]+', each) for each in re.findall(_LIST, vector)]
     if size is None or len(lists) != 2 or len(lists[0]) != len(lists[1]):
         return vector
