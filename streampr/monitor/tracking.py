@@ -16,7 +16,7 @@ from streampr.monitor.storing.files import StoreFolder
 from streampr.monitor.storing.history import History
 from streampr.monitor.tuning import LIMITS
 
-_MOST_PERIODS_AT_ONCE = 500
+_MOST_PERIODS_AT_ONCE = 10_000
 # Measuring so many rows of unchanged periods costs about as much as one more evaluation.
 _BRIDGED_ROWS = 20_000
 
