@@ -29,9 +29,11 @@ class BuiltinRules:
         # For each source, the lines and the bad lines of its latest batches.
         self._lines: dict[str, list[list[int]]] = saved.get("lines", {})
         self._varied: list[str] = saved.get("varied", [])
+        # How many labels had found their prediction, and the time at which that last grew.
+        self._joined: list[int] = saved.get("joined", [])
 
     def saved(self) -> Record:
-        return {"lines": dict(self._lines), "varied": list(self._varied)}
+        return {"lines": dict(self._lines), "varied": list(self._varied), "joined": self._joined}
 
     def check(self, seen: Observation) -> Iterator[Finding]:
         """A rule that has nothing new to go by gives no finding."""
@@ -42,7 +44,8 @@ class BuiltinRules:
         if intake.caught_up:
             yield from (self._scores(seen, index) for index in range(len(seen.models)))
             if intake.label_times is not None:
-                yield labels_finding(self._setting, intake)
+                finding = labels_finding(self._setting, intake)
+                yield (finding.state == OK and self._unjoined(seen)) or finding
 
     def _silence(self, heard: int, intake: Intake) -> Finding:
         """This goes by the wall clock, as event time stands still when a source does."""
@@ -85,6 +88,31 @@ class BuiltinRules:
             evidence_through=through,
         )
 
+    def _unjoined(self, seen: Observation) -> Finding | None:
+        """Labels that find no prediction, as after a change in the form of ids, are no labels."""
+        setting, now = self._setting, seen.intake.labels_through
+        totals = seen.history if seen.own is None else seen.own
+        totals = totals.filter(pl.col("predictions") > 0, model=seen.models[0], segment="")
+        if now is None or totals.is_empty():
+            return None
+        periods, predictions = totals["period"].to_numpy(), totals["predictions"].to_numpy()
+        labels = totals["positives" if setting.unlabelled_negative else "rows"].to_numpy()
+        count = int(labels.sum())
+        before, since = self._joined or (-1, now)
+        self._joined = [count, since := now if count > before else since]
+        last = int(periods[labels > 0].max(initial=periods.min() - 1))
+        later = periods > last
+        if setting.periods.timed and later.any():
+            # In a backlog only the wait says when they last came, and idle time does not count.
+            since = min(since, setting.start(last + 1) + setting.wait)
+            since = max(since, setting.start(int(periods[later].min())))
+        missed = predictions[later].sum() * (count / predictions[~later].sum() if count else 1)
+        allowed = _allowed_gap(setting, seen.intake)
+        if missed < FEWEST_BAD or now - since <= allowed:
+            return None
+        detail = f"labels come, but none has found its prediction for over {_duration(allowed)}"
+        return Finding(LABELS, FIRING, detail, began=iso(since), evidence_through=iso(now))
+
     def _scores(self, seen: Observation, index: int) -> Finding:
         model, newest = seen.models[index], seen.intake.newest
         if newest.height < FEWEST_EQUAL_SCORES:
@@ -126,9 +154,7 @@ def labels_finding(setting: Setting, intake: Intake) -> Finding:
     """Whether labels have stopped, going by the gaps that they have had before."""
     times = np.empty(0, np.int64) if intake.label_times is None else intake.label_times
     through = iso(int(times[-1])) if len(times) else None
-    allowed = 2 * max(int(np.diff(times).max(initial=0)), setting.period_length or _HOUR)
-    if not len(times) or times[-1] - times[0] < setting.wait:
-        allowed = max(allowed, setting.wait)
+    allowed = _allowed_gap(setting, intake)
     if intake.waiting_since is not None and intake.label_clock is not None:
         # Time without traffic, such as a weekend, is no time without labels.
         began = max([intake.waiting_since, *times[-1:].tolist()])
@@ -139,6 +165,13 @@ def labels_finding(setting: Setting, intake: Intake) -> Finding:
         return Finding(LABELS, "no label yet")
     detail = f"labels may pause for {_duration(allowed)}"
     return Finding(LABELS, OK, detail, evidence_through=through)
+
+
+def _allowed_gap(setting: Setting, intake: Intake) -> int:
+    times = np.empty(0, np.int64) if intake.label_times is None else intake.label_times
+    allowed = 2 * max(int(np.diff(times).max(initial=0)), setting.period_length or _HOUR)
+    has_seen_a_wait = len(times) and times[-1] - times[0] >= setting.wait
+    return allowed if has_seen_a_wait else max(allowed, setting.wait)
 
 
 def _latest(old: list[list[int]], new: Sequence[list[int]]) -> list[list[int]]:

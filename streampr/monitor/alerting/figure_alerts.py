@@ -16,6 +16,9 @@ from streampr.monitor.alerting.inputs import SUBJECT, Observation, Setting
 from streampr.monitor.alerting.significance import Estimates
 from streampr.monitor.records import BEFORE_ALL
 
+# A fall of so many standard errors is too little to fire, and too much to call ok.
+_SUSPECT = 2.75
+
 
 @dataclass
 class Alarm:
@@ -129,6 +132,8 @@ class FigureAlerts:
                 yield findings.without_figures(subject, *shortage or ("just recovered", ""))
                 continue
             span, firing = min(falls), alarm.began is not None
+            if not (firing or shortage) and max(falls.values()) > _SUSPECT:
+                span, shortage = max(falls, key=falls.__getitem__), ("not clear yet", "")
             if firing:
                 clear = (s for s, fall in falls.items() if fall > comparison.critical[subject])
                 span = next(clear, max(falls, key=falls.__getitem__))

@@ -95,8 +95,9 @@ def gap_and_variances(
         per_row = np.where(np.isinf(reference.positives), 0, theirs * reference.positives)
         own = np.fmax(own, per_row / observed.positives)
     elif scale == "share":
-        # Halfway between the spread at either value. A share of zero says nothing by its own.
-        own = own * np.cosh(level / 2) / np.cosh(value / 2)
+        # About halfway between the spread at either value, as a share of zero has none of its own.
+        ratio = np.cosh(level / 2) / np.cosh(value / 2)
+        own = own * np.maximum(ratio, ratio**0.8)
     return level - value, own, theirs
 
 

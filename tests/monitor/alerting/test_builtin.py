@@ -79,6 +79,21 @@ def test_labels_that_stop_fire_and_keep_their_periods_provisional():
     assert states(once("log.jsonl", **options)) == {LIMIT: "ok"}
 
 
+@pytest.mark.parametrize(("live", "hours"), [(True, 3), (False, 9)])
+def test_labels_that_find_no_prediction_fire(live, hours):
+    options = {"every": "1h", "label_wait": "6h", **JOINED}
+    write_joined(traffic(*[0.9] * 8, rows=100))
+    if live:
+        assert states(once("log.jsonl", **options)) == {}
+    rows = traffic(*[0.9] * hours, rows=100, first=8)
+    write(rows.drop("label"))
+    write(rows.select(pl.format("new-{}", "id").alias("id"), "label", "time"), "labels.jsonl")
+    assert "found its prediction" in alerts(once("log.jsonl", **options))["labels"]["detail"]
+    write(rows.select("id", "label", "time"), "labels.jsonl")
+    once("log.jsonl", **options)
+    assert changes("rule", "state") == [("labels", "firing"), ("labels", "resolved")]
+
+
 def test_weekly_batches_of_labels_fire_only_when_two_are_missed():
     rows = traffic(*[0.9] * 36, rows=100, length=DAY)
     delays = (7 * DAY - (rows["time"] - MIDNIGHT) % (7 * DAY)).to_numpy()

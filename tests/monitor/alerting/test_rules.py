@@ -148,6 +148,11 @@ def test_a_firing_alert_is_not_resolved_by_losing_its_evidence():
     assert changes("state") == [("firing",)]
 
 
+def test_a_value_well_past_its_limit_on_few_rows_is_not_ok():
+    write(traffic(0.67, rows=300))
+    assert states(once("log.jsonl", every=300, alert=LIMIT)) == {LIMIT: "not clear yet"}
+
+
 def test_too_few_positives_is_neither_good_nor_bad():
     write(traffic(0.1, 0.1, rows=100, rate=0.05))
     assert states(once("log.jsonl", every=100, alert=LIMIT)) == {LIMIT: "too few positives"}
