@@ -25,6 +25,7 @@ TARGETS = {
 MORE = {
     "array-shapes": "arrays.shapes",
     "stream-shapes": "streams.shapes",
+    "interpreted": "streams.interpreted",
     "growth": "streams.growth",
     "columns": "calls.columns",
     "events": "calls.events",
