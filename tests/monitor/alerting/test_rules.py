@@ -149,7 +149,7 @@ def test_a_firing_alert_is_not_resolved_by_losing_its_evidence():
 
 
 def test_a_value_well_past_its_limit_on_few_rows_is_not_ok():
-    write(traffic(0.67, rows=300))
+    write(traffic(0.69, rows=300))
     assert states(once("log.jsonl", every=300, alert=LIMIT)) == {LIMIT: "not clear yet"}
 
 
