@@ -17,6 +17,7 @@ from streampr.monitor.following.feed import Block, Feed
 from streampr.monitor.following.lines import Cursor
 from streampr.monitor.following.logs import (
     ARCHIVE_SUFFIX,
+    SETTLED_SECONDS,
     Log,
     ReplacedError,
     UnreadableError,
@@ -25,11 +26,10 @@ from streampr.monitor.following.logs import (
     stamp_of,
     stat_of,
 )
+from streampr.monitor.following.rewritten import continued
 from streampr.sources.files import ARCHIVES
 from streampr.sources.paths import list_files, natural_key
 
-# A file that has not changed for this long is taken as it is, even without a last line break.
-SETTLED_SECONDS = 600
 _BEING_WRITTEN = (".part", ".partial", ".crdownload", ".swp")
 # A large folder is listed less often, so that listing takes a tenth of the time at most.
 _LISTING_SHARE = 0.1
@@ -132,19 +132,23 @@ class FolderFeed(Feed):
             if cursor and not (cursor.offset and self._continues(name, cursor)):
                 astray[name] = self._cursors.pop(name)
         new = {name: files[name] for name in changed if name not in self._cursors}
-        self._rehome(astray, new)
+        half_written = self._rehome(astray, new)
         self._copies = {
             name for name in new if name not in self._cursors and self._is_copy(name, files)
         }
-        self._queue = _in_order(set(changed) - self._copies)[::-1]
+        self._queue = _in_order(set(changed) - self._copies - half_written)[::-1]
         for name in self._queue:
             self._cursors.setdefault(name, Cursor(Path(name).name, files[name].st_ino))
-        self.unfinished = False
+        self.unfinished = bool(half_written)
 
-    def _rehome(self, astray: Mapping[str, Cursor], new: Stats) -> None:
-        """Give the cursor of each file that is gone to the new file that has its content."""
+    def _rehome(self, astray: Mapping[str, Cursor], new: Stats) -> set[str]:
+        """Give the cursor of each file that is gone to the new file that has its content.
+
+        Returns the files that must wait, as they are being written anew.
+        """
+        half_written = set[str]()
         if not astray:
-            return
+            return half_written
         rotated = {log for name in new if (log := _log_of(name)) != name}
         by_inode = {stat.st_ino: name for name, stat in new.items()}
         by_start = self._by_start(new, {cursor.start_length for cursor in astray.values()})
@@ -156,6 +160,15 @@ class FolderFeed(Feed):
             renamed = [by_inode[cursor.inode]] if cursor.inode in by_inode else []
             if self._moved(cursor, renamed, new) or self._moved(cursor, copies, new):
                 continue
+            if old in new and old not in self._cursors and _log_of(old) not in rotated:
+                try:
+                    if later := continued(self._root / old, cursor, self._decoder):
+                        self._cursors[old] = later
+                        continue
+                except UnreadableError:
+                    self._cursors[old] = cursor
+                    half_written.add(old)
+                    continue
             # A copy that lacks the last lines that were read has nothing new.
             for name in (*self._copies, *(by_start[cursor.start] if cursor.start else ())):
                 if name in new and name not in self._cursors and _log_of(name) == old != name:
@@ -166,6 +179,7 @@ class FolderFeed(Feed):
                     f"{old} was deleted or rewritten when it had been read up to line "
                     f"{cursor.lines:,}: the rest of it is lost"
                 )
+        return half_written
 
     def _by_start(self, names: Iterable[str], lengths: set[int]) -> dict[int, list[str]]:
         """Files by the checksums of their first bytes, at each of some lengths."""

@@ -10,6 +10,9 @@ from streampr.monitor.following.feed import LogBlock, Place
 from streampr.sources.blocks import HEAD_BYTES, LONGEST_LINE, NEWLINE, count, head_of
 
 MARK_BYTES = 1024
+END_BYTES = 256
+# A file of labels up to this size is checked whole each time that it is opened again.
+WHOLE_BYTES = 16 << 20
 
 
 @dataclass
@@ -21,8 +24,12 @@ class Cursor:
     #: In bytes of text, or in rows of a table.
     offset: int = 0
     lines: int = 0
-    #: A checksum of the first and the last bytes before the offset.
-    mark: int = 0
+    #: A checksum of the first and the last bytes before the offset. None fits any file.
+    mark: int | None = 0
+    #: Of what is before the offset: its `opening_mark`, its `end_mark`, and for labels a checksum.
+    opening: int | None = None
+    end: int | None = None
+    whole: int | None = None
     #: A checksum of the first `start_length` bytes, by which a copy of the file is looked up.
     start: int | None = None
     #: The rest of a line that is too long is still to come.
@@ -52,9 +59,7 @@ class LineCutter:
     ) -> None:
         self.cursor, self.head, self.rest = cursor, head, b""
         self._path, self._decoder, self._tail = path, decoder, tail
-
-    def mark(self) -> int:
-        return zlib.crc32(self.head[:MARK_BYTES] + self._tail)
+        self._note_marks()
 
     def cut(self, data: bytes, *, more: bool) -> LogBlock | None:
         """The whole records so far. With `more`, the stream does not end here for now."""
@@ -97,10 +102,36 @@ class LineCutter:
         self.rest = self.rest[len(data) :]
         self.head = block.head[: cursor.offset + len(data)]
         self._tail = (self._tail + data[-MARK_BYTES:])[-MARK_BYTES:]
+        is_checked = not self._decoder.columns.scored and cursor.offset + len(data) <= WHOLE_BYTES
+        before = cursor.whole if cursor.offset else 0
+        cursor.whole = zlib.crc32(data, before) if is_checked and before is not None else None
         cursor.offset += len(data)
         cursor.lines += count(data, NEWLINE)
-        cursor.mark, cursor.start = self.mark(), zlib.crc32(self.head[: cursor.start_length])
+        self._note_marks()
         return block
+
+    def _note_marks(self) -> None:
+        cursor = self.cursor
+        cursor.mark = zlib.crc32(self.head[:MARK_BYTES] + self._tail)
+        cursor.start = zlib.crc32(self.head[: cursor.start_length])
+        cursor.opening, cursor.end = opening_mark(self.head), telling_end_mark(self._tail)
+
+
+def opening_mark(text: bytes) -> int:
+    """A checksum of the first ten lines."""
+    return zlib.crc32(b"".join(text.split(b"\n", 10)[:10]))
+
+
+def end_mark(text: bytes) -> int:
+    """A checksum of the last lines. It has 64 bits, as it is sought among millions."""
+    end = text.rstrip(b"\r\n")[-END_BYTES:]
+    return zlib.crc32(end) << 32 | zlib.adler32(end)
+
+
+def telling_end_mark(text: bytes) -> int | None:
+    """None if the last lines are so few or so alike that other rows might equal them."""
+    lines = text[-END_BYTES:].splitlines()
+    return end_mark(text) if len(text) > END_BYTES and 2 * len(set(lines)) > len(lines) else None
 
 
 def _is_json_object(line: bytes) -> bool:

@@ -7,13 +7,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
+import polars as pl
+
 from streampr.common.errors import StreamprError
 from streampr.monitor.following.decoding import Decoder
 from streampr.monitor.following.feed import LogBlock, TableBlock
-from streampr.monitor.following.lines import MARK_BYTES, Cursor, LineCutter
+from streampr.monitor.following.lines import (
+    END_BYTES,
+    MARK_BYTES,
+    Cursor,
+    LineCutter,
+    telling_end_mark,
+)
 from streampr.sources.blocks import HEAD_BYTES, SIZES, head_of
 from streampr.sources.files import ARCHIVES, TABLES, format_of
+from streampr.sources.rows import RawRows
+from streampr.values.columns.categories import as_text
 
+#: A file that has not changed for this long is taken as it is, even without a last line break.
+SETTLED_SECONDS = 600
 #: How the name of a rotated file may end, as a pattern.
 ARCHIVE_SUFFIX = rf"(?:\.(?:{'|'.join(ARCHIVES)}))?"
 
@@ -32,12 +44,12 @@ class TextLog:
     def __init__(self, path: Path, cursor: Cursor, decoder: Decoder) -> None:
         self._raw = path.open("rb")
         self.cursor = replace(cursor, name=path.name, inode=self.stat().st_ino)
-        self.more = True
+        self.more, self._stamp = True, stamp_of(self.stat())
         try:
-            self._file = _unpacked(self._raw)
-            head, self._last = self._skip(cursor.offset)
+            self._file = unpacked(self._raw)
+            head, self._last = self._skip(cursor.offset, cursor.whole)
             self._lines = LineCutter(self.cursor, str(path.absolute()), decoder, head, self._last)
-            if self._lines.mark() != cursor.mark:
+            if cursor.mark not in (None, self.cursor.mark):
                 raise ReplacedError
         except BaseException:
             self.close()
@@ -64,6 +76,8 @@ class TextLog:
                 raise ReplacedError
             if not self.cursor.offset and _format(self._raw) in (*ARCHIVES, *TABLES):
                 raise ReplacedError  # it was opened before its first bytes were written
+        elif not self.more and stamp_of(self.stat()) != self._stamp:
+            raise ReplacedError  # an archive cannot be read on from its end
         else:
             data = self._read(SIZES.block_bytes)
         self._last = (self._last + data[-MARK_BYTES:])[-MARK_BYTES:]
@@ -76,9 +90,11 @@ class TextLog:
     def close(self) -> None:
         self._raw.close()
 
-    def _skip(self, offset: int) -> tuple[bytes, bytes]:
+    def _skip(self, offset: int, whole: int | None) -> tuple[bytes, bytes]:
         """Move to an offset. Returns the first and the last bytes before it."""
-        start = self._read(min(offset, 16 * HEAD_BYTES))
+        start = self._read(min(offset, 16 * HEAD_BYTES) if whole is None else offset)
+        if whole not in (None, zlib.crc32(start)):
+            raise ReplacedError
         tail, at = start[-MARK_BYTES:], len(start)
         if self._file is self._raw and at < offset - MARK_BYTES:
             at = self._file.seek(offset - MARK_BYTES)
@@ -103,14 +119,14 @@ class TableLog:
     def __init__(self, path: Path, cursor: Cursor, decoder: Decoder) -> None:
         self._path, self._decoder, self._stat = path, decoder, path.stat()
         size = self._stat.st_size
-        if cursor.offset and cursor.mark != self._mark(cursor.table_bytes):
+        if cursor.offset and cursor.mark not in (None, self._mark(cursor.table_bytes)):
             raise ReplacedError
         self.cursor = replace(cursor, name=path.name, inode=self._stat.st_ino, table_bytes=size)
         self.cursor.mark = self._mark(size)
         self.cursor.start = zlib.crc32(first_bytes(path)[: self.cursor.start_length])
         self.more = cursor.stamp != stamp_of(self._stat)
         self.cursor.stamp = None if self.more else cursor.stamp
-        self._chunks, self._passed = decoder.table_rows(path), 0
+        self._chunks, self._passed, self._tail = decoder.table_rows(path), 0, b""
 
     def stat(self) -> os.stat_result:
         return self._stat
@@ -127,6 +143,10 @@ class TableLog:
                 self.more, self.cursor.stamp = False, stamp_of(self._stat)
                 return None if rows is None else TableBlock(self.cursor.name, rows)
             known, self._passed = self.cursor.offset - self._passed, self._passed + len(rows.frame)
+            last = replace(rows, frame=rows.frame.tail(END_BYTES // 8))
+            self._tail = (self._tail + as_lines(last))[-MARK_BYTES:]
+            if known <= len(rows.frame):
+                self.cursor.end = telling_end_mark(self._tail)
             if known < len(rows.frame):
                 self.cursor.offset = self.cursor.lines = self._passed
                 new = replace(rows, frame=rows.frame[known:], first=0)
@@ -156,16 +176,25 @@ Log = TextLog | TableLog
 def resumed(path: Path, cursor: Cursor, decoder: Decoder) -> Log | None:
     """The file open at the cursor, if it is there and is the one that the cursor was in."""
     try:
-        is_table = format_of(first_bytes(path, 8)) in TABLES
-        return (TableLog if is_table else TextLog)(path, cursor, decoder)
+        return (TableLog if is_table(path) else TextLog)(path, cursor, decoder)
     except (FileNotFoundError, IsADirectoryError, ReplacedError, UnreadableError):
         return None
+
+
+def is_table(path: Path) -> bool:
+    return format_of(first_bytes(path, 8)) in TABLES
+
+
+def as_lines(rows: RawRows) -> bytes:
+    """The wanted columns as JSON Lines, which are the same however a table is stored."""
+    cells = {name: as_text(rows.column(name)) for name in rows.match.columns.names}
+    return pl.DataFrame(cells).write_ndjson().encode()
 
 
 def first_bytes(path: Path, size: int = HEAD_BYTES) -> bytes:
     """The start of a file, unpacked, or nothing if it cannot be read."""
     with suppress(Exception), path.open("rb") as file:  # each compression library has its own
-        return _unpacked(file).read(size)
+        return unpacked(file).read(size)
     return b""
 
 
@@ -184,10 +213,10 @@ def _format(file: IO[bytes]) -> Any:
     return format_of(os.pread(file.fileno(), 8, 0))
 
 
-def _unpacked(file: IO[bytes]) -> IO[bytes]:
+def unpacked(file: IO[bytes]) -> IO[bytes]:
     if (kind := _format(file)) not in ARCHIVES:
         return file
     from xopen import xopen
 
-    unpacked: IO[bytes] = xopen(file, "rb", threads=0, format=kind)
-    return unpacked
+    contents: IO[bytes] = xopen(file, "rb", threads=0, format=kind)
+    return contents

@@ -22,6 +22,7 @@ from streampr.monitor.following.logs import (
     resumed,
     stat_of,
 )
+from streampr.monitor.following.rewritten import continued
 from streampr.sources.paths import natural_key
 
 FILES_REMEMBERED = 200
@@ -130,6 +131,8 @@ class RotatingFeed(Feed):
         if not (log.more or superseded):
             self.behind, self.unfinished = False, log.unfinished
         elif not (block or log.more):
+            if not log.stat().st_nlink and self._take_over(log.cursor):
+                return None
             block = log.finish(torn=True)
             self._head, self._log = log.head, None
             self._linger_on(log)
@@ -142,12 +145,26 @@ class RotatingFeed(Feed):
         if cursor is not None:
             if any(self._open(path, cursor) for path in self._candidates(cursor)):
                 return
+            if self._take_over(cursor):
+                return
             if cursor.offset and not cursor.stamp:  # a table with a stamp was read whole
                 self.gaps.append(
                     f"{self._place()} was deleted or truncated, and has no copy beside it: "
                     "whatever was written after that is lost"
                 )
         self._move_on()
+
+    def _take_over(self, old: Cursor) -> bool:
+        """Go on in an export that has replaced the cursor's file, or wait until it is whole."""
+        try:
+            cursor = None if self._unread() else continued(self._path, old, self._decoder)
+        except UnreadableError:
+            self.behind, self.unfinished = False, True
+            return True
+        if cursor:
+            self._close_log()
+            self._open(self._path, cursor)
+        return cursor is not None
 
     def _candidates(self, cursor: Cursor) -> list[Path]:
         files = self._neighbours()
@@ -204,10 +221,11 @@ class RotatingFeed(Feed):
             self._renames_by_infix = True
         forms += [infix] if self._renames_by_infix else []
         _, last, present = self._names()
+        since = self._modified if self._modified <= time.time_ns() else 0  # the clock was set back
         rotated = [
             path
             for path, stat in files.items()
-            if stat.st_size and stat.st_ino != own and stat.st_mtime_ns >= self._modified
+            if stat.st_size and stat.st_ino != own and stat.st_mtime_ns >= since
             if any(re.fullmatch(form, path.name) for form in forms)
             or _is_between(path.name, last.name, present.name)
         ]

@@ -21,6 +21,7 @@ from streampr.monitor.following.pipe import PipeFeed
 from streampr.monitor.following.rotating import RotatingFeed
 from streampr.monitor.options import FollowOptions
 from streampr.monitor.publishing.output import is_output
+from streampr.sources.parts import shown_name
 from streampr.sources.paths import list_files
 
 log = logging.getLogger(__name__)
@@ -124,7 +125,10 @@ def check_sources(source: str, out: Path, options: FollowOptions) -> None:
         if is_output(Path(each), out):
             raise InputError(f"the monitor would write over {each}: name another folder with --out")
         if "://" in each and not each.startswith(SCHEME):
-            raise InputError(f"a source is a file, a folder, a glob, - or {SCHEME}HOST:PORT/TOPIC")
+            raise InputError(
+                f"only eval can read {shown_name(each)}: the monitor follows a file, a folder, "
+                f"a glob, - or {SCHEME}HOST:PORT/TOPIC"
+            )
 
 
 def _is_pipe(source: str) -> bool:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import threading
+import time
 from itertools import pairwise
 from pathlib import Path
 
@@ -233,4 +234,14 @@ def test_files_that_were_written_after_the_clock_was_set_back_are_read():
         os.utime("log.jsonl", (start, start))
         rename("log.jsonl")
     write("log.jsonl", ROWS[400:])
+    assert follower.once() == ROWS
+
+
+def test_a_clock_that_is_set_back_between_two_logs_loses_neither():
+    write("log.jsonl", ROWS[:100])
+    os.utime("log.jsonl", (time.time() + 3600,) * 2)
+    (follower := Follower("log.jsonl")).once()
+    for rows in (ROWS[100:200], ROWS[200:]):
+        rename("log.jsonl")
+        write("log.jsonl", rows)
     assert follower.once() == ROWS
