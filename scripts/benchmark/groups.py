@@ -42,6 +42,7 @@ def _duckdb(frame: pl.DataFrame) -> float:
 
 
 def group_auc(rows: int = 10_000_000):
+    duckdb.execute("set enable_progress_bar = false")
     frame = with_users(rows, rows // 10)
     ours = timed(lambda: evaluate(frame, group="user").summary()["group_auc"].item())
     peers = {"Polars": timed(lambda: _polars(frame)), "DuckDB": timed(lambda: _duckdb(frame))}
