@@ -87,10 +87,6 @@ class RowStore:
             self._store = store
         return self._store
 
-    @store.setter
-    def store(self, store: ScoreStore | GridStore) -> None:
-        self._store = store
-
     @property
     def plain_store(self) -> ScoreStore | None:
         """The store, if all its rows are exact, unweighted and in memory."""
