@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,8 @@ class Classes:
 
     @classmethod
     def named(cls, classes: int | Iterable[object], ignore_label: object = None) -> "Classes":
+        if isinstance(classes, set | frozenset):
+            raise InputError("classes must be in the order of the score columns, which a set lacks")
         if isinstance(classes, Integral | str) or not isinstance(classes, Iterable):
             check_count(classes, "classes", least=1)
             classes = range(int(classes))
@@ -87,7 +89,7 @@ class Classes:
 
     def check(self, y_true: Any, y_score: Any, weights: Any, time: Any, counts: Any) -> ClassRows:
         """Rows in arrays of their own, without those whose class is ignored."""
-        truth, scores = as_array(y_true, "y_true"), as_array(y_score, "y_score")
+        truth, scores = self._as_array(y_true, "y_true"), self._as_array(y_score, "y_score")
         classes = len(self.given)
         if scores.shape == (0,):
             scores = scores.reshape(0, classes)
@@ -115,6 +117,21 @@ class Classes:
         shared.score_bits = min(score_bits(y_score), score_bits(scores))
         checked = checked_scores(_as_rows(scores), members != _IGNORED)
         return ClassRows(members, checked, Rows.concatenate([shared]))
+
+    def _as_array(self, values: Any, name: str) -> NDArray[Any]:
+        """A frame whose columns are named after the classes is read by name, not by position."""
+        array = as_array(values, name)
+        columns = getattr(values, "column_names", None) if hasattr(values, "schema") else None
+        headings = list(columns or getattr(values, "columns", ()))
+        # A frame numbers its own columns from 0 when it is given no names.
+        if headings == list(range(len(headings))) or not all(
+            isinstance(heading, str | Real) for heading in headings
+        ):
+            return array
+        names, own = list(map(class_name, headings)), list(map(class_name, self.given))
+        if array.ndim != 2 or len(names) != len(own) or set(names) != set(own):
+            return array
+        return array[:, list(map(names.index, own))]
 
     def _codes(self, truth: NDArray[Any], *, multilabel: bool) -> Ints:
         """Each label's score column or, with a label for each class, its 0 or 1."""

@@ -107,7 +107,8 @@ class MultiAccumulator:
             y_true: Shape (n,), each row's class; or (n, k), a 0 or 1 for each class. Where the
                 classes have names that are not numbers, 0 to k - 1 stand for them too.
             y_score: Shape (n, k). With further axes, as in segmentation, each cell is a row: scores
-                (n, k, h, w) go with labels (n, h, w) or (n, k, h, w).
+                (n, k, h, w) go with labels (n, h, w) or (n, k, h, w). A frame whose columns are
+                named after the classes may have them in any order.
             sample_weight: A sampling weight for each row, or one for all.
             time: A time for each row, or one for all. Only a time window uses it.
             counts: How many identical rows each one stands for.

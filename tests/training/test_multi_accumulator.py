@@ -4,6 +4,9 @@ import math
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -125,3 +128,27 @@ def test_a_bad_batch_names_its_place_and_changes_nothing(truth, scores, message)
 def test_other_classes_do_not_merge():
     with pytest.raises(InputError, match="classes differ"):
         MultiAccumulator(["a", "b"]).merge(MultiAccumulator(["b", "a"]))
+
+
+@pytest.mark.parametrize("frame", [pl.DataFrame, pd.DataFrame, pa.table])
+def test_columns_named_after_the_classes_are_read_by_name(frame):
+    def table(values, names, order):
+        return frame({names[place]: values[:, place] for place in order})
+
+    many = MultiAccumulator(list("abcd"))
+    many.update_many(table(MEMBERS, "abcd", [1, 0, 3, 2]), table(SCORES, "abcd", [2, 0, 3, 1]))
+    assert_areas(many, MEMBERS, SCORES)
+    many.clear()
+    many.update_many(CLASSES, table(SCORES, "zyxw", range(4)))
+    assert_areas(many, MEMBERS, SCORES)
+
+
+def test_the_numbers_that_pandas_gives_its_columns_name_no_classes():
+    many = MultiAccumulator([3, 2, 1, 0])
+    many.update_many(3 - CLASSES, pd.DataFrame(SCORES))
+    assert_areas(many, MEMBERS, SCORES)
+
+
+def test_a_set_of_classes_is_refused_for_it_has_no_order():
+    with pytest.raises(InputError, match="order of the score columns"):
+        MultiAccumulator({"cat", "dog"})
