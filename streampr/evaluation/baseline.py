@@ -27,6 +27,7 @@ from streampr.metrics.corners import ratio
 from streampr.metrics.expected import Calibration
 from streampr.scores.budget import Budget
 from streampr.scores.ranges import Ranked, SortedRuns
+from streampr.values.labels import Labels
 
 _KEYS = ["model", "segment"]
 
@@ -42,6 +43,11 @@ class Baseline:
     ) -> None:
         """`plan` is that of the later rows, and `prevalence` serves if the baseline has none."""
         own, self.name = grouped.plan, name
+        if own.classes != plan.classes:
+            raise InputError(
+                f"the baseline {name} was saved {'with' if own.classes else 'without'} classes "
+                "(--classes), so its positives are not those of these rows"
+            )
         lone = len(own.models) == 1 and not plan.classes
         self._models = {model: own.models[0] if lone else model for model in plan.models}
         if not set(self._models.values()) <= set(own.models):
@@ -52,7 +58,7 @@ class Baseline:
         shared = {*map(frozenset, own.breakdowns)} & {*map(frozenset, plan.breakdowns)}
         if own.by and plan.by and not shared:
             raise InputError(f"the baseline {name} is by {list(own.by)}, not by {list(plan.by)}")
-        self.periods = own.periods
+        self.periods, self._labels = own.periods, grouped.labels
         #: The positive rate at which its figures are taken, if that is not the observed one.
         self.prevalence = grouped.prevalence or prevalence
         if plan.group is not None and own.group is None:
@@ -87,6 +93,17 @@ class Baseline:
         if not grouped.predictions:
             raise InputError(f"the baseline {path} has no rows")
         return cls(grouped, plan, prevalence, str(path))
+
+    def check_labels(self, later: Labels) -> None:
+        """Refuse later rows in which one of its labels stands for the other class."""
+        mine, theirs = (x.seen | {x.pos_label} for x in (self._labels, later))
+        for label in sorted(filter(None, mine & theirs)):
+            if (positive := self._labels.is_positive(label)) != later.is_positive(label):
+                kinds = ("positive", "negative") if positive else ("negative", "positive")
+                raise InputError(
+                    f"the label {label!r} is {kinds[0]} in the baseline {self.name}, and "
+                    f"{kinds[1]} here: give both the same pos_label (--pos-label)"
+                )
 
     @property
     def approximate(self) -> bool:

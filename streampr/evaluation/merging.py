@@ -1,7 +1,6 @@
 """`merge_states`: saved states as one evaluation, or the reason why they do not fit together."""
 
 from collections.abc import Iterable
-from os import PathLike
 from pathlib import Path
 
 from streampr.common.atomic import StrPath
@@ -70,7 +69,9 @@ explain_keywords(merge_states, MergeOptions)
 def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Evaluation:
     """Check that the states belong together, join them, and write the files that are asked for."""
     require_polars("merge_states")
-    paths = [source] if isinstance(source, str | PathLike) else list(source)
+    paths = (
+        [source] if isinstance(source, str) or not isinstance(source, Iterable) else list(source)
+    )
     if not paths:
         raise InputError("name one saved state or more")
     budget, plans = budget_of(options), [read_plan(path) for path in paths]
@@ -94,14 +95,19 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
     baseline = baseline_of(options, plan, budget)
 
     grouped = load_scores(paths[first], budget)
+    rates = {grouped.prevalence}
     for path, (_, named) in zip(paths, plans, strict=True):
         if path is not paths[first]:
             more = load_scores(path, budget, models=None if named else plan.models, beside=grouped)
+            rates.add(more.prevalence)
             try:
                 grouped.merge(more, budget)
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
-    grouped.prevalence = options.prevalence
+    if baseline:
+        baseline.check_labels(grouped.labels)
+    # The negatives are as sampled as before, which a state must say to serve as a baseline.
+    grouped.prevalence = options.prevalence or (rates.pop() if len(rates) == 1 else None)
     name = Path(paths[0]).name if len(paths) == 1 else f"{len(paths)} saved states"
     result = Evaluation(grouped, options, source=name, baseline=baseline)
     result.write(options)

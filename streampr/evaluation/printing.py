@@ -32,14 +32,14 @@ class Printout:
         self._content, self._periods, self._request = content, periods, request
         self._most_rows = most_rows
         self._model = {"model": "Model" if content.class_averages is None else "Class"}
-        labelled = content.summary["rows"].sum() > 0 or "predictions" not in content.summary
+        self._labelled = content.summary["rows"].sum() > 0 or "predictions" not in content.summary
         # With a label for every row, the flag rate would only repeat the share that is flagged.
         repeats = {"flag_rate"} - request.named if "predictions" not in content.summary else set()
         self._figures = [
             figure
             for figure in figures_in(content.summary.columns)
             if (not figure.detail or figure.name in request.named)
-            and (labelled or "labels" not in figure.needs)
+            and (self._labelled or "labels" not in figure.needs)
             and figure.name not in repeats
         ]
 
@@ -68,6 +68,8 @@ class Printout:
 
     def notes(self, baseline_rate: float | None) -> Iterator[str]:
         content = self._content
+        if not self._labelled and "unmatched_labels" not in content.left_out:
+            yield "No row has a label. If a column holds the labels, name it with --label."
         if self._only_period:
             yield f"All rows lie in one period: {self._only_period} ({self._periods})."
         if any(figure.interval for figure in self._figures):

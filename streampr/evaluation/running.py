@@ -123,7 +123,8 @@ def run_evaluation(
     plan = replace(plan, models=reader.columns.scores)
     if plan.compare and len(plan.models) < 2:
         raise InputError("compare (--compare) needs two models or more: repeat score (--score)")
-    baseline = baseline_of(options, plan, budget)
+    if baseline := baseline_of(options, plan, budget):
+        baseline.check_labels(options.class_labels())
 
     if options.dask is None:
         grouped, kept = read_scores(reader, GroupedScores(plan), budget, progress), None
@@ -134,7 +135,13 @@ def run_evaluation(
     if options.labels is not None:
         grouped.left_out.update(reader.left_out)
     if plan.time_range and not grouped.predictions:
-        raise InputError(f"{reader.name}: no row has a time {in_words(plan.time_range)}")
+        young = ", except for any that are younger than --label-wait and so no negatives yet"
+        raise InputError(
+            f"{reader.name}: no row has a time {in_words(plan.time_range)}"
+            + (young if grouped.left_out["too_young_predictions"] else "")
+        )
+    if baseline:
+        baseline.check_labels(grouped.labels)
     grouped.prevalence = options.prevalence
 
     analysis = None

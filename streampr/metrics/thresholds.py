@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -64,10 +65,12 @@ class Goal:
                 f"{', '.join(_RATES)}, or give fp_cost and fn_cost"
             )
         for name, limit in self.limits().items():
-            if not 0 <= limit <= 1:
+            if not (isinstance(limit, Real) and 0 <= float(limit) <= 1):
                 raise InputError(f"{name} must be from 0 to 1, not {limit!r}")
         costs = (self.fp_cost, self.fn_cost)
-        if not all(0 <= cost < math.inf for cost in costs) or not any(costs):
+        if not (
+            all(isinstance(x, Real) and 0 <= float(x) < math.inf for x in costs) and any(costs)
+        ):
             raise InputError(f"fp_cost and fn_cost must be finite, >= 0 and not both 0: {costs}")
 
     def __str__(self) -> str:

@@ -255,3 +255,49 @@ def test_awkward_rows_give_figures_within_their_limits_or_none(saved, before, la
             figure.name
         )
     assert "nan" not in result.to_text()
+
+
+def test_a_baseline_whose_positive_class_is_the_other_one_is_refused(saved, tmp_path):
+    with pytest.raises(InputError, match="'0' is negative in the baseline"):
+        evaluate(LATER, pos_label=False, baseline=saved())
+    flipped = saved(pos_label=False)
+    with pytest.raises(InputError, match="'0' is positive in the baseline"):
+        evaluate(LATER, baseline=flipped)
+    evaluate(LATER, save=tmp_path / "later")
+    with pytest.raises(InputError, match="same pos_label"):
+        merge_states(tmp_path / "later", baseline=flipped)
+
+
+def test_a_baseline_may_spell_its_labels_otherwise(saved):
+    words = BEFORE.with_columns(y=pl.when("y").then(pl.lit("fraud")).otherwise(pl.lit("fine")))
+    assert first(evaluate(BEFORE, baseline=saved(words, pos_label="fraud")))["roc_auc_change"] == 0
+
+
+@pytest.mark.parametrize("before", [True, False])
+def test_classes_are_not_compared_with_models_of_the_same_names(saved, before):
+    frame = BEFORE.with_columns(a="score", b="w")
+    kinds = {True: {"label": "shop", "classes": True}, False: {}}
+    path = saved(frame, score=["a", "b"], **kinds[before])
+    with pytest.raises(InputError, match="--classes"):
+        evaluate(frame, score=["a", "b"], baseline=path, **kinds[not before])
+
+
+def test_merged_states_serve_as_a_baseline_at_the_prevalence_that_they_share(saved, tmp_path):
+    halves = [tmp_path / "first", tmp_path / "second"]
+    for half, path in zip(BEFORE.iter_slices(2000), halves, strict=True):
+        evaluate(half, prevalence=0.01, save=path)
+    merge_states(halves, save=tmp_path / "both")
+    whole = first(evaluate(LATER, baseline=saved(prevalence=0.01)))
+    assert first(evaluate(LATER, baseline=tmp_path / "both")) == pytest.approx(whole)
+
+
+def test_a_label_column_that_was_not_found_is_mentioned(saved):
+    assert "--label" in evaluate(LATER.rename({"y": "charged_back"}), baseline=saved()).to_text()
+    assert "--label" not in evaluate(LATER, baseline=saved()).to_text()
+
+
+def test_an_evaluation_in_place_of_a_path_is_told_to_be_saved():
+    result = evaluate(BEFORE)
+    for call in (lambda: evaluate(LATER, baseline=result), lambda: merge_states(result)):
+        with pytest.raises(InputError, match="not as Evaluation"):
+            call()

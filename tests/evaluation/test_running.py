@@ -201,3 +201,16 @@ def test_a_table_that_was_not_asked_for_names_its_option(table):
 def test_none_names_the_segment_of_missing_values():
     frame = pl.DataFrame({"y": [1, 0, 1], "score": [0.9, 0.5, 0.1], "g": [None, None, "a"]})
     assert evaluate(frame, by="g").snapshot(segment={"g": None}).roc_auc() == 1
+
+
+def test_a_range_of_time_whose_rows_are_all_too_young_says_so():
+    rows = pl.DataFrame({"id": [1, 2], "score": [0.2, 0.7], "at": ["2026-01-01", "2026-01-05"]})
+    joining = {"labels": {"id": [1]}, "id": "id", "unlabelled": "negative", "label_wait": "2d"}
+    with pytest.raises(InputError, match="younger than --label-wait"):
+        evaluate(rows, time="at", since="2026-01-04", **joining)
+
+
+@pytest.mark.parametrize("name", ["fp_cost", "min_precision"])
+def test_a_goal_that_is_no_number_is_refused(name):
+    with pytest.raises(InputError, match=name):
+        evaluate(never_read(), **{name: "0.5"})
