@@ -112,7 +112,13 @@ def _summary(latest: dict[str, Any]) -> str:
 def _figures(result: dict[str, Any]) -> str:
     if not result["rows"]:
         return f"{result['model']}: no labelled rows yet"
-    if result["roc_auc"] is None:
+    if result.get("withheld") and result.get("estimated_roc_auc") is not None:
+        estimates = "ROC AUC {estimated_roc_auc:.4f}, average precision "
+        estimates += "{estimated_average_precision:.4f}"
+        figures = f"an estimated {estimates.format(**result)}"
+    elif result.get("withheld"):
+        figures = f"withheld ({result['withheld']})"
+    elif result["roc_auc"] is None:
         figures = f"no {'positives' if result['average_precision'] is None else 'negatives'}"
     else:
         figures = "ROC AUC {roc_auc:.4f}, average precision {average_precision:.4f}".format(

@@ -37,5 +37,4 @@ def follow(source: str, out: StrPath, options: FollowOptions) -> Session:
         **{name: list(as_tuple(getattr(options, name))) for name in _FIXED_LISTS},
     }
     inputs = partial(FollowedSources, source, Path(out), options)
-    again = None if options.time is None else rewound
-    return Session(out, settings, shape, identity, inputs, rewound=again, once=options.once)
+    return Session(out, settings, shape, identity, inputs, rewound=rewound, once=options.once)

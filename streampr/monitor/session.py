@@ -14,6 +14,7 @@ from streampr.common.errors import StorageError
 from streampr.monitor.alerting.builtin import INPUT
 from streampr.monitor.alerting.inputs import Record
 from streampr.monitor.engine import Assessment, Engine
+from streampr.monitor.following.feed import MiscountedError
 from streampr.monitor.losses import Losses
 from streampr.monitor.options import Settings
 from streampr.monitor.publishing.journal import Journal
@@ -54,14 +55,19 @@ class Session:
         once: bool = False,
     ) -> None:
         self._settings, self._identity, self._once = settings, identity | settings.identity(), once
+        self._out, self._shape, self._open_inputs, self._rewound = out, shape, open_inputs, rewound
+        self._open()
+
+    def _open(self) -> None:
+        settings, shape = self._settings, self._shape
         self._unsent: list[Record] = []
         self._committed, self._warned_of_future = "", False
         self.server: Server | None = None
         self.firing = False
         with ExitStack() as cleanup:
-            self._folder = OutputFolder(out)
+            self._folder = OutputFolder(self._out)
             cleanup.callback(self._folder.close)
-            state = self._resumed(shape, rewound)
+            state = self._resumed()
             self._alerts, rejected = (
                 Journal(self._folder.path / f"{name}.jsonl", **state.get(f"{name}_file", {}))
                 for name in ("alerts", "rejected")
@@ -69,14 +75,18 @@ class Session:
             self._alerts.write()
             rejected.write()
             self._losses = Losses(rejected, **state.get("losses", {}))
-            self.inputs = open_inputs(state.get("inputs", {}), self._losses)
+            self.inputs = self._open_inputs(state.get("inputs", {}), self._losses)
             cleanup.callback(self.inputs.close)
             worker = cleanup.enter_context(Workers(1, "streampr-store"))
             self.engine = Engine(
                 settings, shape, self.inputs, self._losses, self._store, worker, state
             )
             self._publisher = Publisher(
-                self.engine, self._folder, self.inputs.name, state.get("reports", ()), live=not once
+                self.engine,
+                self._folder,
+                self.inputs.name,
+                state.get("reports", ()),
+                live=not self._once,
             )
             self._start_network(cleanup, state.get("undelivered", ()))
             self._cleanup = cleanup.pop_all()
@@ -108,7 +118,16 @@ class Session:
 
     def step(self) -> bool:
         """Read on. Returns whether there may be more at once."""
-        return self.engine.ingestion.step()
+        try:
+            return self.engine.ingestion.step()
+        except MiscountedError as error:
+            # The checkpoint asks for it, so that it also happens after a kill.
+            self.engine.ingestion.flush()
+            self._commit(start_over=str(error))
+            self.close()
+            self._open()
+            self.publish_if_possible()
+            return True
 
     def publish(self, *, complete: bool = False) -> None:
         """Save and show all that has been read. If `complete`, no measuring is put off.
@@ -164,29 +183,35 @@ class Session:
             self.engine.periods.urgent
         )
 
-    def _resumed(self, shape: Shape, rewound: Callable[[State], State] | None) -> State:
+    def _resumed(self) -> State:
         """The state to go on from. Rows taken in under other options cannot be mixed with new."""
         folder, state = self._folder, State()
         checkpoint = Checkpoint.read(folder.checkpoint) if folder.checkpoint.exists() else None
+        reason = checkpoint and checkpoint.state.get("start_over")
         if checkpoint and (changes := checkpoint.changes(self._identity)):
-            # A first attempt with a wrong option has nothing to lose, and lines to regain.
-            if checkpoint.predictions:
-                if not rewound or set(changes) != {"timezone"} or self._settings.timezone == "UTC":
-                    raise refusal(folder.path, changes)
-                state = {"inputs": rewound(checkpoint.state["inputs"])}
-                kept = ["alerts_file", "undelivered", *["alerts"] * (checkpoint.version > 1)]
-                state |= {name: checkpoint.state[name] for name in kept}
-                log.warning(
-                    "%s, so the sources are read again. What was measured before is now in %s",
-                    changes["timezone"],
-                    folder.set_aside(),
-                )
+            is_zoned = self._identity.get("time") and self._settings.timezone != "UTC"
+            if not checkpoint.predictions:
+                # A first attempt with a wrong option has nothing to lose, and lines to regain.
+                checkpoint = None
+            elif self._rewound and is_zoned and set(changes) == {"timezone"}:
+                reason = changes["timezone"]
+            else:
+                raise refusal(folder.path, changes)
+        if checkpoint and reason and self._rewound:
+            state = {"inputs": self._rewound(checkpoint.state["inputs"])}
+            kept = ["alerts_file", "undelivered", *["alerts"] * (checkpoint.version > 1)]
+            state |= {name: checkpoint.state[name] for name in kept}
+            log.warning(
+                "%s, so the sources are read again. What was measured before is now in %s",
+                reason,
+                folder.set_aside(),
+            )
             checkpoint = None
         self._store = StoreFolder(folder.store)
         if checkpoint and checkpoint.version == 1:
             from streampr.monitor.storing.migration import migrated
 
-            return migrated(checkpoint, self._store, self._settings, shape)
+            return migrated(checkpoint, self._store, self._settings, self._shape)
         return checkpoint.state if checkpoint else state
 
     def _take_note(self, found: Assessment) -> None:
@@ -213,7 +238,7 @@ class Session:
         for name, text in publisher.show(found, self.server).items():
             self._folder.write(name, text)
 
-    def _commit(self) -> None:
+    def _commit(self, **more: str) -> None:
         """Write the checkpoint, and then the lines that it holds for the journals."""
         journals = {"alerts": self._alerts, "rejected": self._losses.journal}
         state = self.engine.save() | {
@@ -223,6 +248,7 @@ class Session:
             "reports": self._publisher.saved(),
             "undelivered": self._webhook.undelivered() + self._unsent if self._webhook else [],
             **{f"{name}_file": journal.prepare() for name, journal in journals.items()},
+            **more,
         }
         if (text := json.dumps(state)) != self._committed:
             self._store.sync(self.engine.files())

@@ -39,6 +39,10 @@ class TableBlock:
 Block = LogBlock | TableBlock
 
 
+class MiscountedError(Exception):
+    """Rows were counted that should not have been, and the sources must be read from the start."""
+
+
 class Feed(ABC):
     """A source that may go on growing."""
 
@@ -48,6 +52,8 @@ class Feed(ABC):
         self.behind = True
         #: No more can come.
         self.ended = False
+        #: All that has been read is still there, so a new feed would give it again.
+        self.is_intact = False
         #: A half-written line or file is held back.
         self.unfinished = False
         #: The messages that wait, if the source tells.

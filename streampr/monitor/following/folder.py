@@ -62,6 +62,7 @@ class FolderFeed(Feed):
         }
         # Rotated files that are copies of a log which has not been truncated yet.
         self._copies = set[str](position.get("copies", ()))
+        self.is_intact = position.get("intact", not position)
         self._queue: list[str] = []
         self._log: Log | None = None
         self._next_listing = 0.0
@@ -80,7 +81,7 @@ class FolderFeed(Feed):
         files = {name: cursor.saved() for name, cursor in self._cursors.items()}
         for fields in files.values():
             del fields["name"]  # the key tells it
-        return {"files": files, "copies": sorted(self._copies)}
+        return {"files": files, "copies": sorted(self._copies), "intact": self.is_intact}
 
     def close(self) -> None:
         if self._log:
@@ -160,6 +161,7 @@ class FolderFeed(Feed):
             renamed = [by_inode[cursor.inode]] if cursor.inode in by_inode else []
             if self._moved(cursor, renamed, new) or self._moved(cursor, copies, new):
                 continue
+            self.is_intact = False
             if old in new and old not in self._cursors and _log_of(old) not in rotated:
                 try:
                     if later := continued(self._root / old, cursor, self._decoder):

@@ -11,7 +11,14 @@ import numpy as np
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
 from streampr.monitor.following.decoding import Decoder
-from streampr.monitor.following.feed import Block, Feed, LogBlock, Place, TableBlock
+from streampr.monitor.following.feed import (
+    Block,
+    Feed,
+    LogBlock,
+    MiscountedError,
+    Place,
+    TableBlock,
+)
 from streampr.monitor.following.kept import KeptLines, RejectedLines
 from streampr.sources import Batch, Columns
 from streampr.sources.blocks import LONGEST_LINE, head_of
@@ -24,6 +31,8 @@ from streampr.values.labels import Labels
 PROOF_LINES = 100
 # A source that has given rows before has failed if it gives so many lines and no row.
 FAILURE_LINES = 20
+# More rows of a label were no strays, but a class that has since been renamed.
+MOST_STRAYS = 1000
 _SHOWN_BYTES = 2000
 # The path under which a table's rejected rows are kept.
 _TABLE_ROWS = "rows.jsonl"
@@ -43,7 +52,8 @@ class ParsedFeed:
     """One followed source, as batches.
 
     Rejected lines are kept, and tried again when the reading options or the classes change. With
-    `once`, the source has `ended` when its end is first reached.
+    `once`, the source has `ended` when its end is first reached. If stray labels were taken for a
+    class and the monitor `can_start_over`, `read` raises `MiscountedError`.
     """
 
     def __init__(
@@ -55,8 +65,10 @@ class ParsedFeed:
         losses: Losses,
         kept_in: Path,
         *,
-        once: bool = False,
+        once: bool,
+        can_start_over: Callable[[], bool],
     ) -> None:
+        self._can_start_over = can_start_over
         self._options, self._losses, self._once = options, losses, once
         self.behind, self.ended = True, False
         #: The lines and rows of this run, and those of them that were rejected.
@@ -200,12 +212,16 @@ class ParsedFeed:
             self._vote.count(rows)
         if (now := self._vote.labels.seen) != before:
             self._kept.retry_all()
-            for name in filter(votes.get, sorted(before - now)):
-                self._losses.gap(
+            for name in filter(votes.get, sorted(before - now) if self._decoder.is_settled else ()):
+                sentence = (
                     f"the classes of {self.feed.name} have turned out to be "
                     f"{' and '.join(map(quoted, sorted(now)))}, but up to {votes[name]:,} rows "
                     f"with the label {quoted(name)} have been counted"
                 )
+                # Other pairs, such as yes and no, meant what they were taken for.
+                if "-1" in before | now and votes[name] <= MOST_STRAYS and self._can_start_over():
+                    raise MiscountedError(sentence)
+                self._losses.gap(sentence)
         return self._vote.labels
 
     def _settle(self, rows: RawRows, batch: Batch, rejected: list[Rejected]) -> None:

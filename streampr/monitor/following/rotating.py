@@ -53,6 +53,7 @@ class RotatingFeed(Feed):
         self._seen: list[list[int]] = position.get("starts", [])
         self._renames_by_infix: bool = position.get("renames_by_infix", False)
         self._target = Path(position.get("target") or path.resolve())
+        self.is_intact = position.get("intact", not position)
         if not position:  # what was rotated before the first start is not ours to read
             for older in self._unread():
                 self._note_seen(first_bytes(older))
@@ -91,6 +92,7 @@ class RotatingFeed(Feed):
             "modified": self._modified,
             "starts": self._seen,
             "renames_by_infix": self._renames_by_infix,
+            "intact": self.is_intact,
             "target": str(self._target) if self._path.is_symlink() else None,
         }
 
@@ -163,6 +165,7 @@ class RotatingFeed(Feed):
             return True
         if cursor:
             self._close_log()
+            self.is_intact = False
             self._open(self._path, cursor)
         return cursor is not None
 
@@ -180,6 +183,7 @@ class RotatingFeed(Feed):
 
     def _move_on(self) -> None:
         self._close_log()
+        self.is_intact &= self._cursor is None
         self._cursor = None
         if self._head:
             self._note_seen(self._head)

@@ -51,6 +51,7 @@ class FollowedSources:
                     losses,
                     out / FOLDER / f"{side}.sqlite",
                     once=options.once,
+                    can_start_over=lambda: all(s.feed.is_intact for s in self._sides.values()),
                 )
                 cleanup.callback(self._sides[side].close)
             self._cleanup = cleanup.pop_all()
@@ -103,11 +104,15 @@ def rewound(saved: dict[str, Any]) -> dict[str, Any]:
     """A saved state from which all that can be had again is read again, rotated files included."""
     sides = {}
     for name, side in saved.items():
-        position = side.get("position", {})
+        position, sides[name] = side.get("position", {}), {"votes": side.get("votes", {})}
         if "cursor" in position:
-            sides[name] = {"position": position | {"cursor": None, "modified": 0, "starts": []}}
+            # A log that is intact has seen only the files from before the first start.
+            starts = position["starts"] if position.get("intact") else []
+            sides[name] |= {
+                "position": position | {"cursor": None, "modified": 0, "starts": starts}
+            }
         elif "ended" in position:  # of a pipe, only the rejected lines are left
-            sides[name] = {"position": position | {"rewound": True}, "kept": side.get("kept", {})}
+            sides[name] |= {"position": position | {"rewound": True}, "kept": side.get("kept", {})}
     return sides
 
 

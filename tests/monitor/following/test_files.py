@@ -210,6 +210,17 @@ def test_a_rewound_source_gives_its_rotated_files_again(source):
     assert follower.once() == ROWS * 2
 
 
+def test_a_rewound_log_that_was_rotated_meanwhile_gives_just_what_it_gave_and_the_rest():
+    follower = Follower("log.csv")
+    for start in (0, 100):
+        write("log.csv", ROWS[start : start + 100])
+        assert not start or follower.once() == ROWS[100:200]
+        rename("log.csv")
+    write("log.csv", ROWS[200:])
+    follower.saved, follower.batches = rewound(follower.saved), []
+    assert follower.once() == ROWS[100:]
+
+
 def test_a_rewound_pipe_gives_its_rejected_lines_again_and_says_what_is_lost():
     def piped(rows, **options):
         writer = threading.Thread(target=write, args=("pipe", lines(rows)))

@@ -63,10 +63,11 @@ def test_a_log_of_minus_ones_regains_its_first_negative_from_a_file_that_is_gone
     assert (len(follower.rejected), follower.recovered, follower.gaps) == (1, 1, [])
 
 
-def test_first_labels_that_were_counted_are_outvoted_and_reported():
-    write("log.csv", [{"label": -1, "score": 99}] * 3)
-    (follower := Follower("log.csv")).once()
-    write("log.csv", [*ROWS, *[{"label": -1, "score": 99}] * 300])
+def test_stray_labels_are_reported_if_their_file_cannot_be_read_again():
+    write("logs/a.csv", [{"label": -1, "score": 99}] * 3)
+    (follower := Follower("logs")).once()
+    Path("logs/a.csv").unlink()
+    write("logs/b.csv", [*ROWS, *[{"label": -1, "score": 99}] * 300])
     assert follower.once()[3:] == ROWS
     [gap] = follower.gaps
     assert "'0' and '1', but up to 3 rows with the label '-1'" in gap
