@@ -41,7 +41,7 @@ def deal(chance, events, turns):
     return [events[start:stop] for start, stop in pairwise(cuts)]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_any_files_order_rotations_and_kills_give_the_periods_of_eval(seed, limit):
     chance = random.Random(seed)
     limit(

@@ -15,10 +15,12 @@ from tests.monitor.support import (
     assert_equals_eval,
     assert_figures,
     counts,
+    joined_by_hand,
     latest,
     once,
     only,
     scored,
+    untidy_streams,
 )
 
 pytestmark = pytest.mark.usefixtures("no_pages")
@@ -148,3 +150,37 @@ def test_keep_never_cuts_into_the_wait_or_the_window(needs):
 def test_keep_is_a_duration_or_a_size():
     with pytest.raises(InputError, match="such as 90d, or a size such as 10GB, not '90'"):
         once("log.jsonl", keep="90")
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_wall_clock_that_jumps_either_way_loses_no_row(timed, monkeypatch):
+    rows = scored(900)
+    options = OPTIONS | {"time": "time" if timed else None, "keep": "2d"}
+    for turn, jump in enumerate((0, -3 * DAY, 400 * DAY, 0, 0, 0)):
+        monkeypatch.setattr(
+            time, "time_ns", lambda now=START + 150 * turn + 150 + jump: now * 10**9
+        )
+        write(rows[150 * turn : 150 * turn + 150], rows[150 * turn : 150 * turn + 150])
+        found = once("log.jsonl", **options)
+    assert_figures(found["results"][0], rows)
+    assert counts()["labelled_predictions"] == sum(point["rows"] for point in found["timeline"])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_forgetting_changes_no_figure_while_ids_recur_and_labels_come_in_time(seed, limit):
+    limit(piece_rows=100)
+    predictions, labels = untidy_streams(seed, 2400, 60)
+    options = OPTIONS | {"every": "2m", "label_wait": "60s"}
+    for start in range(START - 400, START + 2800, 400):
+        write(
+            *(
+                [e for e in side if start <= e["time"] < start + 400]
+                for side in (predictions, labels)
+            )
+        )
+        found = once("log.jsonl", keep="5m", window=50, **options)
+    assert stored_bytes() < 140 * 1000
+    _, expected = joined_by_hand(predictions, labels, 60)
+    assert {name: counts()[name] for name in expected} == expected
+    del options["keep_reports"]
+    assert assert_equals_eval(found, "log.jsonl", **options) >= 20
