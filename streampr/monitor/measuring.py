@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from streampr.monitor.storing.events import EventStore
 from streampr.monitor.tuning import LIMITS
 from streampr.scores.budget import Budget
 from streampr.values.batch import Batch
+from streampr.values.labels import KNOWN_PAIRS
 
 OTHERS = "(other)"
 # Periods are measured together only up to so many results.
@@ -76,6 +78,10 @@ class Measurer:
         self._baseline = baseline = Baseline.load(
             options.baseline, self._plan(), options.prevalence
         )
+        classes = self._settings.classes
+        if classes.pos_label is None:  # the labels to come are one of the usual pairs
+            classes = replace(classes, seen=frozenset(chain(*KNOWN_PAIRS)))
+        baseline.check_labels(classes)
         return BaselineFigures.of(baseline, self.request, periods)
 
     def blank(self) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from streampr.figures.options import FigureOptions
 from streampr.joining.options import JoinOptions, WaitOptions
 from streampr.monitor.alerting.options import AlertOptions
 from streampr.sources.options import ReadingOptions
+from streampr.values.labels import Labels
 
 DEFAULT_ROWS = 100_000
 _HOUR = timedelta(hours=1)
@@ -107,11 +108,17 @@ class Settings:
     keep_time: int | None
     keep_bytes: int | None
     timezone: str
+    classes: Labels
     options: MonitorOptions
 
     @classmethod
-    def of(cls, options: MonitorOptions, timezone: str, *, timed: bool) -> "Settings":
+    def of(
+        cls, options: MonitorOptions, timezone: str, *, timed: bool, classes: Labels | None = None
+    ) -> "Settings":
+        """`classes` are those that were named, unless the options name them."""
         _check(options)
+        if isinstance(options, ReadingOptions):
+            classes = options.class_labels()
         window = Periods.of(None, DEFAULT_ROWS if options.window is None else options.window)
         default = _HOUR if timed else DEFAULT_ROWS
         periods = Periods.of(default if options.every is None else options.every, None, timezone)
@@ -132,6 +139,7 @@ class Settings:
             parse_duration(options.silence or silence, name="silence") // MICROSECOND,
             *_kept(options.keep),
             timezone,
+            classes or Labels(),
             options,
         )
 

@@ -110,7 +110,7 @@ class Monitor:
         self._classes = Labels.named(pos_label, neg_label, ignore_label)
         self._known: dict[object, int] = {}
         self._zone = ZoneInfo(ReadingOptions(timezone=timezone).reading().timezone)
-        settings = Settings.of(options, timezone, timed=True)
+        settings = Settings.of(options, timezone, timed=True, classes=self._classes)
         identity = {
             "source": "a Monitor",
             "score": [*models],

@@ -173,3 +173,16 @@ def test_a_restart_with_conflicting_options_is_refused(change, message):
 def test_unusable_options_are_refused_before_anything_is_read(options, message):
     with pytest.raises(streampr.InputError, match=message):
         session(**{"source": "log.jsonl", **options})
+
+
+def test_a_baseline_must_have_the_same_positive_class():
+    append("log.jsonl", scored(100))
+    streampr.evaluate("log.jsonl", save="usual.state")
+    streampr.evaluate("log.jsonl", pos_label=0, save="zero.state")
+    with pytest.raises(streampr.InputError, match="'0' is positive in the baseline"):
+        once("log.jsonl", baseline="zero.state")
+    with pytest.raises(streampr.InputError, match="'0' is negative in the baseline"):
+        streampr.Monitor("out", baseline="usual.state", pos_label=0, neg_label=1)
+    assert once("log.jsonl", baseline="usual.state")["results"][0]["roc_auc_change"] == 0
+    found = once("log.jsonl", "other", baseline="zero.state", pos_label=0)
+    assert found["results"][0]["roc_auc_change"] == 0
