@@ -17,6 +17,8 @@ from streampr.figures.catalogue import figure_named
 from streampr.figures.snapshot import Snapshot
 from streampr.stream.accumulator import Accumulator
 
+_TIMELINE_VALUES = 13_500  # 1,500 points in all
+
 
 @runtime_checkable
 class Reportable(Protocol):
@@ -172,7 +174,7 @@ def timeline_chart(
         raise InputError(f"the timeline has no periods for the segment {segment!r}")
     figure = figure_named(metric, frame.columns)
     labels = _inert_labels(frame["model"].unique(maintain_order=True))
-    drawn = timeline.timeline_of(frame, labels, [figure], max(1500 // len(labels), 30))
+    drawn = timeline.timeline_of(frame, labels, [figure], {segment: _TIMELINE_VALUES})
     spec = timeline.timeline_spec(drawn, figure) | {"width": 640}
     return _chart(spec, drawn.rows.drop("segment"))
 

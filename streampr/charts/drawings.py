@@ -1,6 +1,5 @@
 """The charts of a page, as its script is given them: specifications, and the tables they name."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import gcd
 from typing import Any
@@ -20,11 +19,12 @@ _MOST_SEGMENT_MODELS = 3
 
 @dataclass(frozen=True)
 class Room:
-    """How much a page shows: models in charts, segments with charts, and values in a timeline."""
+    """How much a page shows: models and segments in charts, values in a timeline, table rows."""
 
     models: int
     segments: int
     values: int
+    table_rows: int
 
 
 class Drawings:
@@ -35,6 +35,7 @@ class Drawings:
         tables: Each table as a packed part for each model and segment.
         sliders: For each model, where its threshold starts.
         segments: The segments that have charts, worst first, each with its worst models.
+        segment_timeline: Their periods, if there are any.
     """
 
     def __init__(self, outline: Outline, room: Room) -> None:
@@ -49,7 +50,7 @@ class Drawings:
         self.log_fpr = curves.needs_log_axis(self._curves)
         self.timeline = timeline.all_rows_timeline(outline.timeline, outline.charted, room.values)
         self.segments = _segments_to_chart(outline, room.segments)
-        self.segment_figures: Sequence[Figure] = ()
+        self.segment_timeline: timeline.DrawnTimeline | None = None
         if self._curves:
             self._add_curves()
         self._add_scores()
@@ -159,10 +160,11 @@ class Drawings:
         if frame.is_empty():
             return
         figures = list(filter(timeline.is_major, timeline.charted_figures(frame)))
-        points = max(2 * values // (len(lines) * (len(figures) + 8)), 30)
-        line = timeline.timeline_of(
-            frame, outline.charted, figures, min(points, timeline.MOST_POINTS)
-        )
+        # The worse a segment, the larger its share, as that is where a reader will look.
+        shares = {segment: 1 / rank for rank, segment in enumerate(self.segments, 1)}
+        whole = 2 * values / sum(shares.values())
+        allowed = {segment: round(whole * share) for segment, share in shares.items()}
+        line = timeline.timeline_of(frame, outline.charted, figures, allowed)
         labels = {segment: outline.segment(segment).label for segment in self.segments}
         line = replace(line, rows=line.rows.with_columns(pl.col("segment").replace(labels)))
         specs = {
@@ -175,7 +177,7 @@ class Drawings:
             )
             for figure in figures
         }
-        self.segment_figures = figures
+        self.segment_timeline = line
         self._add("segment_timeline", line.rows, **specs)
 
     def _baselines(self, figure: Figure) -> dict[str, float]:

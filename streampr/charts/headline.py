@@ -54,19 +54,14 @@ def verdict(outline: Outline) -> Sentence:
     """Which model the cards show, and for a report how sure its lead is."""
     if outline.focus is None or len(outline.overall) < 2 or outline.noun == "Class":
         return []
-    if outline.content.monitor:
-        is_firing = outline.focus in (alert.model for alert in selection.firing(outline.content))
-        why = (
-            ", which has an alert firing." if is_firing else f", of {len(outline.overall)} models."
-        )
-        return ["Figures for ", outline.model(outline.focus), why]
     first, second, *others = selection.by_roc_auc(outline.content)
-    if first["roc_auc"] is None:
-        return [
-            "Figures for ",
-            outline.model(outline.focus),
-            f", of {len(outline.overall)} models.",
-        ]
+    if outline.content.monitor or first["roc_auc"] is None:
+        why = f", of {len(outline.overall)} models."
+        if outline.focus in (alert.model for alert in selection.firing(outline.content)):
+            why = ", which has an alert firing."
+        elif not outline.content.monitor and outline.overall[outline.focus].get("psi"):
+            why = f", whose scores have moved most of the {len(outline.overall)} models."
+        return ["Figures for ", outline.model(outline.focus), why]
     said: Sentence = [outline.model(first["model"])]
     said += [f" has the highest ROC AUC of the {len(outline.overall)} models."]
     said += _lead(outline, first, second)
@@ -82,6 +77,8 @@ def _card(outline: Outline, figure: Figure, row: Row) -> Card:
     shown, heading, details = figure, figure.heading, []
     if formats.defined(row.get(f"estimated_{figure.name}")):
         shown, heading = FIGURES[f"estimated_{figure.name}"], f"{heading}, estimated"
+    elif formats.defined(row.get("estimated_roc_auc")):  # or it would pass for as recent as that
+        heading += ", measured"
     if interval := outline.interval(shown, row):
         details.append(f"95%: {interval}")
     if formats.defined(change := row.get(name := f"{figure.name}_change")):

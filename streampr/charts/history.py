@@ -25,7 +25,8 @@ Edge = datetime | int
 class Fall:
     """A lasting fall: the mean ROC AUC of the periods before `since`, and of those from it on.
 
-    Where periods look back over a window, `since` is only known `roughly`.
+    Where periods look back over a window, `since` is only known `roughly`. `error` is the
+    standard error of the difference between the two means.
     """
 
     model: str
@@ -34,6 +35,7 @@ class Fall:
     before: float
     after: float
     roughly: bool
+    error: float
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,18 @@ class History:
         # Windows show half of a fall once half of their rows come from after it.
         lag = ((fallen["overlap"] - 1) // 2).cast(pl.Int64)
         since = self._starts[(self._starts.search_sorted(fallen["start"]) - lag).clip(0)]
-        fallen = fallen.select(*_LINE, since, "before", "after", pl.col("overlap") > 1)
+        fallen = fallen.select(*_LINE, since, "before", "after", pl.col("overlap") > 1, "error")
         self.falls = {(row[0], row[1]): Fall(*row) for row in fallen.iter_rows()}
         self.periods_in_cell = math.ceil(len(self._starts) / _MOST_CELLS)
         #: Where each cell of a strip starts.
         self.cell_starts: list[Edge] = self._starts.gather_every(self.periods_in_cell).to_list()
+
+    def echoes_all_rows(self, fall: Fall) -> bool:
+        """Whether all rows fell too, and this segment did not surely fall further than they did."""
+        whole = self.falls.get((fall.model, ""))
+        if whole is None or not fall.segment:
+            return False
+        return fall.before - fall.after - 3 * fall.error < whole.before - whole.after
 
     def strips(self, lines: list[tuple[str, str]]) -> list[list[Cell]]:
         """The cells of each model and segment, from the first period to the last."""
@@ -88,13 +97,31 @@ def _mean(value: pl.Expr) -> pl.Expr:
     return (value * _WEIGHT).sum() / _WEIGHT.sum()
 
 
+def _variance(roc_auc: pl.Expr) -> pl.Expr:
+    """About the variance of an ROC AUC from independent rows, for each unit of their weight."""
+    return (roc_auc * (1 - roc_auc) / 2).clip(1e-9)
+
+
+def _design_effect(weight: pl.Expr) -> pl.Expr:
+    """How many times noisier a line is than its counts suggest, as with weights or groups.
+
+    One period's own standard error will not do as its weight: it is 0 if the period is perfect.
+    """
+    error = pl.col("roc_auc_standard_error").fill_nan(None)
+    weight = pl.when(error.is_not_null()).then(weight)
+    measured = ((error * weight) ** 2).sum() / weight.sum()
+    assumed = _variance((_AUC * weight).sum() / weight.sum())
+    return (measured / assumed).over(_LINE).fill_nan(1).clip(1)
+
+
 def _weighed(timeline: pl.DataFrame) -> pl.DataFrame:
     """The periods that have an ROC AUC, whose variance is about `variance / weight`."""
     weight = 1 / (1 / pl.col("positives") + 1 / pl.col("negatives"))
     auc = _AUC.fill_nan(None)
+    weight /= _design_effect(weight) if "roc_auc_standard_error" in timeline else 1
     if "estimated_roc_auc" in timeline:  # which stands in while a period's labels are incomplete
         value, low, high = (pl.col(f"estimated_roc_auc{end}") for end in ("", "_low", "_high"))
-        as_if = value * (1 - value) / 2 / ((high - low) / 4) ** 2
+        as_if = _variance(value) / ((high - low) / 4) ** 2
         is_known = as_if.is_finite() & (as_if > 0)
         auc = pl.when(is_known).then(value).otherwise(auc)
         weight = pl.when(is_known).then(as_if).otherwise(weight)
@@ -102,7 +129,6 @@ def _weighed(timeline: pl.DataFrame) -> pl.DataFrame:
     if "window_start" in timeline:
         window, period = ((pl.col("end") - pl.col(start)) for start in ("window_start", "start"))
         overlap = (window.to_physical() / period.to_physical()).clip(1)
-    mean = _mean(_AUC).over(_LINE)
     return (
         timeline.lazy()
         .select(*_LINE, "start", roc_auc=auc, weight=weight, overlap=overlap)
@@ -110,7 +136,7 @@ def _weighed(timeline: pl.DataFrame) -> pl.DataFrame:
         .sort("start")
         .with_columns(
             usual=_AUC.filter(segment="").median().over("model"),
-            variance=(mean * (1 - mean) / 2).clip(1e-9),
+            variance=_variance(_mean(_AUC).over(_LINE)),
         )
         .collect()
     )
@@ -129,7 +155,7 @@ def _worst_of_each_line(periods: pl.DataFrame) -> pl.DataFrame:
     scatter = (_AUC * weighted).sum().over(_LINE) - early * before**2 - late * after**2
     spread = pl.max_horizontal(variance, scatter / (pl.len().over(_LINE) - 2).clip(1))
     enough = pl.min_horizontal(early, late) >= _LEAST_EVIDENCE * overlap
-    sure_fall = fall - critical * (spread * overlap * (1 / early + 1 / late)).sqrt()
+    error = (spread * overlap * (1 / early + 1 / late)).sqrt()
     noise = (variance / _WEIGHT).sqrt()
     dip = (usual - _AUC - critical * noise).filter(_WEIGHT >= _LEAST_EVIDENCE).max()
     level = usual.first() - _mean(_AUC) - 3 * ((variance * overlap).mean() / _WEIGHT.sum()).sqrt()
@@ -146,15 +172,15 @@ def _worst_of_each_line(periods: pl.DataFrame) -> pl.DataFrame:
             before=(weighted.cum_sum() - weighted).over(_LINE) / early,
             after=weighted.cum_sum(reverse=True).over(_LINE) / late,
         )
-        .with_columns(sure_fall=pl.when(enough).then(sure_fall))
+        .with_columns(error=pl.when(enough).then(error))
         .group_by(_LINE, maintain_order=True)
         .agg(
-            pl.col("start", "before", "after", "sure_fall", "overlap").get(split),
+            pl.col("start", "before", "after", "error", "overlap").get(split),
             low=pl.max_horizontal(dip, level),
             latest=(_AUC - noise).last(),
         )
         .with_columns(
-            fell=(pl.col("sure_fall") > 0)
+            fell=(fall > critical * pl.col("error"))
             & (fall > _LEAST_FALL * (1 - before))
             & (pl.col("latest") < (before + after) / 2)  # or it has recovered
         )

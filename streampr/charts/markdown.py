@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from streampr.charts import headline, tables
 from streampr.charts.content import ReportContent
-from streampr.charts.names import shorten
+from streampr.charts.names import in_full, shorten
 from streampr.charts.outline import Name, Outline, Sentence
 from streampr.charts.tables import Cell, Table
 
+_MOST_MODELS = 100
 _MOST_SEGMENTS = 15
 _MOST_PAIRS = 15
 # What Markdown, or a site that shows it, would turn into markup, a link or a mention.
@@ -41,7 +42,7 @@ def _blocks(outline: Outline) -> Iterator[str]:
     )
     if outline.approximate:
         yield "**These figures are approximate:** close scores were grouped to fit a fixed memory."
-    for table in tables.model_tables(outline):
+    for table in tables.model_tables(outline, _MOST_MODELS):
         yield from _table(table, "###")
     if pairs := tables.comparison_table(outline, _MOST_PAIRS):
         yield from _table(pairs, "###")
@@ -51,7 +52,7 @@ def _blocks(outline: Outline) -> Iterator[str]:
     yield " ".join(map(_text, outline.remarks()))
     if outline.shortened:
         yield "### Names in full"
-        names = ((name.label, shorten(name.full, 400)) for name in outline.shortened)
+        names = ((name.label, in_full(name.full)) for name in outline.shortened)
         yield "\n".join(f"- {_code(label)}: {_code(full)}" for label, full in names)
 
 

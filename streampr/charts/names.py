@@ -27,6 +27,15 @@ def shorten(text: str, width: int = TEXT_WIDTH) -> str:
     return f"{_start(text, half)}…{_start(text[::-1], half)[::-1]}"
 
 
+def in_full(name: str, width: int = 400) -> str:
+    r"""A name with its unprintable letters spelled out, as two names may differ only in those.
+
+    >>> print(in_full("a\tb\x1b"))
+    a\tb\x1b
+    """
+    return shorten(_UNPRINTABLE.sub(lambda letter: ascii(letter[0])[1:-1], name), width)
+
+
 def distinct_labels(names: Iterable[str], width: int = LABEL_WIDTH) -> dict[str, str]:
     """A short label for each name. Names that would be cut alike keep the part that differs.
 

@@ -122,7 +122,12 @@ class Outline:
         """The periods to draw. A single one says no more than the headline, unless it is live."""
         frame = self.content.timeline
         fewest = 1 if self.content.monitor else 2
-        return frame if frame is not None and frame["start"].n_unique() >= fewest else None
+        if frame is None or frame["start"].n_unique() < fewest:
+            return None
+        if self.content.prevalence is None:
+            return frame
+        # It is of reweighted rows, and would look like a gulf beside the observed rate.
+        return frame.drop("expected_positive_rate", strict=False)
 
     def dates(self) -> str:
         """The periods that the rows of an evaluation fall in, if they have times."""
@@ -144,11 +149,16 @@ class Outline:
         return selection.weakest_segments_first(self.content.summary)
 
     def falls(self) -> list[Sentence]:
-        """The worst lasting falls that no alert tells of. A segment is named for one model."""
+        """The worst lasting falls that no alert tells of. A segment is named for one model.
+
+        A segment that only fell along with all rows is left out: it would look like the cause.
+        """
+        if (history := self.history) is None:
+            return []
         worst: dict[str, Fall] = {}
         told = {(alert.model, alert.segment) for alert in selection.firing(self.content)}
-        for fall in self.history.falls.values() if self.history else ():
-            if (fall.model, fall.segment) not in told:
+        for fall in history.falls.values():
+            if (fall.model, fall.segment) not in told and not history.echoes_all_rows(fall):
                 worst.setdefault(fall.segment, fall)
         said: list[Sentence] = []
         for fall in list(worst.values())[:_MOST_FALLS]:
@@ -170,11 +180,11 @@ class Outline:
         """What a reader must know about the rows behind the numbers."""
         content = self.content
         yield from (shorten(note, 400) for note in content.notes[:MOST_LISTED])
-        if content.group_column is None:
-            yield "Intervals and tests take the rows as independent."
-        else:
+        if content.group_column is not None:
             groups = f"the groups of {shorten(content.group_column)}"
             yield f"Intervals and tests take {groups} as independent, and not the rows."
+        elif not self.unlabelled:
+            yield "Intervals and tests take the rows as independent."
         yield from content.left_out_in_words()
         if any(snapshot.weighted for snapshot in content.models.values()):
             yield "Rows are weighted: metrics use the weights, and confusion counts sum them."
@@ -187,9 +197,12 @@ class Outline:
             yield f"Precision is for a positive rate of {rate}, with the negatives reweighted."
 
     def charts_remark(self) -> str:
+        """Which models have charts, unless all do."""
         shown, total = len(self.charted), len(self.content.models)
-        best = "the one above and " if self.noun == "Model" else ""
-        return f"Charts show {shown} of {total:,}: {best}the weakest." if shown < total else ""
+        which = "the weakest"
+        if self.noun == "Model":
+            which = "the one above" + " and the weakest" * (shown > 1)
+        return f"Charts show {shown} of {total:,}: {which}." if shown < total else ""
 
     @cached_property
     def _limits(self) -> dict[str, list[float]]:

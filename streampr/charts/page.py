@@ -22,7 +22,13 @@ from streampr.figures import formats
 
 _MOST_BYTES = 1_500_000
 # From the most detail to the least. The first is too much only with many models or figures.
-_ROOMS = (Room(12, 20, 24_000), Room(12, 10, 9000), Room(6, 5, 4000), Room(1, 2, 1000))
+_ROOMS = (
+    Room(models=12, segments=20, values=24_000, table_rows=100),
+    Room(models=12, segments=10, values=9000, table_rows=50),
+    Room(models=6, segments=5, values=4000, table_rows=24),
+    Room(models=3, segments=3, values=2000, table_rows=12),
+    Room(models=1, segments=2, values=1000, table_rows=6),
+)
 # Users' text cannot imitate this, as its "<" is escaped.
 _PART = re.compile(r'(<(\w+) id="[\w-]+" data-digest="(\w+)"[^>]*>).*?</\2><!--part-->', re.DOTALL)
 
@@ -35,7 +41,7 @@ def render_html(content: ReportContent) -> str:
             content=content,
             outline=outline,
             drawings=Drawings(outline, room),
-            most_segments=min(50, 5 * room.segments),
+            table_rows=room.table_rows,
         )
         if len(page.encode()) < _MOST_BYTES:
             break
@@ -74,6 +80,7 @@ def _template() -> jinja2.Template:
     environment.policies["json.dumps_kwargs"] = compact
     environment.filters |= {
         "shorten": names.shorten,
+        "in_full": names.in_full,
         "count": "{:,}".format,
         "digest": _digest,
         "breakable": _breakable,

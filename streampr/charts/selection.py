@@ -41,10 +41,14 @@ def echoes(alerts: Sequence[AlertStatus]) -> Collection[AlertStatus]:
 def model_in_focus(content: ReportContent) -> str | None:
     """The model on the cards: a report's best, and on a live page the one in trouble.
 
-    A live page never picks the best, which would change just when a model goes wrong.
+    A live page never picks the best, which would change just when a model goes wrong. A report
+    without labels has no best, and picks the model whose scores have moved most.
     """
     if content.monitor is None:
-        return next((row["model"] for row in by_roc_auc(content)), None)
+        rows = by_roc_auc(content)
+        if rows and rows[0]["roc_auc"] is None:
+            rows.sort(key=lambda row: row.get("psi") or 0, reverse=True)
+        return next((row["model"] for row in rows), None)
     troubled = [*sorted(firing(content), key=_precedence), *content.monitor.past_alerts]
     names = [*(alert.model for alert in troubled), *content.models]
     return next((name for name in names if name in content.models), None)

@@ -14,7 +14,6 @@ from streampr.figures import formats
 from streampr.figures.catalogue import FIGURES, figures_in
 from streampr.figures.figure import SECTIONS, Figure
 
-_MOST_ROWS = 100
 _MOST_PAIRS = 66  # every pair of twelve models
 _ON_CARDS = {"rows", "positives", "roc_auc", "average_precision", "break_even"}
 _LONGEST_REASON = 24
@@ -70,9 +69,9 @@ class Table:
         ]
 
 
-def model_tables(outline: Outline) -> Iterator[Table]:
+def model_tables(outline: Outline, most: int) -> Iterator[Table]:
     """The figures on all rows, unless the cards have them all: a table for each section."""
-    chosen = selection.chosen_models(outline.content, _MOST_ROWS, undefined_first=True)
+    chosen = selection.chosen_models(outline.content, most, undefined_first=True)
     if len(outline.overall) <= len(outline.charted):  # all are in view, so they keep their order
         chosen = list(outline.overall)
     rows = [outline.overall[model] for model in chosen]
@@ -119,10 +118,13 @@ def segment_tables(outline: Outline, most: int) -> Iterator[Table]:
         yield _table(outline, "segments", section, figures, headings, keys, rows, len(segments))
 
 
-def comparison_table(outline: Outline, most: int = _MOST_PAIRS) -> Table | None:
+def comparison_table(outline: Outline, most: int) -> Table | None:
+    """The `most` clearest paired tests, if any were made."""
     if (comparisons := outline.content.comparisons) is None or comparisons.is_empty():
         return None
-    pairs = selection.clearest_comparisons_first(comparisons).head(most).to_dicts()
+    pairs = (
+        selection.clearest_comparisons_first(comparisons).head(min(most, _MOST_PAIRS)).to_dicts()
+    )
     compared = {name: pre for name, pre in _COMPARED.items() if f"{pre}difference" in comparisons}
     in_segments = any(pair["segment"] for pair in pairs)
     headings = [Cell([text], is_words=True) for text in ("Pair", "Segment")[: 1 + in_segments]]

@@ -1,6 +1,7 @@
 """Charts of any figure over time, or over row numbers."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
@@ -16,8 +17,9 @@ from streampr.charts.vega import Spec, number
 from streampr.figures.catalogue import FIGURES, figures_in
 from streampr.figures.figure import Figure, Row
 
-MOST_POINTS = 750
-MOST_BANDS = 3  # more intervals than this hide each other
+_FEWEST_POINTS, _MOST_POINTS = 30, 750  # of one line
+_OTHER_VALUES = 8  # about how many a period needs besides its figures: dates, sizes and intervals
+_MOST_BANDS = 3  # more intervals than this hide each other
 
 # A figure that is drawn dashed in the chart of another, and what the subtitle calls it.
 _DASHED = {
@@ -41,14 +43,17 @@ _TICK_FORMATS = {
 
 @dataclass(frozen=True)
 class DrawnTimeline:
-    """The periods to draw, out of `periods` a line. `zone` is None for row numbers."""
+    """The periods to draw, out of `periods` a line. `zone` is None for row numbers.
+
+    `thinned` names the segments that have lost periods, with "" for all rows.
+    """
 
     rows: pl.DataFrame
     figures: Sequence[Figure]
     models: list[str]
     zone: str | None
     periods: int
-    thinned: bool
+    thinned: Collection[str]
     approximate: bool
     #: The whole row of the period with the most rows, which tells why a figure is never defined.
     busiest: Row
@@ -65,7 +70,7 @@ def charted_figures(frame: pl.DataFrame) -> list[Figure]:
     ]
     if "predictions" in frame and not frame["rows"].sum():
         drawn = ((figure, _columns(figure, bands=False)) for figure in figures)
-        known = frame.fill_nan(None)
+        known = frame.fill_nan(None).drop("positives", "negatives")  # which would be flat at 0
         figures = [figure for figure, own in drawn if any(_has_values(known, c) for c in own)]
     return sorted(figures, key=lambda figure: figure.name not in ("roc_auc", "average_precision"))
 
@@ -80,12 +85,12 @@ def timeline_of(
     frame: pl.DataFrame,
     labels: Mapping[str, str],
     figures: Sequence[Figure],
-    points: int = MOST_POINTS,
+    values: Mapping[str, int],
 ) -> DrawnTimeline:
-    """At most `points` periods of each model and segment in `frame`, with what `figures` draw."""
+    """The periods and columns that draw `figures`, in about so many `values` for each segment."""
     approximate = "approximate" in frame and frame["approximate"].any()
     busiest = frame.top_k(1, by="rows").row(0, named=True)
-    bands = frame["model"].n_unique() <= MOST_BANDS
+    bands = frame["model"].n_unique() <= _MOST_BANDS
     drawn = [column for figure in figures for column in _columns(figure, bands) if column in frame]
     extras = [name for name in ("window_start", "rows", "provisional") if name in frame]
     frame = frame.select(*dict.fromkeys(["model", "segment", "start", "end", *extras, *drawn]))
@@ -100,11 +105,19 @@ def timeline_of(
     kept = [
         column for figure in major for column in _columns(figure, bands=False) if column in frame
     ]
-    rows = pl.concat(thin_periods(line, kept, points) for line in lines)
+    models_in = Counter(line["segment"][0] for line in lines)
+    parts, thinned = [], set()
+    for line in lines:
+        segment = line["segment"][0]
+        points = values[segment] // (models_in[segment] * (len(figures) + _OTHER_VALUES))
+        parts.append(thin_periods(line, kept, max(min(points, _MOST_POINTS), _FEWEST_POINTS)))
+        if len(parts[-1]) < len(line):
+            thinned.add(segment)
+    rows = pl.concat(parts)
     exact = [figure.name for figure in figures if figure.style in ("score", "count")]
     rounded = [name for name in drawn if rows[name].dtype.is_float() and name not in exact]
     rows = rows.with_columns(map(_rounded, rounded))
-    models, thinned = list(labels.values()), len(rows) < len(frame)
+    models = list(labels.values())
     return DrawnTimeline(rows, figures, models, zone, len(lines[0]), thinned, approximate, busiest)
 
 
@@ -117,9 +130,7 @@ def all_rows_timeline(
     frame = frame.filter(pl.col("model").is_in(list(labels)), segment="")
     if frame.is_empty():
         return None
-    figures = charted_figures(frame)
-    points = values // (len(labels) * (len(figures) + 8))
-    return timeline_of(frame, labels, figures, max(min(points, MOST_POINTS), 30))
+    return timeline_of(frame, labels, charted_figures(frame), {"": values})
 
 
 def timeline_spec(
@@ -150,7 +161,9 @@ def timeline_spec(
 
     def mark(kind: Spec, column: str = name, upper: str = "", where: str | None = None) -> Spec:
         height: Spec = {"y": y | {"field": column}, **({"y2": {"field": upper}} if upper else {})}
-        return vega.layer(kind, where=where, x=x, color=colour, detail={"field": "model"}, **height)
+        # A shared figure is one line, through whichever periods each model has kept.
+        apart: Spec = {} if shared else {"detail": {"field": "model"}}
+        return vega.layer(kind, where=where, x=x, color=colour, **apart, **height)
 
     line = mark({"type": "line", "strokeWidth": 1.5})
     line["encoding"]["color"] = labelled

@@ -131,7 +131,34 @@ def test_without_labels_a_report_shows_what_the_scores_tell(tmp_path):
     assert "no labels" not in text
     assert text.index("country=US") < text.index("country=DE")
     assert {"timeline_psi", "segment_psi", "scores0_baseline"} <= set(specs)
-    assert not {"roc", "timeline_break_even"} & set(specs)
+    assert not {"roc", "timeline_break_even", "timeline_positives"} & set(specs)
+    assert not re.search("[Ii]ntervals", text)
+
+
+def test_without_labels_the_cards_show_the_model_whose_scores_moved(tmp_path):
+    rows, state = traffic(days=2), tmp_path / "baseline.state"
+    streampr.evaluate(rows, score=["new", "old"], save=state)
+    moved = rows.select("new", pl.col("old") ** 3)
+    text = text_of(evaluated(moved, score=["new", "old"], baseline=state))
+    assert "Figures for old, whose scores have moved most of the 2 models." in text
+
+
+def test_a_reweighted_positive_rate_is_not_drawn_beside_the_observed_one(tmp_path):
+    rows, state = traffic(days=2), tmp_path / "baseline.state"
+    streampr.evaluate(rows, score="new", save=state)
+    for prevalence, is_drawn in ((None, True), (0.001, False)):
+        content = evaluated(rows, score="new", time="ts", baseline=state, prevalence=prevalence)
+        chart = page_data(content, "charts")["specs"]["timeline_positive_rate"]
+        assert ("expected_positive_rate" in str(chart)) == is_drawn
+
+
+def test_names_that_differ_in_a_control_character_can_be_told_apart_in_full():
+    labels, scores = simulated(40)
+    text = text_of(
+        evaluated({"label": labels, "score": scores, "k": ["a\tb", "a\1b"] * 20}, by="k")
+    )
+    assert r"k=a\tb" in text
+    assert r"k=a\x01b" in text
 
 
 @pytest.fixture(scope="module")
@@ -196,6 +223,7 @@ def test_an_estimate_takes_the_card_and_stands_beside_the_measured_timeline(two_
     timeline = two_models.timeline.with_columns(**estimate, predictions=pl.col("rows") * 2)
     content = live(replace(two_models, summary=summary, timeline=timeline))
     assert re.search(r"estimated 0.800 95%: 0.700 to 0.900 measured: 0\.9", text_of(content))
+    assert "Break-even, measured" in text_of(content)
     specs = page_data(content, "charts")["specs"]
     for chart, column in {"roc_auc": "estimated_roc_auc", "rows": "predictions"}.items():
         drawn = {layer["encoding"]["y"]["field"] for layer in specs[f"timeline_{chart}"]["layer"]}

@@ -146,6 +146,16 @@ def test_the_page_stays_under_one_and_a_half_megabytes(letter):
     assert shown == 12 or f"Charts show {shown} of 12" in page
 
 
+def test_the_tables_of_many_models_with_long_names_give_way_to_the_size_limit():
+    labels, scores = simulated(60)
+    models = {f"{number}{'模型_' * 60}": scores + number for number in range(60)}
+    rows = {"label": labels, "site": ["a", "b"] * 30, **models}
+    content = evaluated(rows, score=list(models), by="site", threshold=0.5, min_precision=0.8)
+    page = render_html(content)
+    assert len(page.encode()) < 1_500_000
+    assert "more, which the JSON output holds" in page
+
+
 def test_every_specification_in_the_page_is_valid_vega_lite():
     data = page_data(full_content(["a"], rows=200), "charts")
     assert {"roc_log", "segment_pr", "timeline_rows", "reliability"} <= set(data["specs"])

@@ -93,7 +93,7 @@ class Server:
             kind, text = "application/json", published.latest
         elif (file := published.files.get(path[1:])) and (sent := _send(file, request, start)):
             return sent
-        elif path not in ("/health", "/healthz"):
+        elif path != "/health":
             status, text = "404 Not Found", "not found\n"
         elif time.monotonic() - published.at > self.patience:
             status, text = "503 Service Unavailable", "stuck\n"
