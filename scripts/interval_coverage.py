@@ -11,7 +11,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streampr.metrics.summary import block_figures
+from streampr.metrics.sample import Sample
+from streampr.metrics.summary import summarise
 from streampr.scores.groups import GroupBlock, GroupedRun
 from streampr.scores.run import Run
 
@@ -76,7 +77,7 @@ def coverage(population, samples):
     random = np.random.default_rng(0)
     step = max(1, round(BLOCK_ROWS * population.rate / population.positives))
     blocks = [
-        block_figures(population.draw(random, min(step, samples - done)), 0.95)
+        summarise(Sample(population.draw(random, min(step, samples - done))), 0.95)
         for done in range(0, samples, step)
     ]
     for name, truth in zip(AREAS, population.truth(), strict=True):

@@ -16,11 +16,12 @@ from streampr.evaluation.options import MemoryOptions
 from streampr.evaluation.outputs import budget_of
 from streampr.evaluation.saving import load_scores
 from streampr.evaluation.segments import segment_name
-from streampr.evaluation.tables import References, Tables
+from streampr.evaluation.tables import BaselineReferences, Tables
 from streampr.figures.catalogue import AREAS
+from streampr.figures.context import BaselineReference, FigureContext
 from streampr.figures.request import Request
+from streampr.figures.settings import FigureSettings
 from streampr.figures.snapshot import Snapshot
-from streampr.figures.workings import Reference, Settings, Workings
 from streampr.metrics import stability
 from streampr.metrics.chances import fit_calibration
 from streampr.metrics.corners import ratio
@@ -139,7 +140,7 @@ class Baseline:
         frame = self._tables.timeline(self._own(request), self._references)
         return None if frame is None else self._renamed(frame)
 
-    def references(self, segments: Iterable[str]) -> References:
+    def references(self, segments: Iterable[str]) -> BaselineReferences:
         """What measuring later rows needs of it, for the segments of these names."""
         places = {name: place for place, name in enumerate(self._tables.segments)}
         # The last place stands for a segment that it lacks.
@@ -171,14 +172,14 @@ class Baseline:
         return joined.with_columns(model="new_model", segment="new_segment").select(frame.columns)
 
     @cached_property
-    def _references(self) -> dict[str, Reference]:
+    def _references(self) -> dict[str, BaselineReference]:
         sizes = self._tables.summary(Request(given=frozenset({"unlabelled"})))
         return {
             model: self._reference(model, sizes.filter(model=model))
             for model in self._tables.totals
         }
 
-    def _reference(self, model: str, sizes: pl.DataFrame) -> Reference:
+    def _reference(self, model: str, sizes: pl.DataFrame) -> BaselineReference:
         rates = np.append(sizes["positive_rate"].to_numpy(), np.nan)
         rates[(rates == 0) | (rates == 1)] = np.nan
         rates = np.where(np.isnan(rates), rates[0], rates)
@@ -191,19 +192,19 @@ class Baseline:
         for place in (sizes["predictions"] >= stability.FEWEST_ROWS).arg_true():
             snapshot = self._tables.snapshot(model, sizes["segment"][place])
             cuts[:, place], shares[:, place] = _bins(snapshot, self.prevalence)
-        return Reference(calibration, cuts, shares, rates, np.arange(len(rates)))
+        return BaselineReference(calibration, cuts, shares, rates, np.arange(len(rates)))
 
 
 def _bins(snapshot: Snapshot, prevalence: float | None) -> tuple[Floats, Floats]:
     """The cuts of the stability index, and the share of the rows in each bin."""
-    workings = Workings(
-        snapshot.sample, Settings(prevalence=prevalence), unlabelled=snapshot.unlabelled
+    context = FigureContext(
+        snapshot.sample, FigureSettings(prevalence=prevalence), unlabelled=snapshot.unlabelled
     )
     parts = [_as_runs(part) for part in (snapshot.ranked, snapshot.unlabelled) if part is not None]
     weights = np.array([[part.positives.weight, part.negatives.weight] for part in parts])
-    scales = np.nan_to_num(ratio(np.reshape(workings.traffic_shares(), (-1, 2)), weights))
+    scales = np.nan_to_num(ratio(np.reshape(context.traffic_shares(), (-1, 2)), weights))
     cuts = stability.cuts(list(zip(parts, scales.tolist(), strict=True)))
-    return cuts, stability.bin_shares(workings.shares_above(cuts), cuts, workings.predictions)
+    return cuts, stability.bin_shares(context.shares_above(cuts), cuts, context.predictions)
 
 
 def _as_runs(ranked: Ranked) -> SortedRuns:

@@ -1,4 +1,4 @@
-"""Write whole curves to a file, a range of scores at a time."""
+"""The file of whole curves, which is written a range of scores at a time."""
 
 from collections.abc import Iterator
 from itertools import takewhile

@@ -12,7 +12,7 @@ from streampr.common.arrays import Bools, Ints
 from streampr.common.errors import InputError
 from streampr.evaluation.periods import Periods
 from streampr.evaluation.rowwise.group_figures import GroupFigures
-from streampr.evaluation.rowwise.tables import KeptRows
+from streampr.evaluation.rowwise.kept_rows import KeptRows
 from streampr.evaluation.segments import GroupIndex
 from streampr.figures.measuring import Groups
 from streampr.scores.budget import Budget, Spillable
@@ -32,7 +32,7 @@ ALL_ROWS = -1
 
 @dataclass(frozen=True)
 class Plan:
-    """Which rows an evaluation takes, and what it keeps apart."""
+    """The layout of an evaluation: its models, segments and periods, and the rows that it takes."""
 
     models: tuple[str, ...]
     #: The columns of all breakdowns.

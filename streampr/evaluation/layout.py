@@ -16,7 +16,7 @@ _NARROWEST_KEY = 12
 
 @dataclass(frozen=True)
 class Column:
-    """A key column says what a row is about. It holds users' text, and is aligned left."""
+    """A heading and its cells. A key column names the rows in users' text, and is aligned left."""
 
     heading: str
     cells: Sequence[str]

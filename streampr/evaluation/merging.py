@@ -10,7 +10,8 @@ from streampr.common.polars_fork import require_polars
 from streampr.evaluation.grouped_scores import Plan
 from streampr.evaluation.options import MergeOptions
 from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
-from streampr.evaluation.result import Evaluation, baseline_of, request_of
+from streampr.evaluation.preparing import baseline_of, request_of
+from streampr.evaluation.result import Evaluation
 from streampr.evaluation.saving import load_scores, read_plan
 
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 from streampr.common.atomic import StrPath
 from streampr.common.options import Names, flag, option
 from streampr.evaluation.time_range import Instant
-from streampr.figures.options import AnswerOptions
+from streampr.figures.options import ResultOptions
 from streampr.joining.options import JoinOptions
 from streampr.scores.budget import DEFAULT_MEMORY
 from streampr.sources.options import CountOptions, column_names
@@ -88,7 +88,7 @@ class OutputOptions:
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(
     ScaleOptions,
-    AnswerOptions,
+    ResultOptions,
     ModelOptions,
     TimelineOptions,
     JoinOptions,
@@ -100,5 +100,5 @@ class EvaluateOptions(
 
 
 @dataclass(frozen=True, kw_only=True)
-class MergeOptions(MemoryOptions, AnswerOptions, OutputOptions):
+class MergeOptions(MemoryOptions, ResultOptions, OutputOptions):
     """The keywords of `merge_states`."""

@@ -1,4 +1,4 @@
-"""Refuse a file that cannot be written, or must not be, before any data is read."""
+"""The checks on output files and the spill folder, which are made before any data is read."""
 
 import os
 from collections.abc import Collection

@@ -20,7 +20,7 @@ _MOST_SEGMENTED_PERIODS = 1000
 
 
 class Printout:
-    """What is printed of an evaluation. With `most_rows`, a longer table loses its middle."""
+    """The tables and notes of an evaluation. With `most_rows`, a longer table loses its middle."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The first pass over a source, which files every row's scores."""
+"""The pass over a source, which files every row's scores."""
 
 from collections.abc import Callable
 

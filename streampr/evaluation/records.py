@@ -1,4 +1,4 @@
-"""Turn tidy frames into the records of strict JSON."""
+"""The records of strict JSON, made from tidy frames."""
 
 import math
 from collections.abc import Mapping

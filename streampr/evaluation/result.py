@@ -11,18 +11,17 @@ from streampr.charts.content import ReportContent
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.evaluation.curves import write_curves
-from streampr.evaluation.grouped_scores import GroupedScores, Plan
-from streampr.evaluation.options import EvaluateOptions, MergeOptions, OutputOptions
-from streampr.evaluation.outputs import protect_inputs
+from streampr.evaluation.grouped_scores import GroupedScores
+from streampr.evaluation.options import OutputOptions
+from streampr.evaluation.preparing import request_of
 from streampr.evaluation.records import records, strict_number
 from streampr.evaluation.segments import Segment, segment_name
-from streampr.evaluation.tables import References, Tables
+from streampr.evaluation.tables import BaselineReferences, Tables
 from streampr.figures.conditions import CheckResult
 from streampr.figures.figure import SECTIONS
-from streampr.figures.options import AnswerOptions
+from streampr.figures.options import ResultOptions
 from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot
-from streampr.scores.budget import Budget
 from streampr.values.spelling import spell_segment
 
 if TYPE_CHECKING:
@@ -32,25 +31,6 @@ if TYPE_CHECKING:
 
 # What an evaluation shows of itself at a prompt and in a notebook.
 _PROMPT_WIDTH, _PROMPT_ROWS = 100, 20
-
-
-def request_of(options: AnswerOptions, plan: Plan) -> Request:
-    """The figures that options ask of rows that are kept by a plan."""
-    given = ["classes"] * plan.classes + ["group"] * (plan.group is not None)
-    return Request.of(options, given=given, max_scores=plan.max_scores)
-
-
-def baseline_of(
-    options: EvaluateOptions | MergeOptions, plan: Plan, budget: Budget
-) -> "Baseline | None":
-    """The baseline that options name, if any, for rows that are kept by a plan."""
-    if options.baseline is None:
-        return None
-    from streampr.evaluation.baseline import Baseline
-
-    baseline = Baseline.load(options.baseline, plan, options.prevalence, budget)
-    protect_inputs(options, [options.baseline])
-    return baseline
 
 
 class Evaluation:
@@ -70,7 +50,7 @@ class Evaluation:
     def __init__(
         self,
         grouped: GroupedScores,
-        options: AnswerOptions | None = None,
+        options: ResultOptions | None = None,
         *,
         source: str = "",
         baseline: "Baseline | None" = None,
@@ -79,7 +59,7 @@ class Evaluation:
         self.grouped, self.source, self.baseline = grouped, source, baseline
         #: What `comparisons` shows, if the models were compared.
         self.paired_tests: pl.DataFrame | None = None
-        self.options = options or AnswerOptions()
+        self.options = options or ResultOptions()
         request = request or request_of(self.options, grouped.plan)
         present = {
             "baseline": baseline is not None,
@@ -359,7 +339,7 @@ class Evaluation:
         return list(printout.tables()), list(notes)
 
     @cached_property
-    def _references(self) -> References | None:
+    def _references(self) -> BaselineReferences | None:
         return self.baseline.references(self.segments) if self.baseline else None
 
     @cached_property

@@ -13,8 +13,9 @@ from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.options import EvaluateOptions
 from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
 from streampr.evaluation.periods import Periods
+from streampr.evaluation.preparing import baseline_of, request_of
 from streampr.evaluation.reading import Progress, no_progress, read_scores
-from streampr.evaluation.result import Evaluation, baseline_of, request_of
+from streampr.evaluation.result import Evaluation
 from streampr.evaluation.time_range import Instant, in_words, time_range_of
 from streampr.scores.budget import Budget
 from streampr.sources import Reader, Source
@@ -146,10 +147,12 @@ def run_evaluation(
 
     analysis = None
     if plan.compare or plan.group is not None:
-        from streampr.evaluation.rowwise.analysis import Analysis, KeptTables
+        from streampr.evaluation.rowwise.analysis import KeptTables, RowwiseAnalysis
 
         progress("Comparing" if plan.compare else "Grouping", None)
-        analysis = Analysis(grouped, kept or KeptTables.taken_from(grouped, budget), baseline)
+        analysis = RowwiseAnalysis(
+            grouped, kept or KeptTables.taken_from(grouped, budget), baseline
+        )
         grouped.group_figures = analysis.group_figures
     progress("Ranking", None)
     result = Evaluation(grouped, options, source=reader.name, baseline=baseline)

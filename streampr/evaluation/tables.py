@@ -12,19 +12,19 @@ from streampr.evaluation.grouped_scores import ALL_ROWS, Breakdown, GroupedScore
 from streampr.evaluation.segments import Segment, display_order, segment_name
 from streampr.figures.averaging import class_average, pooled
 from streampr.figures.catalogue import AREAS, AVERAGES
+from streampr.figures.context import BaselineReference
 from streampr.figures.measuring import Columns, measure, measure_groups
 from streampr.figures.request import Request
 from streampr.figures.snapshot import Intervals, Snapshot
-from streampr.figures.workings import Reference
 from streampr.scores.groups import Unions
 from streampr.values.rows import widest
 
-# For each model, a baseline's say on each segment, in the order of `Tables.segments`.
-References = Mapping[str, Reference]
+# For each model, the baseline of each segment, in the order of `Tables.segments`.
+BaselineReferences = Mapping[str, BaselineReference]
 
 
 class Tables:
-    """Measures grouped scores. In a frame, `segment` is a name, and "" stands for all rows."""
+    """The result frames of grouped scores. In them `segment` is a name, and "" is all rows."""
 
     def __init__(self, grouped: GroupedScores) -> None:
         self.grouped = grouped
@@ -50,7 +50,9 @@ class Tables:
         bits, intervals = self.totals[model].score_bits, self._intervals(model, self.codes[segment])
         return Snapshot(labelled, bits, next(iter(others), None), intervals)
 
-    def summary(self, request: Request, references: References | None = None) -> pl.DataFrame:
+    def summary(
+        self, request: Request, references: BaselineReferences | None = None
+    ) -> pl.DataFrame:
         """A row for each segment and model."""
         codes, frames = self._code_array[1:], []
         for model, snapshot in self.totals.items():
@@ -74,7 +76,7 @@ class Tables:
         return pl.concat(frames)[by_segment]
 
     def timeline(
-        self, request: Request, references: References | None = None
+        self, request: Request, references: BaselineReferences | None = None
     ) -> pl.DataFrame | None:
         """A row for each model, segment and period, from the first that has a row to the last."""
         periods, span = self.grouped.plan.periods, self.grouped.period_numbers()
@@ -155,7 +157,7 @@ class Tables:
         model: str,
         unions: Unions,
         request: Request,
-        reference: Reference | None,
+        reference: BaselineReference | None,
     ) -> Columns:
         store, *others = (breakdown.stores[model] for breakdown in breakdowns)
         bits = self.totals[model].score_bits

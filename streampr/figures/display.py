@@ -1,4 +1,4 @@
-"""How a snapshot or an accumulator shows itself at a prompt and in a notebook."""
+"""The text and HTML with which a snapshot or an accumulator shows itself."""
 
 from typing import Protocol
 
@@ -7,6 +7,8 @@ from streampr.figures.catalogue import FIGURES
 
 
 class Measured(Protocol):
+    """The members of a snapshot or an accumulator that are shown."""
+
     @property
     def positives(self) -> int: ...
     @property

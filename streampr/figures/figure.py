@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from streampr.figures import formats
 
 if TYPE_CHECKING:
-    from streampr.figures.workings import Workings
+    from streampr.figures.context import FigureContext
 
 # One result: a row of a summary or a timeline, or its record in JSON.
 Row = Mapping[str, Any]
 # Gives a number for one set of rows, and an array for a block of groups.
-Formula = Callable[["Workings"], Any]
+Formula = Callable[["FigureContext"], Any]
 
 #: What a figure may need, and how a user provides it. Rows provide "labels" and "probabilities".
 NEEDS = {
@@ -25,7 +25,6 @@ NEEDS = {
     "classes": "--classes",
     "monitor": "streampr monitor",
 }
-AREAS = ("roc_auc", "average_precision")
 AVERAGES = ("macro", "weighted", "micro")
 # The limits of figures that are no shares.
 ANY, NOT_NEGATIVE, SIGNED = (-math.inf, math.inf), (0.0, math.inf), (-1.0, 1.0)
@@ -96,11 +95,6 @@ class Figure:
     @property
     def short(self) -> str:
         return self.abbreviation or self.heading
-
-    @property
-    def has_error(self) -> bool:
-        """Whether NAME_standard_error is there once errors are asked for."""
-        return self.interval or self.error is not None
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from streampr.common.cpu import threaded_map
 from streampr.figures.certainty import bound_columns
+from streampr.figures.context import BaselineReference, FigureContext
 from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot
-from streampr.figures.workings import Reference, Workings
 from streampr.metrics import sliding
 from streampr.metrics.sample import Sample, SampleRows
 from streampr.metrics.summary import interval_columns
@@ -27,10 +27,12 @@ Groups = GroupStore | GridGroups
 Columns = dict[str, NDArray[Any]]
 
 
-def measure(snapshot: Snapshot, request: Request, reference: Reference | None = None) -> Columns:
+def measure(
+    snapshot: Snapshot, request: Request, reference: BaselineReference | None = None
+) -> Columns:
     """A number for each column of a result. On a grid, some figures get certain bounds too."""
     bits, unlabelled = snapshot.score_bits, snapshot.unlabelled
-    return _columns(Workings(snapshot.sample, request, bits, unlabelled, reference), request)
+    return _columns(FigureContext(snapshot.sample, request, bits, unlabelled, reference), request)
 
 
 def measure_groups(
@@ -38,7 +40,7 @@ def measure_groups(
     unions: Unions,
     request: Request,
     unlabelled: SortedGroups | None = None,
-    reference: Reference | None = None,
+    reference: BaselineReference | None = None,
     score_bits: int = 64,
 ) -> Columns:
     """The columns of `measure`, each as an array over one set of groups or more.
@@ -46,7 +48,7 @@ def measure_groups(
     `unlabelled` holds the rows without a label under the same codes.
     """
     stores = [store] if unlabelled is None else [store, unlabelled]
-    job = _Job(request, score_bits, reference)
+    measurer = _SetMeasurer(request, score_bits, reference)
     local = [each for each in stores if isinstance(each, GroupStore)]
     stretches = []
     if len(local) == len(stores):
@@ -58,26 +60,26 @@ def measure_groups(
     for stretch in stretches:
         slides[stretch] = True
     [others] = (~slides).nonzero()
-    parts = list(job[others].by_plan(stores, unions[others])) if len(others) else []
-    parts += threaded_map(lambda sets: job[sets].by_sliding(local, unions[sets]), stretches)
+    parts = list(measurer[others].by_plan(stores, unions[others])) if len(others) else []
+    parts += threaded_map(lambda sets: measurer[sets].by_sliding(local, unions[sets]), stretches)
     order = slides.argsort(kind="stable").argsort()
     return {name: column[order] for name, column in _joined(parts).items()}
 
 
 @dataclass(frozen=True)
-class _Job:
-    """What is asked of some sets. Rows come as the labelled ones, and then any others."""
+class _SetMeasurer:
+    """A function from the labelled rows of some sets, and any others, to the requested columns."""
 
     request: Request
     score_bits: int
-    reference: Reference | None
+    reference: BaselineReference | None
 
-    def __getitem__(self, sets: Any) -> "_Job":
-        return _Job(self.request, self.score_bits, self.reference and self.reference[sets])
+    def __getitem__(self, sets: Any) -> "_SetMeasurer":
+        return _SetMeasurer(self.request, self.score_bits, self.reference and self.reference[sets])
 
     def __call__(self, rows: SampleRows, others: SampleRows | None = None) -> Columns:
-        workings = Workings(Sample(rows), self.request, self.score_bits, others, self.reference)
-        return _columns(workings, self.request)
+        context = FigureContext(Sample(rows), self.request, self.score_bits, others, self.reference)
+        return _columns(context, self.request)
 
     def by_plan(self, stores: Sequence[SortedGroups], unions: Unions) -> Iterator[Columns]:
         plan = _common_plan([store.plan(unions) for store in stores])
@@ -102,22 +104,22 @@ class _Job:
         return _joined([self[sets](*scores) for sets, scores in sliding.slide(stores, windows)])
 
 
-def _columns(workings: Workings, request: Request) -> Columns:
+def _columns(context: FigureContext, request: Request) -> Columns:
     columns: dict[str, Any] = {}
     for figure in request.figures:
         if figure.compute is None:
             continue
-        columns[figure.name] = figure.compute(workings)
+        columns[figure.name] = figure.compute(context)
         if figure.error and figure.interval:
-            columns |= interval_columns(figure.name, figure.error(workings))
+            columns |= interval_columns(figure.name, figure.error(context))
         elif figure.error and request.wants_error(figure):
-            columns[f"{figure.name}_standard_error"] = figure.error(workings)
+            columns[f"{figure.name}_standard_error"] = figure.error(context)
     if request.errors:
-        columns["effective_positives"] = workings.sample.positives.effective_rows * 1.0
-        columns["effective_negatives"] = workings.sample.negatives.effective_rows * 1.0
-    if workings.sample.approximate is not None:
-        columns["approximate"] = workings.approximate
-        columns |= bound_columns(request, workings)
+        columns["effective_positives"] = context.sample.positives.effective_rows * 1.0
+        columns["effective_negatives"] = context.sample.negatives.effective_rows * 1.0
+    if context.sample.approximate is not None:
+        columns["approximate"] = context.approximate
+        columns |= bound_columns(request, context)
     return columns
 
 

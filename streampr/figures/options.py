@@ -36,8 +36,8 @@ class CheckOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnswerOptions(CheckOptions, FigureOptions):
-    """All that `eval` can be asked about the rows once they are in."""
+class ResultOptions(CheckOptions, FigureOptions):
+    """The options that shape a result once the rows are in: figures, checks and a goal."""
 
     heading: ClassVar[str] = "Best threshold"
 

@@ -8,16 +8,19 @@ from streampr.common.options import as_tuple
 from streampr.figures.catalogue import AREAS, FIGURES, figure_named, figure_of
 from streampr.figures.conditions import Condition
 from streampr.figures.figure import NEEDS, Figure
-from streampr.figures.options import AnswerOptions, FigureOptions
-from streampr.figures.workings import Settings, checked
+from streampr.figures.options import FigureOptions, ResultOptions
+from streampr.figures.settings import FigureSettings, checked_setting
 from streampr.metrics.thresholds import Goal
 
 _GOAL_OPTIONS = ("maximize", "min_precision", "min_recall", "max_fpr", "fp_cost", "fn_cost")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request(Settings):
-    """Options that are known to be sound, so that no mistake waits for the end of a long read."""
+class Request(FigureSettings):
+    """The figures to compute, their settings and the conditions on them.
+
+    It is checked when it is made, so that no mistake waits for the end of a long read.
+    """
 
     #: The figures that options name, beside those that are given anyway.
     named: frozenset[str] = frozenset()
@@ -39,7 +42,7 @@ class Request(Settings):
         if options.prevalence is not None and max_scores is not None:
             raise InputError("max_scores has no bounds at another prevalence: choose one of them")
         goal, checks = None, as_tuple(None)
-        if isinstance(options, AnswerOptions):
+        if isinstance(options, ResultOptions):
             aims, checks = (
                 [getattr(options, name) for name in _GOAL_OPTIONS],
                 as_tuple(options.check),
@@ -51,9 +54,9 @@ class Request(Settings):
         named |= {figure_of(name).name: f"the figure {name}" for name in also}
         named |= {condition.figure.name: f"the check {condition}" for condition in conditions}
         request = cls(
-            threshold=checked("threshold", options.threshold),
-            prevalence=checked("prevalence", options.prevalence),
-            partial_auc=checked("partial_auc", options.partial_auc),
+            threshold=checked_setting("threshold", options.threshold),
+            prevalence=checked_setting("prevalence", options.prevalence),
+            partial_auc=checked_setting("partial_auc", options.partial_auc),
             goal=goal,
             named=frozenset(named),
             given=frozenset({*given, *(["baseline"] if options.baseline is not None else [])}),

@@ -9,7 +9,8 @@ from streampr.common.errors import InputError
 from streampr.figures import display, frames
 from streampr.figures.catalogue import AREAS, FIGURES
 from streampr.figures.certainty import bounds_of
-from streampr.figures.workings import Settings, Workings, checked
+from streampr.figures.context import FigureContext
+from streampr.figures.settings import FigureSettings, checked_setting
 from streampr.metrics import areas, calibration, summary
 from streampr.metrics.bounds import Bounds
 from streampr.metrics.confusion import Confusion
@@ -154,7 +155,7 @@ class Snapshot:
         """
         if max_fpr is None:
             return self._area(0)
-        return self._figure("partial_auc", partial_auc=checked("max_fpr", max_fpr))
+        return self._figure("partial_auc", partial_auc=checked_setting("max_fpr", max_fpr))
 
     def average_precision(self, *, prevalence: float | None = None) -> float:
         """The step sum of precision over recall.
@@ -250,8 +251,8 @@ class Snapshot:
         >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).at(0.4)
         Confusion(threshold=0.4, tp=2, fp=1, tn=1, fn=0)
         """
-        workings = self._workings(prevalence, threshold=check_score(threshold))
-        return self._plain(workings.confusion(), prevalence)
+        context = self._context(prevalence, threshold=check_score(threshold))
+        return self._plain(context.confusion(), prevalence)
 
     def best_threshold(
         self,
@@ -281,7 +282,7 @@ class Snapshot:
         goal = Goal.of(maximize, min_precision, min_recall, max_fpr, fp_cost, fn_cost)
         if not self.positive_weight:
             raise InputError("no threshold is best: there are no positives")
-        best = self._workings(prevalence, goal=goal).best()
+        best = self._context(prevalence, goal=goal).best()
         if not math.isnan(best.threshold):
             return self._plain(best, prevalence)
         if limits := " and ".join(f"{name}={limit}" for name, limit in goal.limits().items()):
@@ -348,8 +349,8 @@ class Snapshot:
         >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).summary()["break_even"]
         0.5
         """
-        checked("level", level)
-        figures = summary.summarise(self.sample, level, checked("prevalence", prevalence))
+        checked_setting("level", level)
+        figures = summary.summarise(self.sample, level, checked_setting("prevalence", prevalence))
         if self._intervals:
             for name in AREAS:
                 figures |= summary.interval_columns(name, self._intervals(name, level, prevalence))
@@ -377,7 +378,7 @@ class Snapshot:
         >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).curve()["recall"].to_list()
         [0.5, 0.5, 1.0, 1.0]
         """
-        return frames.curve(self.ranked, max_points, checked("prevalence", prevalence))
+        return frames.curve(self.ranked, max_points, checked_setting("prevalence", prevalence))
 
     def curve_chunks(self, *, prevalence: float | None = None) -> Iterator["pl.DataFrame"]:
         """The whole of `curve()` in pieces, for a curve that is too large for memory.
@@ -388,7 +389,7 @@ class Snapshot:
         >>> sum(map(len, Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).curve_chunks()))
         4
         """
-        return frames.curve_chunks(self.ranked, checked("prevalence", prevalence))
+        return frames.curve_chunks(self.ranked, checked_setting("prevalence", prevalence))
 
     def score_range(self) -> tuple[float, float]:
         """The lowest and the highest score.
@@ -444,14 +445,16 @@ class Snapshot:
         mean: float = areas.mean_over_positives(total, self.ranked.positives.weight)
         return mean
 
-    def _workings(self, prevalence: float | None = None, **settings: Any) -> Workings:
-        rate = checked("prevalence", prevalence)
-        return Workings(self.sample, Settings(prevalence=rate, **settings), self.score_bits)
+    def _context(self, prevalence: float | None = None, **settings: Any) -> FigureContext:
+        rate = checked_setting("prevalence", prevalence)
+        return FigureContext(
+            self.sample, FigureSettings(prevalence=rate, **settings), self.score_bits
+        )
 
     def _figure(self, name: str, prevalence: float | None = None, **settings: Any) -> float:
         compute = FIGURES[name].compute
         assert compute
-        return float(compute(self._workings(prevalence, **settings)))
+        return float(compute(self._context(prevalence, **settings)))
 
     def _plain(self, point: Confusion[Any], prevalence: float | None) -> Confusion[float]:
         """In Python's own numbers, which are whole where they count rows."""
@@ -463,5 +466,5 @@ class Snapshot:
     def _bounds(self, name: str, value: float) -> Bounds:
         if not self.approximate:
             return Bounds(value, value)
-        bounds = bounds_of(FIGURES[name], self._workings())
+        bounds = bounds_of(FIGURES[name], self._context())
         return Bounds(float(bounds.low), float(bounds.high))

@@ -9,6 +9,8 @@ import numpy as np
 from streampr.metrics.corners import Corners, Values, ratio
 from streampr.metrics.sample import Sample, SortedScores, where
 
+AREAS = ("roc_auc", "average_precision")
+
 
 def mean_over_positives(total: Values, positives: Values) -> Values:
     """NaN without positives. Rounding of weights cannot push it out of [0, 1]."""

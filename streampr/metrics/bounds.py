@@ -1,4 +1,4 @@
-"""What metrics could be at best and at worst, when scores are known only to within their cells."""
+"""The best and worst values that metrics could have, when only each score's cell is known."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""How well scores serve as probabilities, and how they spread over bins."""
+"""The metrics of scores as probabilities, and the sums of scores by bin."""
 
 from collections.abc import Sequence
 

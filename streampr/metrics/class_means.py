@@ -34,7 +34,7 @@ class ClassMean(NamedTuple):
         return cls(size.weight, 0.0, size.effective_rows)
 
 
-Formula = Callable[[Sequence[ClassMean]], Values]
+MeansFormula = Callable[[Sequence[ClassMean]], Values]
 
 
 @np.errstate(invalid="ignore", over="ignore")  # scores may be infinite
@@ -64,7 +64,7 @@ def first_share(means: Sequence[ClassMean]) -> Values:
 
 
 @np.errstate(all="ignore")
-def standard_error(formula: Formula, means: Sequence[ClassMean]) -> Values:
+def standard_error(formula: MeansFormula, means: Sequence[ClassMean]) -> Values:
     """The delta method's error, for independent rows and a formula free of the weights' scale.
 
     A row moves the formula through the weight of its class and through the mean.

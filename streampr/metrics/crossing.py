@@ -1,10 +1,10 @@
-"""Where two ROC curves cross by more than sampling noise."""
+"""The point at which two ROC curves cross by more than sampling noise."""
 
 import numpy as np
 
 from streampr.common.arrays import Bools, Floats, Ints
 from streampr.metrics.corners import ratio
-from streampr.metrics.intervals import Sizes
+from streampr.metrics.intervals import EffectiveSizes
 from streampr.scores.run import spans
 
 _LOW_RATES = (1e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.002, 0.005, 0.01, 0.02, 0.035)
@@ -33,7 +33,7 @@ def recall_at_knots(gain: Floats, start: Floats, end: Floats, group: Ints, group
     return recall
 
 
-def crossing(first: Floats, second: Floats, sizes: Sizes) -> tuple[Floats, Bools]:
+def crossing(first: Floats, second: Floats, sizes: EffectiveSizes) -> tuple[Floats, Bools]:
     """For each group, the rate at which a clear lead changes hands, and whether `first` had it.
 
     The rate is NaN unless each curve is clearly the higher one at some knot. The noise is that of

@@ -1,4 +1,4 @@
-"""What scores alone imply, if each one is a positive with the chance that a baseline gave it.
+"""The figures that scores alone imply, if each is a positive with the chance a baseline gave it.
 
 A row counts as a positive of weight p and a negative of weight 1 - p. Rows are first pooled in the
 narrow bins of the calibration, so labelled and unlabelled ones need no common order.

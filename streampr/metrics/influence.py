@@ -1,4 +1,4 @@
-"""How far single rows move each area: the sums behind its standard error.
+"""The influence of single rows on each area: the sums behind its standard error.
 
 A row's influence is a term of its own, plus a step for each corner at or below its score. A range
 sums what it can see, and `spread` adds the steps of the ranges below.
@@ -17,7 +17,7 @@ from streampr.metrics.corners import Corners, Values, ratio
 
 @dataclass(frozen=True, slots=True)
 class Shares:
-    """Where the rows of one range lie among its corners, as shares of their whole class."""
+    """The places of one range's rows among its corners, as shares of their whole class."""
 
     gain: Floats
     fp: Floats
@@ -43,6 +43,8 @@ class Moments(NamedTuple):
 
 
 class ClassMoments(NamedTuple):
+    """The moments of both classes in one range."""
+
     positives: Moments
     negatives: Moments
 

@@ -39,7 +39,7 @@ class Interval:
     standard_error: Values
 
 
-class Sizes(NamedTuple):
+class EffectiveSizes(NamedTuple):
     """Kish's effective number of rows in each class."""
 
     positives: Values
@@ -47,7 +47,7 @@ class Sizes(NamedTuple):
 
 
 class Uncertainty(NamedTuple):
-    """What an interval or a test of any level is made from."""
+    """The errors and sizes from which an interval or a test of any level is made."""
 
     standard_error: Values  # the textbook's
     safe_error: Values  # the one to build on, which allows for heavy rows or large groups
@@ -59,7 +59,9 @@ class Uncertainty(NamedTuple):
         return Uncertainty(*(field[index] for field in self))
 
 
-def roc_auc_interval(auc: Values, moments: RangeMoments, sizes: Sizes, level: float) -> Interval:
+def roc_auc_interval(
+    auc: Values, moments: RangeMoments, sizes: EffectiveSizes, level: float
+) -> Interval:
     """The interval around DeLong's standard error, which needs two rows of each class."""
     variances = [delong_variance(kind, sizes) for kind in _spreads(moments, (1 - auc, 1 - auc))]
     return _for_rows(auc, variances, np.minimum(*sizes), level)
@@ -69,7 +71,7 @@ def average_precision_interval(
     ap: Values,
     cautious_ap: Values,
     moments: RangeMoments,
-    sizes: Sizes,
+    sizes: EffectiveSizes,
     level: float,
     *,
     fixed_rate: bool,

@@ -21,8 +21,6 @@ from streampr.metrics.intervals import cautious_precision_sum
 from streampr.scores.run import distinct_starts
 from streampr.scores.sorting import sorted_with_order
 
-AREAS = ("roc_auc", "average_precision")
-
 
 class CellRows(NamedTuple):
     """Rows by cell. `keys` are the negated scores, so that the highest score sorts first."""
@@ -34,7 +32,7 @@ class CellRows(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Population:
-    """What a range of scores must know about the whole of each set."""
+    """The totals of each whole set, which a range of its scores needs."""
 
     mass: Floats  # of each cell
     odds: Floats  # what the negatives weigh in a precision, if the positives weigh 1
@@ -43,7 +41,7 @@ class Population:
 
 
 class AreaSums(NamedTuple):
-    """What some rows add to each set's figures."""
+    """Some rows' part of each set's figures."""
 
     roc_auc: Floats
     average_precision: Floats

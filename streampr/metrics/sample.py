@@ -135,7 +135,7 @@ class ClassScores:
 
 @dataclass(slots=True)
 class SortedScores:
-    """What a fold is given: both classes of one range, or of a block. Every entry has weight."""
+    """The argument of a fold: both classes of one range, or of a block. Every entry has weight."""
 
     positives: ClassScores
     negatives: ClassScores

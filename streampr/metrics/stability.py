@@ -1,4 +1,4 @@
-"""How far a distribution of scores has moved from a baseline's: the population stability index."""
+"""The population stability index: how far a distribution of scores has moved from a baseline's."""
 
 import math
 from collections.abc import Sequence

@@ -5,9 +5,8 @@ from typing import NamedTuple
 from streampr.metrics import areas, influence, intervals
 from streampr.metrics.corners import Values, corners_of, ratio
 from streampr.metrics.influence import ClassMoments, Shares
-from streampr.metrics.intervals import Interval, Sizes
+from streampr.metrics.intervals import EffectiveSizes, Interval
 from streampr.metrics.sample import Sample, SortedScores
-from streampr.scores.groups import GroupBlock
 from streampr.scores.ranges import ScoreRange
 
 
@@ -34,7 +33,7 @@ def summarise(sample: Sample, level: float, prevalence: Values = None) -> dict[s
     auc, ap, break_even, cautious_ap = (
         areas.mean_over_positives(sum(part), sample.positives.weight) for part in parts
     )
-    sizes = Sizes(sample.positives.effective_rows, sample.negatives.effective_rows)
+    sizes = EffectiveSizes(sample.positives.effective_rows, sample.negatives.effective_rows)
     auc_interval = intervals.roc_auc_interval(auc, auc_moments, sizes, level)
     ap_interval = intervals.average_precision_interval(
         ap, cautious_ap, ap_moments, sizes, level, fixed_rate=prevalence is not None
@@ -51,11 +50,6 @@ def summarise(sample: Sample, level: float, prevalence: Values = None) -> dict[s
 def kept_area_sums(sample: Sample) -> list[tuple[float, float]]:
     """Those of each range, if a summary has found them already."""
     return [(part.roc_auc, part.average_precision) for part in sample.kept(_sums) or ()]
-
-
-def block_figures(block: GroupBlock, level: float) -> dict[str, Values]:
-    """The summary of many small groups at once, an array element for each."""
-    return summarise(Sample(block), level)
 
 
 def interval_columns(name: str, interval: Interval) -> dict[str, Values]:

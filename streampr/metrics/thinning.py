@@ -1,4 +1,4 @@
-"""Keep the few rows of a curve that draw it to within a known distance.
+"""The few rows of a curve that draw it to within a known distance.
 
 Recall + FPR only grows along the curve, from 0 to 2. That path is cut into equal steps, so neither
 rate moves far within one. Each step keeps its first and last row, and those of lowest and highest

@@ -26,7 +26,7 @@ _TIE = 4e-15
 
 @dataclass(frozen=True, slots=True)
 class Goal:
-    """What to maximise, and the limits that a threshold must keep."""
+    """The aim of a search for a threshold: a figure to maximise, and the limits to keep."""
 
     maximize: str
     min_precision: float | None = None

@@ -19,8 +19,8 @@ from streampr.evaluation.options import MemoryOptions, ScaleOptions
 from streampr.evaluation.outputs import budget_of
 from streampr.evaluation.reading import Progress, read_scores
 from streampr.evaluation.rowwise.analysis import KeptTables
+from streampr.evaluation.rowwise.kept_rows import RowTable, concatenate
 from streampr.evaluation.rowwise.shuffle import Handle
-from streampr.evaluation.rowwise.tables import RowTable, concatenate
 from streampr.evaluation.segments import display_order
 from streampr.scores.budget import Budget
 from streampr.sources import Reader
@@ -44,8 +44,8 @@ class TaskParts:
 
 
 @dataclass(frozen=True)
-class Outline:
-    """What one task has read, without its scores."""
+class TaskSummary:
+    """The keys and counts that one task has read, without its scores."""
 
     keys: GroupedScores
     predictions: int
@@ -54,7 +54,7 @@ class Outline:
     kept: tuple[bool, bool, bool]
 
     @classmethod
-    def of(cls, part: GroupedScores) -> "Outline":
+    def of(cls, part: GroupedScores) -> "TaskSummary":
         keys, kept = GroupedScores(part.plan), part.kept
         keys.absorb_keys(part)
         keys.name_labels(part.labels)
@@ -115,14 +115,14 @@ class ClusterSource:
         with self._cancelled_on_error(counts):
             return list(accumulate(map(self._cluster.fetch, counts), initial=0))[:-1]
 
-    def _outlines(self, parts: list[Handle], progress: Progress) -> list[Outline]:
+    def _outlines(self, parts: list[Handle], progress: Progress) -> list[TaskSummary]:
         """Taken in order, so that the error is the one that a single reader would meet first."""
         cluster, outlines = self._cluster, []
-        futures = [cluster.run(Outline.of, part) for part in parts]
+        futures = [cluster.run(TaskSummary.of, part) for part in parts]
         with self._cancelled_on_error(futures):
             for readers, future in zip(self._shares, futures, strict=True):
                 try:
-                    outline: Outline = cluster.fetch(future)
+                    outline: TaskSummary = cluster.fetch(future)
                     self._labels = self._labels.merged(outline.keys.labels)
                 except InputError:
                     # Reading again, with the labels of the earlier shares, finds the file and line.
@@ -132,7 +132,7 @@ class ClusterSource:
                 progress("Reading", len(outlines) / len(parts))
         return outlines
 
-    def _left_on_workers(self, parts: list[Handle], outlines: list[Outline]) -> GroupedScores:
+    def _left_on_workers(self, parts: list[Handle], outlines: list[TaskSummary]) -> GroupedScores:
         grouped = ClusterGroupedScores(self._plan)
         if self._plan.by:  # codes in the order in which segments are shown, and so asked for
             segments = grouped.segments.index
@@ -151,7 +151,7 @@ class ClusterSource:
         return grouped
 
     def _kept_tables(
-        self, grouped: GroupedScores, parts: list[Handle], outlines: list[Outline]
+        self, grouped: GroupedScores, parts: list[Handle], outlines: list[TaskSummary]
     ) -> KeptTables:
         absorb = grouped.segments.index.absorb
         tables = [
@@ -172,7 +172,7 @@ class ClusterSource:
             raise
 
 
-def _has_blank_segment_column(outlines: Sequence[Outline]) -> bool:
+def _has_blank_segment_column(outlines: Sequence[TaskSummary]) -> bool:
     keys = pl.concat(outline.keys.segments.index.keys for outline in outlines)
     return any((column == "").all() for column in keys)
 

@@ -14,19 +14,20 @@ from streampr.common.arrays import Floats
 from streampr.evaluation.grouped_scores import GroupedScores
 from streampr.evaluation.rowwise.group_figures import AT_BASELINE_RATE, GROUP_AUCS, GroupFigures
 from streampr.evaluation.rowwise.grouping import GroupSweep, bring_together
-from streampr.evaluation.rowwise.shuffle import Executor, Handle, ThisProcess
+from streampr.evaluation.rowwise.kept_rows import RowTable, length, recut
+from streampr.evaluation.rowwise.shuffle import Executor, Handle, LocalExecutor
 from streampr.evaluation.rowwise.splits import Split, period_splits, segment_splits
-from streampr.evaluation.rowwise.sweep import SetRows, Sweep, View, influence_of
-from streampr.evaluation.rowwise.tables import RowTable, length, recut
+from streampr.evaluation.rowwise.sweep import SetRows, Sweep, SweepView, influence_of
 from streampr.evaluation.segments import display_order
 from streampr.evaluation.tables import Tables
-from streampr.figures.workings import LEVEL
+from streampr.figures.settings import CONFIDENCE_LEVEL
+from streampr.metrics.areas import AREAS
 from streampr.metrics.clustered import with_pairs
 from streampr.metrics.corners import Values, ratio
 from streampr.metrics.crossing import crossing
-from streampr.metrics.intervals import Sizes, Uncertainty
+from streampr.metrics.intervals import EffectiveSizes, Uncertainty
 from streampr.metrics.paired import TEST_COLUMNS, GapSums, holm, paired_test
-from streampr.metrics.placements import AREAS, AreaSums, total_of
+from streampr.metrics.placements import AreaSums, total_of
 from streampr.scores.budget import Budget
 
 if TYPE_CHECKING:
@@ -50,11 +51,11 @@ class KeptTables(NamedTuple):
         room = budget.limit - sum(store.nbytes for store in grouped.stores())
         kept, grouped.kept = grouped.kept, None
         assert kept is not None
-        executor = ThisProcess(sum(map(length, kept.tables)), room, budget.folder)
+        executor = LocalExecutor(sum(map(length, kept.tables)), room, budget.folder)
         return cls(executor, recut(kept.tables, executor.table_rows), kept.weighted, kept.counted)
 
 
-class Analysis:
+class RowwiseAnalysis:
     """The `comparisons` and the `group_figures` of an evaluation, where its plan asks for them."""
 
     def __init__(
@@ -116,7 +117,7 @@ class Analysis:
 
     def _sweep(self, split: Split, models: Sequence[int]) -> Sweep:
         executor, tables, weighted, counted = self._kept
-        return Sweep(executor, tables, View(split, weighted, counted), models)
+        return Sweep(executor, tables, SweepView(split, weighted, counted), models)
 
     def _compare_rows(self, split: Split) -> None:
         """Test the differences with every row taken as independent."""
@@ -180,12 +181,12 @@ class Analysis:
             record_area(AT_BASELINE_RATE, 1)
 
     def _test(self, figure: str, split: Split, differences: Floats, errors: Uncertainty) -> None:
-        for name, values in paired_test(differences, errors, LEVEL).items():
+        for name, values in paired_test(differences, errors, CONFIDENCE_LEVEL).items():
             self._tests[_PREFIXES[figure] + name][:, split.points] = values
 
     def _cross(self, split: Split, sums: Sequence[AreaSums], sizes: Floats) -> None:
         for pair, (a, b) in enumerate(combinations(sums, 2)):
-            found = crossing(a.recall, b.recall, Sizes(sizes[:, 1], sizes[:, 0]))
+            found = crossing(a.recall, b.recall, EffectiveSizes(sizes[:, 1], sizes[:, 0]))
             for name, values in zip(("crossing_fpr", "first_leads"), found, strict=True):
                 self._tests[name][pair, split.points] = values
 
@@ -198,7 +199,10 @@ def _positive_rates(baseline: "Baseline", grouped: GroupedScores) -> Floats:
 
 
 def _gap_sums(
-    table: Sequence[RowTable], view: View, returned: Sequence[Sequence[RowTable]], centres: Floats
+    table: Sequence[RowTable],
+    view: SweepView,
+    returned: Sequence[Sequence[RowTable]],
+    centres: Floats,
 ) -> GapSums:
     rows = SetRows(table, view)
     influence = influence_of(rows, returned, centres)

@@ -9,7 +9,7 @@ import numpy as np
 from streampr.common.arrays import Floats, Ints
 from streampr.common.errors import InputError
 from streampr.figures.measuring import Columns
-from streampr.figures.workings import LEVEL
+from streampr.figures.settings import CONFIDENCE_LEVEL
 from streampr.metrics.corners import Values
 from streampr.metrics.intervals import Interval, Uncertainty, normal_quantile, share_interval
 from streampr.metrics.student import t_quantile
@@ -24,7 +24,7 @@ _FIELDS = ("value", "caution", *Uncertainty._fields)
 
 @dataclass(frozen=True)
 class GroupFigures:
-    """What intervals of any level are made from, for each model, segment and period.
+    """The values and errors behind intervals of any level, for each model, segment and period.
 
     Each array has a row for each model. Its columns are the points of `splits.py`: those of the
     segments, and then those of the periods.
@@ -108,7 +108,7 @@ class GroupFigures:
                 columns[name] = self.arrays[f"{name}.value"][where]
             known = name != "average_precision" or prevalence == self.prevalence
             for column, values in interval_columns(
-                name, self._interval(name, where, LEVEL)
+                name, self._interval(name, where, CONFIDENCE_LEVEL)
             ).items():
                 columns[column] = np.where(known, values, np.nan)
         return columns | {"groups": self.arrays["groups"][where].astype(np.int64)}

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from streampr.common.arrays import Floats, Ints
+from streampr.evaluation.rowwise.kept_rows import RowTable, column_of, concatenate, rows_of
 from streampr.evaluation.rowwise.shuffle import Executor, Shelf, Shuffle, deal, sample_of
 from streampr.evaluation.rowwise.sweep import SetRows, Sweep, influence_of
-from streampr.evaluation.rowwise.tables import RowTable, column_of, concatenate, rows_of
 from streampr.metrics.clustered import GroupSizes, InfluenceSums, MeanSums, with_pairs
 from streampr.metrics.corners import ratio
 from streampr.metrics.placements import CellRows, roc_aucs, sum_cells, total_of
@@ -33,7 +33,7 @@ class GroupTables(NamedTuple):
 
 
 class GroupSums(NamedTuple):
-    """What the groups add to the errors of both areas, and to both kinds of group AUC."""
+    """The groups' part of the errors of both areas, and to both kinds of group AUC."""
 
     influence: InfluenceSums
     by_rows: MeanSums

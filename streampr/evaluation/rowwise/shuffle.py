@@ -16,7 +16,7 @@ from streampr.common.arrays import Floats, Ints
 from streampr.common.atomic import StrPath
 from streampr.common.cpu import threaded_map
 from streampr.common.tuning import TUNING
-from streampr.evaluation.rowwise.tables import RowTable, nbytes, rows_of, spilled
+from streampr.evaluation.rowwise.kept_rows import RowTable, nbytes, rows_of, spilled
 from streampr.scores.ranges import score_bounds
 from streampr.scores.run import bounds_from, distinct_starts
 from streampr.scores.sorting import sorted_with_order
@@ -43,7 +43,7 @@ SWEEP_TUNING = SweepTuning()
 
 
 class Executor(Protocol):
-    """What runs the steps of a shuffle."""
+    """A runner of a shuffle's steps, in this process or on a cluster."""
 
     @property
     def table_rows(self) -> int:
@@ -63,7 +63,7 @@ class Executor(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class ThisProcess:
+class LocalExecutor:
     """An `Executor` that works at once, on threads, with `room` bytes of memory and a folder."""
 
     rows: int
@@ -88,6 +88,8 @@ class ThisProcess:
 
 
 class _SpillingShelf:
+    """A `Shelf` that keeps tables in memory while they fit, and the rest on disk."""
+
     def __init__(self, room: float, folder: StrPath | None) -> None:
         self._room, self._folder, self._lock = room, folder, Lock()
         self._file: SpillFile | None = None
@@ -101,7 +103,7 @@ class _SpillingShelf:
         return spilled(table, file)
 
 
-class Dealt(NamedTuple):
+class SortedTable(NamedTuple):
     """A table in the order of its keys, and the row at which each range starts."""
 
     table: RowTable
@@ -121,11 +123,13 @@ def sample_of(keys: Floats) -> Floats:
     return keys[np.random.default_rng(0).integers(max(len(keys), 1), size=size)]
 
 
-def deal(table: RowTable, key: str, lows: Floats, shelf: Shelf) -> tuple[Dealt, Ints]:
+def deal(table: RowTable, key: str, lows: Floats, shelf: Shelf) -> tuple[SortedTable, Ints]:
     """Sort a table by a column, and cut it at the ranges' `lows`. Also returns the rows' order."""
     keys, order = sorted_with_order(table[key])
     others = rows_of({name: table[name] for name in table if name != key}, order)
-    return Dealt(shelf({key: keys, **others}), np.append(keys.searchsorted(lows), len(keys))), order
+    return SortedTable(
+        shelf({key: keys, **others}), np.append(keys.searchsorted(lows), len(keys))
+    ), order
 
 
 class Shuffle:

@@ -14,21 +14,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Floats, Ints
+from streampr.evaluation.rowwise.kept_rows import RowTable, column_of, concatenate
 from streampr.evaluation.rowwise.shuffle import (
-    Dealt,
     Executor,
     Handle,
     Portion,
     Shelf,
     Shuffle,
+    SortedTable,
     deal,
     sample_of,
 )
 from streampr.evaluation.rowwise.splits import Split
-from streampr.evaluation.rowwise.tables import RowTable, column_of, concatenate
+from streampr.metrics.areas import AREAS
 from streampr.metrics.corners import Values, ratio
 from streampr.metrics.placements import (
-    AREAS,
     AreaSums,
     CellRows,
     Population,
@@ -43,8 +43,8 @@ _FOR_INFLUENCES, _FOR_SCORES = 2 / 3, 1 / 3
 
 
 @dataclass(frozen=True)
-class View:
-    """How a sweep sees the kept rows."""
+class SweepView:
+    """The split that a sweep takes of the kept rows, and how it weighs them."""
 
     split: Split
     weighted: bool
@@ -56,7 +56,7 @@ class View:
 class SetRows:
     """The rows of one table that a split takes. With groups, those of a set stand together."""
 
-    def __init__(self, table: Sequence[RowTable], view: View) -> None:
+    def __init__(self, table: Sequence[RowTable], view: SweepView) -> None:
         self._table, self._rows, split = table, None, view.split
         positive = column_of(table, "label") == split.positive_class
         self.cells: NDArray[Any] = positive.view(np.uint8)
@@ -78,7 +78,9 @@ class SetRows:
         return column if self._rows is None else column.take(self._rows)
 
 
-class _Placed(NamedTuple):
+class _PlacedModel(NamedTuple):
+    """One model's shuffle, the order that it gave each table's rows, and its sums."""
+
     shuffle: Shuffle
     orders: list[Handle]
     sums: AreaSums
@@ -94,7 +96,7 @@ class Sweep:
         self,
         executor: Executor,
         tables: Sequence[Handle],
-        view: View,
+        view: SweepView,
         models: Sequence[int],
         memory: float = 0.75,
     ) -> None:
@@ -113,7 +115,7 @@ class Sweep:
         # Counts stay whole. Weights become shares, so that no set drowns in another's rounding.
         unit = np.where(view.weighted & (self.weights > 0), self.weights, 1.0)
         self.view, self.mass = replace(view, unit=unit), self.weights / unit
-        self._placed: list[_Placed] = []
+        self._placed: list[_PlacedModel] = []
 
     def place(
         self, prevalence: Values, negative_size: Floats | None = None, *, curves: bool = False
@@ -149,7 +151,9 @@ class Sweep:
         """For `influence_of`: each model's order of a table's rows, and then their influences."""
         return [[each.orders[table], *each.shuffle.results(table)] for each in self._placed]
 
-    def _place(self, model: int, shuffle: Shuffle, population: Population, shelf: Shelf) -> _Placed:
+    def _place(
+        self, model: int, shuffle: Shuffle, population: Population, shelf: Shelf
+    ) -> _PlacedModel:
         executor, run = self.executor, self.executor.run
         arguments = (
             self.view,
@@ -173,7 +177,7 @@ class Sweep:
                 part = run(getitem, result, 2)
                 sums = part if sums is None else run(total_of, [sums, part])
         shuffle.release()
-        return _Placed(shuffle, orders, executor.fetch(sums))
+        return _PlacedModel(shuffle, orders, executor.fetch(sums))
 
     def _calls(
         self, shuffle: Shuffle, ranges: Sequence[Sequence[Portion]], population: Population
@@ -206,7 +210,7 @@ def influence_of(rows: SetRows, returned: Sequence[Sequence[RowTable]], centres:
 
 
 def _survey(
-    table: Sequence[RowTable], view: View, models: Sequence[int]
+    table: Sequence[RowTable], view: SweepView, models: Sequence[int]
 ) -> tuple[Floats, int, list[Floats]]:
     rows = SetRows(table, view)
     samples = [-sample_of(rows.column(f"score{model}")) for model in models]
@@ -214,8 +218,13 @@ def _survey(
 
 
 def _deal(
-    table: Sequence[RowTable], view: View, model: int, lows: Floats, shelf: Shelf, for_order: Shelf
-) -> tuple[Dealt, RowTable]:
+    table: Sequence[RowTable],
+    view: SweepView,
+    model: int,
+    lows: Floats,
+    shelf: Shelf,
+    for_order: Shelf,
+) -> tuple[SortedTable, RowTable]:
     rows = SetRows(table, view)
     columns = {"keys": -rows.column(f"score{model}"), "cells": rows.cells}
     if rows.mass is not None:

@@ -8,7 +8,8 @@ from collections.abc import Collection
 
 from streampr.common.errors import InputError
 from streampr.figures.catalogue import derived, quality, thresholds, unlabelled
-from streampr.figures.figure import AREAS, AVERAGES, Figure
+from streampr.figures.figure import AVERAGES, Figure
+from streampr.metrics.areas import AREAS
 
 __all__ = [
     "AREAS",

@@ -1,11 +1,12 @@
-"""The entries that are another figure in a new light: changed, expected, estimated, averaged."""
+"""The entries that derive from another figure: its change, expectation, estimate or average."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from streampr.figures.figure import AREAS, AVERAGES, SIGNED, Figure, lacking_class
+from streampr.figures.figure import AVERAGES, SIGNED, Figure, lacking_class
+from streampr.metrics.areas import AREAS
 from streampr.metrics.expected import Expected
 from streampr.metrics.summary import interval_in
 
@@ -37,8 +38,8 @@ def derived(plain: Mapping[str, Figure]) -> Iterator[Figure]:
             "expected_{}",
             "Expected {}",
             "{} that the scores imply, if a score still means what it did in the baseline",
-            compute=lambda w: w.expected(method)[0],
-            error=lambda w: w.expected(method)[1],
+            compute=lambda c: c.expected(method)[0],
+            error=lambda c: c.expected(method)[1],
             section="expected",
             needs=plain[name].needs - {"labels"} | {"baseline"},
             follows_positive_rate=False,
@@ -70,8 +71,8 @@ def derived(plain: Mapping[str, Figure]) -> Iterator[Figure]:
         "{} at the baseline's rate",
         "{}, with negatives weighted to the baseline's positive rate",
         "baseline",
-        compute=lambda w: w.summary_at_baseline_rate()["average_precision"],
-        error=lambda w: interval_in(w.summary_at_baseline_rate(), "average_precision"),
+        compute=lambda c: c.summary_at_baseline_rate()["average_precision"],
+        error=lambda c: interval_in(c.summary_at_baseline_rate(), "average_precision"),
         section="change",
         detail=True,
         follows_positive_rate=False,

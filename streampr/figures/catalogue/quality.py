@@ -10,7 +10,7 @@ from streampr.figures.rounding import tenths
 from streampr.metrics import areas, bounds, calibration, ranking_errors, thresholds
 from streampr.metrics.class_means import (
     ClassMean,
-    Formula,
+    MeansFormula,
     Term,
     first_share,
     overall_mean,
@@ -22,33 +22,33 @@ from streampr.metrics.summary import interval_in
 
 def sizes() -> Iterator[Figure]:
     size = partial(Figure, section="sizes", style="count", limits=NOT_NEGATIVE, bounds="exact")
-    yield size("rows", "Rows", "The rows that have a label", lambda w: w.rows)
-    yield size("positives", "Positives", "The positive rows", lambda w: w.sample.positives.rows)
+    yield size("rows", "Rows", "The rows that have a label", lambda c: c.rows)
+    yield size("positives", "Positives", "The positive rows", lambda c: c.sample.positives.rows)
     size = partial(size, detail=True)
-    yield size("negatives", "Negatives", "The negative rows", lambda w: w.sample.negatives.rows)
+    yield size("negatives", "Negatives", "The negative rows", lambda c: c.sample.negatives.rows)
     yield size(
         "positive_rate",
         "Positive rate",
         "The positives' share of the weight of labelled rows",
-        lambda w: ratio(w.sample.positives.weight, w.sample.weight),
+        lambda c: ratio(c.sample.positives.weight, c.sample.weight),
         style="share",
         limits=(0.0, 1.0),
         follows_positive_rate=True,
-        error=lambda w: standard_error(
-            first_share, [*map(ClassMean.of_size, (w.sample.positives, w.sample.negatives))]
+        error=lambda c: standard_error(
+            first_share, [*map(ClassMean.of_size, (c.sample.positives, c.sample.negatives))]
         ),
     )
     yield size(
         "positive_weight",
         "Positive weight",
         "The weight of the positive rows",
-        lambda w: w.sample.positives.weight * 1.0,
+        lambda c: c.sample.positives.weight * 1.0,
     )
     yield size(
         "negative_weight",
         "Negative weight",
         "The weight of the negative rows",
-        lambda w: w.sample.negatives.weight * 1.0,
+        lambda c: c.sample.negatives.weight * 1.0,
     )
 
 
@@ -58,36 +58,36 @@ def ranking() -> Iterator[Figure]:
         "roc_auc",
         "ROC AUC",
         "The chance that a positive scores higher than a negative",
-        lambda w: w.summary()["roc_auc"],
+        lambda c: c.summary()["roc_auc"],
         interval=True,
-        error=lambda w: interval_in(w.summary(), "roc_auc"),
-        bounds=lambda w: bounds.of_roc_auc(w.sample),
+        error=lambda c: interval_in(c.summary(), "roc_auc"),
+        bounds=lambda c: bounds.of_roc_auc(c.sample),
     )
     yield entry(
         "average_precision",
         "Average precision",
         "The mean, over the positives, of the precision at each one's score",
-        lambda w: w.summary()["average_precision"],
+        lambda c: c.summary()["average_precision"],
         abbreviation="Avg precision",
         follows_positive_rate=True,
         interval=True,
-        error=lambda w: interval_in(w.summary(), "average_precision"),
-        bounds=lambda w: bounds.of_average_precision(w.sample),
+        error=lambda c: interval_in(c.summary(), "average_precision"),
+        bounds=lambda c: bounds.of_average_precision(c.sample),
     )
     yield entry(
         "break_even",
         "Break-even",
         "The precision that equals recall",
-        lambda w: w.summary()["break_even"],
-        error=lambda w: ranking_errors.of_break_even(w.sample, w.prevalence),
+        lambda c: c.summary()["break_even"],
+        error=lambda c: ranking_errors.of_break_even(c.sample, c.prevalence),
         follows_positive_rate=True,
     )
     yield entry(
         "partial_auc",
         "Partial AUC",
         "The ROC AUC up to a false positive rate, standardised so that chance is 0.5",
-        lambda w: areas.partial_auc(w.sample, w.settings.partial_auc or 1.0),
-        error=lambda w: ranking_errors.of_partial_auc(w.sample, w.settings.partial_auc or 1.0),
+        lambda c: areas.partial_auc(c.sample, c.settings.partial_auc or 1.0),
+        error=lambda c: ranking_errors.of_partial_auc(c.sample, c.settings.partial_auc or 1.0),
         needs=frozenset({"labels", "partial_auc"}),
     )
     entry = partial(entry, given="named")
@@ -95,15 +95,15 @@ def ranking() -> Iterator[Figure]:
         "ks",
         "KS",
         "The widest gap between the classes' distributions",
-        lambda w: areas.ks(w.sample),
-        error=lambda w: ranking_errors.of_ks(w.sample),
+        lambda c: areas.ks(c.sample),
+        error=lambda c: ranking_errors.of_ks(c.sample),
     )
     yield entry(
         "eer",
         "Equal error rate",
         "The error rate at which the false positive and false negative rates are equal",
-        lambda w: areas.equal_error_rate(w.sample),
-        error=lambda w: ranking_errors.of_equal_error_rate(w.sample),
+        lambda c: areas.equal_error_rate(c.sample),
+        error=lambda c: ranking_errors.of_equal_error_rate(c.sample),
         abbreviation="EER",
         better="lower",
     )
@@ -111,7 +111,7 @@ def ranking() -> Iterator[Figure]:
         "break_even_threshold",
         "Break-even at",
         "The score that flags as many rows as there are positives",
-        lambda w: thresholds.break_even_threshold(w.sample, w.prevalence),
+        lambda c: thresholds.break_even_threshold(c.sample, c.prevalence),
         better=None,
         limits=ANY,
         style="score",
@@ -120,10 +120,10 @@ def ranking() -> Iterator[Figure]:
 
 
 def probabilities() -> Iterator[Figure]:
-    def of_means(formula: Formula, term: Term) -> dict[str, Any]:
+    def of_means(formula: MeansFormula, term: Term) -> dict[str, Any]:
         return {
-            "compute": lambda w: formula(w.probability_means(term)),
-            "error": lambda w: standard_error(formula, w.probability_means(term)),
+            "compute": lambda c: formula(c.probability_means(term)),
+            "error": lambda c: standard_error(formula, c.probability_means(term)),
         }
 
     loss = partial(
@@ -168,7 +168,7 @@ def probabilities() -> Iterator[Figure]:
         "calibration_error",
         "Calibration error",
         "The mean gap between score and outcome, over ten equal bins",
-        lambda w: calibration.calibration_error(w.sample, tenths(w.score_bits)),
+        lambda c: calibration.calibration_error(c.sample, tenths(c.score_bits)),
         bounds=certainty.of_calibration_error,
     )
 

@@ -23,12 +23,12 @@ def at_threshold() -> Iterator[Figure]:
             name,
             heading,
             meaning,
-            lambda w: getattr(w.confusion(), name),
+            lambda c: getattr(c.confusion(), name),
             section="threshold",
             better="higher",
             needs=frozenset({"labels", "threshold"}),
             follows_positive_rate=name not in ("threshold", "recall", "fpr"),
-            error=lambda w: w.confusion_error(name),
+            error=lambda c: c.confusion_error(name),
             bounds="monotone",
         )
         return replace(figure, **more)
@@ -77,7 +77,7 @@ def at_best_threshold() -> Iterator[Figure]:
             heading="Best threshold" if figure.style == "score" else f"{figure.heading} at best",
             abbreviation=figure.heading,
             meaning=f"{figure.meaning}, at the threshold that best meets the goal",
-            compute=partial(lambda name, w: getattr(w.best(), name), figure.name),
+            compute=partial(lambda name, c: getattr(c.best(), name), figure.name),
             section="best",
             needs=frozenset({"labels", "goal"}),
             detail=False,

@@ -14,10 +14,10 @@ from sklearn.metrics import roc_curve
 
 from scripts.paired_error_rates import simulate
 from streampr import InputError, evaluate
-from streampr.evaluation.rowwise.shuffle import ThisProcess
+from streampr.evaluation.rowwise.kept_rows import recut
+from streampr.evaluation.rowwise.shuffle import LocalExecutor
 from streampr.evaluation.rowwise.splits import Split
 from streampr.evaluation.rowwise.sweep import Sweep, View
-from streampr.evaluation.rowwise.tables import recut
 from streampr.metrics.crossing import KNOTS
 from streampr.metrics.paired import holm
 from tests.evaluation.rowwise import reference
@@ -177,7 +177,7 @@ def test_curves_are_compared_at_their_exact_heights(model):
     table = {name: rows[column].to_numpy() for name, column in columns.items()}
     view = View(Split(np.zeros(1, int)), weighted=True, counted=False)
     with small_tables(100):
-        [sums] = Sweep(ThisProcess(997), recut([table], 100), view, [0]).place(None, curves=True)
+        [sums] = Sweep(LocalExecutor(997), recut([table], 100), view, [0]).place(None, curves=True)
     fpr, tpr, _ = roc_curve(rows["y"], rows[model], sample_weight=rows["w"])
     assert sums.recall[0] == pytest.approx(np.interp(KNOTS, fpr, tpr), abs=1e-12)
 

@@ -1,18 +1,16 @@
-"""The passes over a sample that figures share. Each is made when a figure first needs it."""
+"""The context of a figure's formula: its rows and settings, and the passes that figures share."""
 
-import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 
 from streampr.common.arrays import Floats, Ints
-from streampr.common.errors import InputError
 from streampr.figures.rounding import as_score
+from streampr.figures.settings import CONFIDENCE_LEVEL, FigureSettings
 from streampr.metrics import calibration, stability, thresholds
 from streampr.metrics.class_means import ClassMean, Term, class_means, standard_error
 from streampr.metrics.confusion import Confusion, confusion
@@ -20,47 +18,13 @@ from streampr.metrics.corners import Values, ratio
 from streampr.metrics.expected import Calibration, Expected
 from streampr.metrics.sample import Sample, SampleRows, where
 from streampr.metrics.summary import summarise
-from streampr.metrics.thresholds import Goal
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-#: The confidence level of every interval in a result.
-LEVEL = 0.95
-
-_SHARE = "between 0 and 1", lambda value: 0 < value < 1
-_RATE = "above 0 and at most 1", lambda value: 0 < value <= 1
-_RULES: dict[str, tuple[str, Callable[[float], bool]]] = {
-    "threshold": ("a number", lambda value: not math.isnan(value)),
-    "partial_auc": _RATE,
-    "max_fpr": _RATE,
-    "prevalence": _SHARE,
-    "level": _SHARE,
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The numbers that some figures are taken at."""
-
-    threshold: float | None = None
-    prevalence: float | None = None
-    partial_auc: float | None = None
-    goal: Goal | None = None
-    #: Whether to add the standard errors of figures that have no interval.
-    errors: bool = False
-
-
-def checked(name: str, value: float | None) -> float | None:
-    """The value of a numeric setting, if it is sound."""
-    wording, allows = _RULES[name]
-    if value is not None and not (isinstance(value, Real) and allows(float(value))):
-        raise InputError(f"{name} must be {wording}, not {value!r}")
-    return None if value is None else float(value)
-
 
 @dataclass(frozen=True)
-class Reference:
-    """What a baseline says about some sets of rows. NaN stands where it says nothing.
+class BaselineReference:
+    """A baseline's calibration, score bins and positive rates. NaN stands for one that it lacks.
 
     The last axis of the arrays runs over segments, and `segment` has the place there of each set.
     """
@@ -71,14 +35,14 @@ class Reference:
     positive_rate: Floats
     segment: Ints
 
-    def __getitem__(self, sets: Any) -> "Reference":
+    def __getitem__(self, sets: Any) -> "BaselineReference":
         return replace(self, segment=self.segment[sets])
 
 
-def shared(method: F) -> F:
+def memoized(method: F) -> F:
     """Keep a method's result for the other figures that need it."""
 
-    def kept(self: "Workings", *arguments: Any) -> Any:
+    def kept(self: "FigureContext", *arguments: Any) -> Any:
         if (method, arguments) not in self.results:
             self.results[method, arguments] = method(self, *arguments)
         return self.results[method, arguments]
@@ -86,16 +50,19 @@ def shared(method: F) -> F:
     return kept  # type: ignore[return-value]
 
 
-class Workings:
-    """What the catalogue's formulas are given: one set of rows, or a block of small groups."""
+class FigureContext:
+    """The argument of every formula in the catalogue: one set of rows, or a block of small groups.
+
+    Each pass over the rows is made when a figure first needs it, and kept for the others.
+    """
 
     def __init__(
         self,
         sample: Sample,
-        settings: Settings,
+        settings: FigureSettings,
         score_bits: int = 64,
         unlabelled: SampleRows | None = None,
-        reference: Reference | None = None,
+        reference: BaselineReference | None = None,
     ) -> None:
         self.reference = reference
         self.settings, self.prevalence, self.score_bits = settings, settings.prevalence, score_bits
@@ -126,8 +93,8 @@ class Workings:
         """The threshold as scores are compared with it."""
         return as_score(self.settings.threshold, self.score_bits)
 
-    def at_tops(self, tops: Sequence[bool]) -> "Workings":
-        """Those of `Sample.at_tops`."""
+    def at_tops(self, tops: Sequence[bool]) -> "FigureContext":
+        """The context of the same grid with some classes at their cells' tops: see `Sample`."""
         moved = copy(self)
         moved.samples, moved.results = [each.at_tops(tops) for each in self.samples], {}
         return moved
@@ -136,21 +103,23 @@ class Workings:
         """One value for every group."""
         return np.full(np.shape(self.rows), value, np.float64)[()]
 
-    @shared
+    @memoized
     def summary(self) -> dict[str, Values]:
-        return summarise(self.sample, LEVEL, self.prevalence)
+        return summarise(self.sample, CONFIDENCE_LEVEL, self.prevalence)
 
-    @shared
+    @memoized
     def summary_at_baseline_rate(self) -> dict[str, Values]:
         assert self.reference
-        return summarise(self.sample, LEVEL, self.reference.positive_rate[self.reference.segment])
+        return summarise(
+            self.sample, CONFIDENCE_LEVEL, self.reference.positive_rate[self.reference.segment]
+        )
 
-    @shared
+    @memoized
     def confusion(self) -> Confusion[Any]:
         counts = confusion(self.sample, self.cut, self.prevalence)
         return replace(counts, threshold=self.filled(self.settings.threshold))
 
-    @shared
+    @memoized
     def best(self) -> Confusion[Any]:
         assert self.settings.goal
         threshold = thresholds.best_threshold(self.sample, self.settings.goal, self.prevalence)
@@ -165,15 +134,15 @@ class Workings:
 
         return standard_error(formula, self.flagged_means()[:2])
 
-    @shared
+    @memoized
     def probability_means(self, term: Term) -> list[ClassMean]:
         return calibration.probability_means(self.sample, term, self.settings.errors)
 
-    @shared
+    @memoized
     def score_means(self) -> list[ClassMean]:
         return self._means(calibration.score)
 
-    @shared
+    @memoized
     def flagged_means(self) -> list[ClassMean]:
         return self._means(partial(_is_flagged, self.cut))
 
@@ -217,7 +186,7 @@ class Workings:
         shares = stability.bin_shares(self.shares_above(cuts), cuts, self.predictions)
         return stability.psi(shares, baseline, self.predictions)
 
-    @shared
+    @memoized
     def expected(self, figure: Callable[[Expected], Sequence[Values]]) -> Sequence[Values]:
         """The value and the standard error of a method of `Expected`."""
         assert self.reference
@@ -225,7 +194,7 @@ class Workings:
             return self.filled(np.nan), self.filled(np.nan)
         return figure(self._expected())
 
-    @shared
+    @memoized
     def _expected(self) -> Expected:
         assert self.reference
         assert self.reference.calibration
