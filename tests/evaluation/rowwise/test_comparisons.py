@@ -17,7 +17,7 @@ from streampr import InputError, evaluate
 from streampr.evaluation.rowwise.kept_rows import recut
 from streampr.evaluation.rowwise.shuffle import LocalExecutor
 from streampr.evaluation.rowwise.splits import Split
-from streampr.evaluation.rowwise.sweep import Sweep, View
+from streampr.evaluation.rowwise.sweep import Sweep, SweepView
 from streampr.metrics.crossing import KNOTS
 from streampr.metrics.paired import holm
 from tests.evaluation.rowwise import reference
@@ -175,7 +175,7 @@ def test_curves_are_compared_at_their_exact_heights(model):
     rows = predictions(997)
     columns = {"label": "y", "weight": "w", "score0": model}
     table = {name: rows[column].to_numpy() for name, column in columns.items()}
-    view = View(Split(np.zeros(1, int)), weighted=True, counted=False)
+    view = SweepView(Split(np.zeros(1, int)), weighted=True, counted=False)
     with small_tables(100):
         [sums] = Sweep(LocalExecutor(997), recut([table], 100), view, [0]).place(None, curves=True)
     fpr, tpr, _ = roc_curve(rows["y"], rows[model], sample_weight=rows["w"])
