@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -201,11 +202,11 @@ class Session:
             state = {"inputs": self._rewound(checkpoint.state["inputs"])}
             kept = ["alerts_file", "undelivered", *["alerts"] * (checkpoint.version > 1)]
             state |= {name: checkpoint.state[name] for name in kept}
-            log.warning(
-                "%s, so the sources are read again. What was measured before is now in %s",
-                reason,
-                folder.set_aside(),
-            )
+            aside = folder.set_aside()
+            kept_in = f". What was measured before is now in {aside}" * bool(changes)
+            log.warning("%s, so the sources are read again%s", reason, kept_in)
+            if not changes:  # the sources are intact, and this may happen every night
+                shutil.rmtree(aside)
             checkpoint = None
         self._store = StoreFolder(folder.store)
         if checkpoint and checkpoint.version == 1:

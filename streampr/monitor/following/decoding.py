@@ -35,6 +35,11 @@ class Decoder:
                 columns, scores=tuple(saved["scores"]), labelled=labelled, **found
             )
 
+    @property
+    def has_labels(self) -> bool:
+        """Whether its rows have labels, which an export may correct, or list the positives."""
+        return self.columns.labelled or not self.columns.scored
+
     def settle(self, rows: RawRows) -> None:
         """Take the columns of some good rows for those of the source."""
         self.columns, self.is_settled = rows.match.columns, True

@@ -62,6 +62,8 @@ class Feed(ABC):
         self.trouble: str | None = None
         #: A sentence for each stretch of input that was lost, until the caller takes it.
         self.gaps: list[str] = []
+        #: The files in which rows that were read have changed, until the caller takes them.
+        self.revised: list[str] = []
 
     @property
     def mistaken(self) -> bool:

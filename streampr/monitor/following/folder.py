@@ -26,7 +26,7 @@ from streampr.monitor.following.logs import (
     stamp_of,
     stat_of,
 )
-from streampr.monitor.following.rewritten import continued
+from streampr.monitor.following.rewritten import replacement
 from streampr.sources.files import ARCHIVES
 from streampr.sources.paths import list_files, natural_key
 
@@ -161,16 +161,19 @@ class FolderFeed(Feed):
             renamed = [by_inode[cursor.inode]] if cursor.inode in by_inode else []
             if self._moved(cursor, renamed, new) or self._moved(cursor, copies, new):
                 continue
-            self.is_intact = False
             if old in new and old not in self._cursors and _log_of(old) not in rotated:
                 try:
-                    if later := continued(self._root / old, cursor, self._decoder):
-                        self._cursors[old] = later
-                        continue
+                    later = replacement(self._root / old, cursor, self._decoder)
                 except UnreadableError:
                     self._cursors[old] = cursor
                     half_written.add(old)
                     continue
+                if later.cursor:
+                    self._cursors[old] = later.cursor
+                    self.is_intact &= later.is_cumulative
+                    self.revised += [old] * later.is_revised
+                    continue
+            self.is_intact = False
             # A copy that lacks the last lines that were read has nothing new.
             for name in (*self._copies, *(by_start[cursor.start] if cursor.start else ())):
                 if name in new and name not in self._cursors and _log_of(name) == old != name:

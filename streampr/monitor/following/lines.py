@@ -11,7 +11,9 @@ from streampr.sources.blocks import HEAD_BYTES, LONGEST_LINE, NEWLINE, count, he
 
 MARK_BYTES = 1024
 END_BYTES = 256
-# A file of labels up to this size is checked whole each time that it is opened again.
+# More than a header or a banner has.
+OPENING_LINES = 40
+# A file with labels up to this size is checked whole each time that it is opened again.
 WHOLE_BYTES = 16 << 20
 
 
@@ -26,7 +28,7 @@ class Cursor:
     lines: int = 0
     #: A checksum of the first and the last bytes before the offset. None fits any file.
     mark: int | None = 0
-    #: Of what is before the offset: its `opening_mark`, its `end_mark`, and for labels a checksum.
+    #: Of what is before the offset: its `opening_mark`, its `end_mark`, and a checksum of it all.
     opening: int | None = None
     end: int | None = None
     whole: int | None = None
@@ -102,7 +104,7 @@ class LineCutter:
         self.rest = self.rest[len(data) :]
         self.head = block.head[: cursor.offset + len(data)]
         self._tail = (self._tail + data[-MARK_BYTES:])[-MARK_BYTES:]
-        is_checked = not self._decoder.columns.scored and cursor.offset + len(data) <= WHOLE_BYTES
+        is_checked = self._decoder.has_labels and cursor.offset + len(data) <= WHOLE_BYTES
         before = cursor.whole if cursor.offset else 0
         cursor.whole = zlib.crc32(data, before) if is_checked and before is not None else None
         cursor.offset += len(data)
@@ -117,9 +119,10 @@ class LineCutter:
         cursor.opening, cursor.end = opening_mark(self.head), telling_end_mark(self._tail)
 
 
-def opening_mark(text: bytes) -> int:
-    """A checksum of the first ten lines."""
-    return zlib.crc32(b"".join(text.split(b"\n", 10)[:10]))
+def opening_mark(text: bytes) -> int | None:
+    """A checksum of the first lines, unless they are so few or so alike that they tell nothing."""
+    lines = text.split(b"\n", OPENING_LINES)[:-1]
+    return zlib.crc32(b"".join(lines)) if 2 * len(set(lines)) > OPENING_LINES else None
 
 
 def end_mark(text: bytes) -> int:

@@ -15,8 +15,11 @@ from streampr.monitor.following.feed import LogBlock, TableBlock
 from streampr.monitor.following.lines import (
     END_BYTES,
     MARK_BYTES,
+    OPENING_LINES,
+    WHOLE_BYTES,
     Cursor,
     LineCutter,
+    opening_mark,
     telling_end_mark,
 )
 from streampr.sources.blocks import HEAD_BYTES, SIZES, head_of
@@ -127,6 +130,7 @@ class TableLog:
         self.more = cursor.stamp != stamp_of(self._stat)
         self.cursor.stamp = None if self.more else cursor.stamp
         self._chunks, self._passed, self._tail = decoder.table_rows(path), 0, b""
+        self._whole = 0 if decoder.has_labels and size <= WHOLE_BYTES else None
 
     def stat(self) -> os.stat_result:
         return self._stat
@@ -143,10 +147,7 @@ class TableLog:
                 self.more, self.cursor.stamp = False, stamp_of(self._stat)
                 return None if rows is None else TableBlock(self.cursor.name, rows)
             known, self._passed = self.cursor.offset - self._passed, self._passed + len(rows.frame)
-            last = replace(rows, frame=rows.frame.tail(END_BYTES // 8))
-            self._tail = (self._tail + as_lines(last))[-MARK_BYTES:]
-            if known <= len(rows.frame):
-                self.cursor.end = telling_end_mark(self._tail)
+            self._note_marks(rows, is_reached=known <= len(rows.frame))
             if known < len(rows.frame):
                 self.cursor.offset = self.cursor.lines = self._passed
                 new = replace(rows, frame=rows.frame[known:], first=0)
@@ -160,6 +161,19 @@ class TableLog:
 
     def close(self) -> None:
         self._chunks = iter(())
+
+    def _note_marks(self, rows: RawRows, *, is_reached: bool) -> None:
+        if self._passed == len(rows.frame):
+            self.cursor.opening = opening_mark(
+                as_lines(replace(rows, frame=rows.frame.head(OPENING_LINES)))
+            )
+        if self._whole is None:
+            text = as_lines(replace(rows, frame=rows.frame.tail(END_BYTES // 8)))
+        else:
+            self._whole = zlib.crc32(text := as_lines(rows), self._whole)
+        self._tail = (self._tail + text[-MARK_BYTES:])[-MARK_BYTES:]
+        if is_reached:
+            self.cursor.end, self.cursor.whole = telling_end_mark(self._tail), self._whole
 
     def _mark(self, size: int) -> int:
         """Files of one schema may end alike. Version 1 noted no size, and marked only the end."""

@@ -52,8 +52,8 @@ class ParsedFeed:
     """One followed source, as batches.
 
     Rejected lines are kept, and tried again when the reading options or the classes change. With
-    `once`, the source has `ended` when its end is first reached. If stray labels were taken for a
-    class and the monitor `can_start_over`, `read` raises `MiscountedError`.
+    `once`, the source has `ended` when its end is first reached. If rows turn out to have been
+    counted wrongly and the monitor `can_start_over`, `read` raises `MiscountedError`.
     """
 
     def __init__(
@@ -112,6 +112,9 @@ class ParsedFeed:
             if self.feed.mistaken:
                 self.feed = self._open_feed({}, self._decoder)
             batch = self._batch(block) if (block := self.feed.read()) else None
+            while self.feed.revised:
+                name = self.feed.revised.pop(0)
+                self._miscounted(f"rows of {name} that have been counted have changed", True)
             while self.feed.gaps:
                 self._losses.gap(self.feed.gaps.pop(0))
             if self._is_drained and self.feed.unfinished:
@@ -219,10 +222,13 @@ class ParsedFeed:
                     f"with the label {quoted(name)} have been counted"
                 )
                 # Other pairs, such as yes and no, meant what they were taken for.
-                if "-1" in before | now and votes[name] <= MOST_STRAYS and self._can_start_over():
-                    raise MiscountedError(sentence)
-                self._losses.gap(sentence)
+                self._miscounted(sentence, "-1" in before | now and votes[name] <= MOST_STRAYS)
         return self._vote.labels
+
+    def _miscounted(self, sentence: str, is_certain: bool) -> None:
+        if is_certain and self._can_start_over():
+            raise MiscountedError(sentence)
+        self._losses.gap(sentence)
 
     def _settle(self, rows: RawRows, batch: Batch, rejected: list[Rejected]) -> None:
         if self._decoder.is_settled:

@@ -22,7 +22,7 @@ from streampr.monitor.following.logs import (
     resumed,
     stat_of,
 )
-from streampr.monitor.following.rewritten import continued
+from streampr.monitor.following.rewritten import replacement
 from streampr.sources.paths import natural_key
 
 FILES_REMEMBERED = 200
@@ -158,16 +158,23 @@ class RotatingFeed(Feed):
 
     def _take_over(self, old: Cursor) -> bool:
         """Go on in an export that has replaced the cursor's file, or wait until it is whole."""
+        if self._unread():
+            return False
+        if old.offset and (longer := resumed(self._path, old, self._decoder)):
+            self._close_log()
+            self._log, self._cursor = longer, longer.cursor
+            return True
         try:
-            cursor = None if self._unread() else continued(self._path, old, self._decoder)
+            new = replacement(self._path, old, self._decoder)
         except UnreadableError:
             self.behind, self.unfinished = False, True
             return True
-        if cursor:
+        if new.cursor:
             self._close_log()
-            self.is_intact = False
-            self._open(self._path, cursor)
-        return cursor is not None
+            self.is_intact &= new.is_cumulative
+            self.revised += [self.name] * new.is_revised
+            self._open(self._path, new.cursor)
+        return new.cursor is not None
 
     def _candidates(self, cursor: Cursor) -> list[Path]:
         files = self._neighbours()

@@ -59,10 +59,10 @@ def test_an_export_that_is_half_written_anew_is_waited_for(name, is_folder):
 @pytest.mark.parametrize("name", NAMES)
 def test_an_export_of_new_rows_is_read_whole_even_if_they_are_all_alike(name):
     alike, follower = [{"label": 0, "score": 0.5}] * 100, Follower(f"logs/{name}")
-    for rows in (ROWS[:100] + alike, alike + ROWS[100:200], ROWS[200:]):
+    for rows in (alike + ROWS[:100] + alike, alike + ROWS[100:300], ROWS[300:]):
         export(name, rows)
         follower.once()
-    assert follower.rows == ROWS[:100] + alike * 2 + ROWS[100:]
+    assert follower.rows == alike + ROWS[:100] + alike * 2 + ROWS[100:]
 
 
 @pytest.mark.parametrize("source", ["logs", "logs/a.jsonl"])

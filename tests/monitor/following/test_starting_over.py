@@ -3,6 +3,7 @@
 import threading
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from streampr.cli.monitor import _summary
@@ -24,7 +25,20 @@ def test_stray_first_labels_are_taken_out_of_the_figures(source, stray, negative
     for _ in range(2):
         assert_figures(once(source)["results"][0], ROWS)
     assert (counts()["rejected_lines"], counts()["gaps"]) == (3, 0)
-    assert len(list(Path("out").glob("before-*"))) == 1
+    assert not list(Path("out").glob("before-*"))
+
+
+@pytest.mark.parametrize("source", ["logs", "logs/a"])
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_an_export_whose_labels_are_filled_in_and_corrected_gives_its_own_figures(source, kind):
+    Path("logs").mkdir()
+    corrected = [*({**row, "label": 1} for row in ROWS[:50]), *ROWS[50:]]
+    awaited = [*ROWS[:200], *({**row, "label": None} for row in ROWS[200:210])]
+    for rows in (awaited, ROWS[:300], ROWS, corrected):
+        getattr(pl.DataFrame(rows), f"write_{kind}")("logs/a")
+        labelled = [row for row in rows if row["label"] is not None]
+        assert_figures(once(source)["results"][0], labelled)
+    assert (counts()["rejected_lines"], counts()["gaps"]) == (0, 0)
 
 
 def test_a_running_join_takes_stray_first_labels_back():
