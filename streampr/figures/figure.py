@@ -131,4 +131,7 @@ class Figure:
             return "no rows"
         if "labels" in self.needs and not rows:
             return "no labels"
+        weightless = rows and row.get("positive_weight") == row.get("negative_weight") == 0
+        if weightless and ("labels" in self.needs or row.get("labelled_share") == 1):
+            return "no weight"
         return self.undefined(row)

@@ -301,3 +301,9 @@ def test_an_evaluation_in_place_of_a_path_is_told_to_be_saved():
     for call in (lambda: evaluate(LATER, baseline=result), lambda: merge_states(result)):
         with pytest.raises(InputError, match="not as Evaluation"):
             call()
+
+
+def test_rows_that_all_weigh_nothing_are_the_reason_why_figures_are_undefined(saved):
+    checks = ["roc_auc>0", "brier_score<1", "psi<1", "expected_roc_auc>0"]
+    result = evaluate(LATER.with_columns(w=0), weight="w", baseline=saved(), check=checks)
+    assert {check.reason for check in result.checks()} == {"no weight"}
