@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 class Session:
-    """Only the checkpoint counts at a restart, so nothing is announced before it is in there.
+    """A run. Only its checkpoint counts at a restart, so nothing is announced before it is saved.
 
     `identity` has the options that a restart must repeat. If the sources can be read again,
     `rewound` turns their saved positions into those from which they are.

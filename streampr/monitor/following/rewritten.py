@@ -51,11 +51,10 @@ def replacement(path: Path, old: Cursor, decoder: Decoder) -> Replacement:
     start, found = Cursor(path.name, stat.st_ino), None
     try:
         for number, line in enumerate(_lines(path, decoder), 1):
-            head, tail = (
-                head + line if number <= OPENING_LINES else head,
-                (tail + line)[-2 * END_BYTES :],
-            )
-            offset, whole = number if of_rows else offset + len(line), zlib.crc32(line, whole)
+            if number <= OPENING_LINES:
+                head += line
+            tail, whole = (tail + line)[-2 * END_BYTES :], zlib.crc32(line, whole)
+            offset += 1 if of_rows else len(line)
             if end_mark(tail) == old.end:
                 found = replace(start, offset=offset, lines=number, mark=None)
                 break
