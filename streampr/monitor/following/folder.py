@@ -98,6 +98,7 @@ class FolderFeed(Feed):
             settled = time.time() - stat.st_mtime > SETTLED_SECONDS
             try:
                 block = opened.read()
+                settled &= not opened.is_in_mid_line  # a slow writer may leave it so for hours
                 if opened.more or (block and opened.unfinished and settled):
                     return block
                 block = block or (opened.finish(torn=False) if settled else None)

@@ -29,6 +29,7 @@ from streampr.values.columns.categories import as_text
 
 #: A file that has not changed for this long is taken as it is, even without a last line break.
 SETTLED_SECONDS = 600
+_BUFFER_BYTES = 4096
 #: How the name of a rotated file may end, as a pattern.
 ARCHIVE_SUFFIX = rf"(?:\.(?:{'|'.join(ARCHIVES)}))?"
 
@@ -61,6 +62,12 @@ class TextLog:
     @property
     def unfinished(self) -> bool:
         return bool(self._lines.rest) and not self._lines.rest.endswith(b"\n")
+
+    @property
+    def is_in_mid_line(self) -> bool:
+        """Whether its end is half a JSON object, or just where a writer's buffer would end."""
+        is_buffered = not self.stat().st_size % _BUFFER_BYTES or self._lines.rest.startswith(b"{")
+        return self.unfinished and is_buffered and self._file is self._raw
 
     @property
     def head(self) -> bytes:
@@ -117,7 +124,7 @@ class TextLog:
 class TableLog:
     """A file of typed rows, read as `eval` reads it. Of these, only an Arrow stream can grow."""
 
-    unfinished, head = False, b""
+    unfinished, is_in_mid_line, head = False, False, b""
 
     def __init__(self, path: Path, cursor: Cursor, decoder: Decoder) -> None:
         self._path, self._decoder, self._stat = path, decoder, path.stat()

@@ -19,6 +19,7 @@ from tests.monitor.following.follower import (
     compress,
     copy_and_truncate,
     csv,
+    lines,
     rename,
     scored,
     write,
@@ -121,6 +122,17 @@ def test_a_file_that_has_long_been_still_needs_no_last_line_break():
     assert (follower := Follower("logs/*.csv")).once() == ROWS[:-1]
     os.utime("logs/a.csv", (0, 0))
     assert follower.once() == ROWS
+
+
+@pytest.mark.parametrize(("name", "size"), [("a.csv", 4096), ("a.jsonl", 1000)])
+def test_the_half_line_of_a_slow_buffered_writer_waits_however_long(name, size):
+    text = (csv if name == "a.csv" else lines)(rows := scored(600, 1))
+    assert "\n" not in text[size - 1 : size + 1]
+    write(f"logs/{name}", text[:size])
+    os.utime(f"logs/{name}", (0, 0))
+    (follower := Follower("logs")).once()
+    write(f"logs/{name}", text[size:])
+    assert (follower.once(), follower.is_clean) == (rows, True)
 
 
 def test_a_file_whose_lines_end_in_a_lone_cr_is_not_passed_over_in_silence():
