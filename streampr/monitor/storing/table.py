@@ -3,14 +3,14 @@
 import json
 import mmap
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from streampr.common.arrays import Ints
+from streampr.common.arrays import Bools, Ints
 from streampr.monitor.storing.files import StoreFolder
 from streampr.monitor.tuning import LIMITS
 
@@ -19,6 +19,8 @@ _STORED: dict[Any, str] = {pl.Int8: "i1", pl.Int64: "<i8", pl.Float64: "<f8", pl
 _BOUNDED = ("time", "position")
 # Runs are merged once the oldest of them is no more than one part in so many.
 _FAN_IN = 6
+# A run is scanned, and not searched, unless it has this many times as many rows as there are keys.
+_SCAN_RATIO = 4
 
 Selection = slice | Ints
 
@@ -56,18 +58,14 @@ class SortedTable:
 
     def matching(self, keys: Ints, most: int | None = None) -> pl.DataFrame | None:
         """The rows with one of some `distinct_keys`, or None if there are more than `most`."""
-        frames, total, low_bits = [self.schema.to_frame()], 0, (1 << self._ignored_bits) - 1
+        frames, total = [self.schema.to_frame()], 0
+        search = _KeySearch(keys, self._ignored_bits)
         for run in map(self._open, self.runs if len(keys) else ()):
-            column = run.array(self._key)
-            starts = column.searchsorted(keys)
-            is_hit = (column.take(starts, mode="clip") & ~low_bits) == keys
-            starts = starts.compress(is_hit)
-            counts = column.searchsorted(keys.compress(is_hit) | low_bits, "right") - starts
-            if (total := total + int(counts.sum())) > (total if most is None else most):
+            found = search.indexes_in(run.array(self._key))
+            if (total := total + len(found)) > (total if most is None else most):
                 return None
-            if len(counts):
-                shifts = (starts - counts.cumsum() + counts).repeat(counts)
-                frames.append(run.frame(shifts + np.arange(len(shifts))))
+            if len(found):
+                frames.append(run.frame(found))
         return pl.concat(frames, rechunk=True)
 
     def distinct_keys(self, keys: Ints) -> Ints:
@@ -186,6 +184,34 @@ class _OpenRun:
         if self._schema[name] != pl.String:
             return pl.Series(name, array)
         return pl.Series(name, json.loads(self._bytes[self._end :])[name], pl.String).gather(array)
+
+
+class _KeySearch:
+    """A search of sorted columns for some sorted keys, whose `ignored_bits` are zero."""
+
+    def __init__(self, keys: Ints, ignored_bits: int) -> None:
+        self._keys, self._ignored = keys, (1 << ignored_bits) - 1
+        self._shift = max(61 - len(keys).bit_length(), ignored_bits)
+
+    def indexes_in(self, column: Ints) -> Ints:
+        keys = self._keys
+        if len(column) < _SCAN_RATIO * len(keys):
+            [likely] = self._first_bits.take(column >> self._shift).nonzero()
+            values = column.take(likely) & ~self._ignored
+            return likely.compress(keys.take(keys.searchsorted(values), mode="clip") == values)
+        starts = column.searchsorted(keys)
+        is_hit = (column.take(starts, mode="clip") & ~self._ignored) == keys
+        starts = starts.compress(is_hit)
+        counts = column.searchsorted(keys.compress(is_hit) | self._ignored, "right") - starts
+        shifts: Ints = (starts - counts.cumsum() + counts).repeat(counts)
+        return shifts + np.arange(len(shifts))
+
+    @cached_property
+    def _first_bits(self) -> Bools:
+        """Which first bits occur among the keys. This rules out most of a column's values."""
+        occurs = np.zeros(1 << 64 - self._shift, np.bool_)
+        occurs[self._keys >> self._shift] = True
+        return occurs
 
 
 def _stable_order(keys: Ints) -> Ints | None:
