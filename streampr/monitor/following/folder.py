@@ -128,6 +128,9 @@ class FolderFeed(Feed):
                 and known.inode == stat.st_ino
             )
         ]
+        if locked := [name for name in changed if not os.access(self._root / name, os.R_OK)]:
+            self.trouble = f"cannot read {locked[0]} in {self.name}: permission denied"
+            changed = sorted({*changed} - {*locked})
         astray = {name: self._cursors.pop(name) for name in self._cursors.keys() - files.keys()}
         for name in changed:
             cursor = self._cursors.get(name)

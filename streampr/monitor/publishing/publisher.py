@@ -121,13 +121,16 @@ class Publisher:
         is_near = period.is_between(first - _LONGEST_GAP, last + _LONGEST_GAP)
         return history.filter(is_near | period.is_between(now - _LONGEST_GAP, now))
 
-    def _timeline(self, history: pl.DataFrame, most_empty: int) -> pl.DataFrame:
-        """A history with its periods' edges, and with the periods in which nothing happened."""
+    def _timeline(self, history: pl.DataFrame, most_periods: int) -> pl.DataFrame:
+        """A history with its periods' edges, and with the periods in which nothing happened.
+
+        Those fill it up to `most_periods` at most.
+        """
         periods = self._engine.settings.periods
         numbers = np.unique(history["period"])
         firsts, lengths = numbers[:-1] + 1, (np.diff(numbers) - 1).clip(max=_LONGEST_GAP)
         gaps = pl.int_ranges(pl.Series(firsts), pl.Series(firsts + lengths), eager=True)
-        empty = gaps.explode().drop_nulls().tail(most_empty).to_frame("period")
+        empty = gaps.explode().drop_nulls().tail(most_periods - len(numbers)).to_frame("period")
         if empty.height:
             blank = self._engine.measurer.blank()
             blank = blank.select(name for name in blank.columns if name in history)

@@ -239,3 +239,15 @@ def test_a_position_of_version_1_resumes_within_a_table_and_in_a_compressed_log(
     }
     assert follower.once() == ROWS[100:200] + ROWS[250:]
     assert follower.is_clean
+
+
+def test_a_file_that_may_not_be_read_is_reported_and_taken_once_it_may(monkeypatch):
+    write("logs/a.csv", ROWS[:100])
+    write("logs/b.csv", ROWS[100:])
+    with Follower("logs").running() as follower:
+        with monkeypatch.context() as locked:  # root may read any file, whatever its mode
+            locked.setattr(os, "access", lambda path, mode: path.name != "a.csv")
+            assert follower.catch_up() == ROWS[100:]
+            assert "a.csv in logs: permission denied" in follower.sources.predictions.trouble
+        assert by_score(follower.catch_up()) == ROWS
+        assert follower.sources.predictions.trouble is None
