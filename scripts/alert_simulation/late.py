@@ -52,7 +52,13 @@ def label_intake(rows, now):
     times = rows["label_time"].drop_nulls().to_numpy()
     times = np.unique(times - times % (HOUR // 60))
     waiting = rows.filter(pl.col("label") < 0, pl.col("time") > times.max(initial=0))["time"]
-    return {"label_times": times, "label_clock": now, "waiting_since": waiting.min()}
+    through = int(times[-1]) if len(times) else None
+    return {
+        "label_times": times,
+        "labels_through": through,
+        "label_clock": now,
+        "waiting_since": waiting.min(),
+    }
 
 
 def fraud_run(random, case, later_auc):
@@ -161,6 +167,10 @@ def builtin_firings(pattern, weeks, seed=0):
             "lines": [("predictions", lines, random.binomial(lines, 0.002))]
         }
         so_far = history.filter(pl.col("period") < bench.number(now))
+        # The built-in rules read only the counts, so the figures are not measured again.
+        hours = (known.filter(pl.col("label") >= 0)["time"].to_numpy() - START) // HOUR
+        labelled = np.bincount(hours, minlength=hour)
+        so_far = so_far.with_columns(rows=labelled[so_far["period"] - bench.number(START)])
         firing += watch.update(bench.observation(so_far, now, known, **intake)).firing
     return firing, weeks * 168
 
