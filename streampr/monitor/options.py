@@ -1,7 +1,7 @@
 """The monitor's options, which `Monitor` and the command share, and what they come to."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import ClassVar, Literal
 
@@ -17,6 +17,8 @@ from streampr.sources.options import ReadingOptions
 from streampr.values.labels import Labels
 
 DEFAULT_ROWS = 100_000
+# Periods by rows that are short enough for rules to see a fall early: without segments, and with.
+_CHECKED_ROWS = 1000, 10_000
 _HOUR = timedelta(hours=1)
 
 
@@ -121,6 +123,8 @@ class Settings:
             classes = options.class_labels()
         window = Periods.of(None, DEFAULT_ROWS if options.window is None else options.window)
         default = _HOUR if timed else DEFAULT_ROWS
+        if not timed and (options.alert or options.baseline is not None):
+            default = _CHECKED_ROWS[bool(getattr(options, "by", None) or options.by_each)]
         periods = Periods.of(default if options.every is None else options.every, None, timezone)
         assert window is not None
         assert periods is not None
@@ -151,6 +155,14 @@ class Settings:
     @property
     def unlabelled_negative(self) -> bool:
         return self.options.unlabelled == "negative"
+
+    def resuming(self, every: object) -> "Settings":
+        """With a checkpoint's length of periods, if both it and these took a default by rows."""
+        defaults = {f"{rows} rows": rows for rows in (DEFAULT_ROWS, *_CHECKED_ROWS)}
+        if self.by_period or self.periods.timed or str(every) not in defaults:
+            return self
+        rows = defaults[str(every)]
+        return replace(self, periods=Periods(rows, rows))
 
     def identity(self) -> dict[str, object]:
         """What gives a checkpoint its meaning, and so cannot change at a restart."""

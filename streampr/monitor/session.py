@@ -60,7 +60,6 @@ class Session:
         self._open()
 
     def _open(self) -> None:
-        settings, shape = self._settings, self._shape
         self._unsent: list[Record] = []
         self._committed, self._warned_of_future = "", False
         self.server: Server | None = None
@@ -69,6 +68,7 @@ class Session:
             self._folder = OutputFolder(self._out)
             cleanup.callback(self._folder.close)
             state = self._resumed()
+            settings, shape = self._settings, self._shape
             self._alerts, rejected = (
                 Journal(self._folder.path / f"{name}.jsonl", **state.get(f"{name}_file", {}))
                 for name in ("alerts", "rejected")
@@ -189,6 +189,9 @@ class Session:
         folder, state = self._folder, State()
         checkpoint = Checkpoint.read(folder.checkpoint) if folder.checkpoint.exists() else None
         reason = checkpoint and checkpoint.state.get("start_over")
+        if checkpoint and checkpoint.predictions:
+            self._settings = self._settings.resuming(checkpoint.state["options"].get("every"))
+            self._identity |= self._settings.identity()
         if checkpoint and (changes := checkpoint.changes(self._identity)):
             is_zoned = self._identity.get("time") and self._settings.timezone != "UTC"
             if not checkpoint.predictions:

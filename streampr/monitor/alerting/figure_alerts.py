@@ -13,11 +13,12 @@ from streampr.monitor.alerting.comparison import CALM, Comparison
 from streampr.monitor.alerting.figure_rules import Rule
 from streampr.monitor.alerting.findings import Findings, Shortage
 from streampr.monitor.alerting.inputs import SUBJECT, Observation, Setting
-from streampr.monitor.alerting.significance import Estimates
+from streampr.monitor.alerting.significance import FEWEST, Estimates
 from streampr.monitor.records import BEFORE_ALL
 
 # A fall of so many standard errors is too little to fire, and too much to call ok.
 _SUSPECT = 2.75
+_LONGEST_DISORDER = 200  # periods
 
 
 @dataclass
@@ -51,6 +52,8 @@ class FigureAlerts:
     def __init__(self, rule: Rule, setting: Setting, chance: float, saved: list[Any]) -> None:
         self.rule, self._setting, self._chance = rule, setting, chance
         self.alarms = {(model, segment): Alarm(*rest) for model, segment, *rest in saved}
+        #: The weight of the evidence in recent periods that had too little when they were passed.
+        self.passed_over: dict[int, float] = {}
 
     def saved(self) -> list[Any]:
         return [[*subject, *vars(alarm).values()] for subject, alarm in self.alarms.items()]
@@ -74,6 +77,7 @@ class FigureAlerts:
             checked = np.array([alarm.checked for alarm in alarms])
             due = replay & (comparison.period >= checked[comparison.subject])
             due[newest[newest >= 0]] = True
+            due |= np.isin(comparison.period, self._filled_since(series, len(seen.models)))
             firing = np.array([alarm.began is not None for alarm in alarms])
             if self.rule.limit is None and series.height:
                 comparison.allow_for_variation(due, firing, self._baseline_series(numbered))
@@ -81,6 +85,22 @@ class FigureAlerts:
             changes = list(self._changes(comparison, due, firing, findings))
             shortages = findings.shortages(history, newest, labels_late=labels_late)
             return changes, list(self._standings(comparison, newest, shortages, findings))
+
+    def _filled_since(self, series: pl.DataFrame, models: int) -> list[int]:
+        """The periods whose evidence has come after that of later ones."""
+        # An estimate already stands for all of its period's labels.
+        size = pl.when("estimated").then(float(FEWEST)).otherwise("weight")
+        totals = series.filter(pl.col("subject") < models).group_by("period").agg(size.max())
+        weights: dict[int, float] = dict(totals.rows())
+        before = self.passed_over
+        filled = [n for n, weight in before.items() if weights.get(n, 0) > 2 * weight]
+        latest = max(weights, default=0)
+        self.passed_over = {
+            number: weight if number in filled else before.get(number, weight)
+            for number in range(latest - _LONGEST_DISORDER, latest)
+            if weights and (weight := weights.get(number, 0)) < FEWEST
+        }
+        return filled
 
     def _changes(
         self, comparison: Comparison, due: Bools, firing: Bools, findings: Findings

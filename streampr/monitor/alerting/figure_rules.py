@@ -109,7 +109,8 @@ class Rule:
         if not of_baseline:
             table = table.filter(estimated | self._says_something(table))
         keys = [name for name in ("period", "model", "segment") if name in table]
-        table = table.select(*keys, estimated=estimated, **found).fill_null(math.nan)
+        found = {name: each.cast(pl.Float64).fill_null(math.nan) for name, each in found.items()}
+        table = table.select(*keys, estimated=estimated, **found)
         defined = pl.col("value").is_finite() & ~pl.col("variance").is_infinite()
         return table.with_columns(
             pl.when(defined & pl.col(name).is_finite()).then(name).otherwise(0.0).cast(pl.Float64)

@@ -10,7 +10,7 @@ from streampr.common.arrays import Bools, Ints
 from streampr.monitor.alerting.board import FIRING, OK, Finding, Position
 from streampr.monitor.alerting.comparison import DAY, Comparison
 from streampr.monitor.alerting.inputs import SUBJECT, Observation
-from streampr.monitor.alerting.significance import FEWEST
+from streampr.monitor.alerting.significance import FEWEST, LONGEST_SHORT_SPAN
 from streampr.monitor.records import BEFORE_ALL, iso
 
 NO_ROWS, FEW_LABELS = "no recent rows", "too few labels"
@@ -84,6 +84,8 @@ class Findings:
         latest, length = int(history["period"].to_numpy().max()), self._setting.period_length
         lag = _RECENT_IF_LATE if labels_late and self._rule.needs_labels else _RECENT
         longest = max(_RECENT_IF_LATE + 1, 2 * DAY // length if length else 0)
+        if not (self._setting.by_period or length):  # a few thousand rows are no length of time
+            lag = longest = LONGEST_SHORT_SPAN
         recent = newest >= 0
         recent[recent] = self._is_recent(newest[recent], latest, lag, longest)
         if recent.all():

@@ -16,6 +16,7 @@ from streampr.figures.request import Request
 Record = dict[str, Any]
 # The columns that say what an alert is about.
 SUBJECT = ["model", "segment"]
+_LONG_PERIOD_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,12 @@ class Setting:
     def start(self, period: int) -> int:
         """The time, or the row, at which a period starts."""
         return int(self.periods.starts(np.array([period]))[0])
+
+    @property
+    def checks_window(self) -> bool:
+        """Whether the periods are the long ones by rows of a monitor that began without rules."""
+        every = self.periods.every
+        return not self.by_period and isinstance(every, int) and every >= _LONG_PERIOD_ROWS
 
     @property
     def period_length(self) -> int:

@@ -20,6 +20,7 @@ from streampr.monitor.alerting.builtin import (
     BuiltinRules,
     labels_finding,
 )
+from streampr.monitor.alerting.comparison import DAY
 from streampr.monitor.alerting.figure_alerts import FigureAlerts
 from streampr.monitor.alerting.figure_rules import Rule, rules_of
 from streampr.monitor.alerting.findings import FEW_LABELS, NO_ROWS
@@ -30,6 +31,9 @@ from streampr.monitor.records import BEFORE_ALL, iso
 
 if TYPE_CHECKING:
     from streampr.monitor.alerting.delivery import Webhook
+
+# Rows may be this much older than their wait explains, as they are in a daily export.
+EXPORT_DELAY = 2 * DAY
 
 
 class Watch:
@@ -51,6 +55,8 @@ class Watch:
             )
             for rule in rules
         ]
+        for each in self._figures:
+            each.passed_over = dict(saved.get("passed_over", {}).get(each.rule.name, ()))
         # A rule that is added to a running monitor pages nobody for what is long over.
         self._started: bool = saved.get("started", False)
         self._added = {rule.name for rule in rules if self._started and rule.name not in alarms}
@@ -95,7 +101,7 @@ class Watch:
             else self._catching_up(seen)
         )
         for finding in standings:
-            self._board.post(self._doubted(finding), now)
+            self._board.post(self._doubted(finding, seen.intake), now)
         self._remove_obsolete(seen)
         return Verdict(
             amending.published(history, setting),
@@ -113,6 +119,7 @@ class Watch:
             "alerts": list(self._board.alerts.values()),
             "past": self._board.past,
             "alarms": {each.rule.name: each.saved() for each in known},
+            "passed_over": {each.rule.name: list(each.passed_over.items()) for each in known},
             "builtin": self._builtin.saved(),
             "late_labels": self._late_labels.saved(),
         }
@@ -121,9 +128,8 @@ class Watch:
         """The periods to check. Part of one is unlike a whole one, if the user chose its length."""
         if self._setting.by_period:
             return own.filter(pl.col("period") < seen.current)
-        if self._setting.periods.timed:
+        if not self._setting.checks_window:
             return own.filter(pl.col("period") <= seen.current)
-        # With neither times nor --every, the window is the only stretch that the user chose.
         window = window.filter(pl.col("predictions") > 0)
         return window.with_columns(period=pl.lit(seen.current, pl.Int64), provisional=False)
 
@@ -133,11 +139,11 @@ class Watch:
             return self._checked[1]
         changes, standings, period = [], [], pl.col("period")
         # A count is too low in the period in which the monitor started, and in the one in progress.
-        whole = period.is_between(period.min(), seen.current, "none")
-        timed = self._setting.periods.timed
+        whole = (period > period.min()) | (not self._setting.periods.timed)
+        whole = (whole & (period < seen.current)) | self._setting.checks_window
         for alerts in self._figures:
             changed, standing = alerts.check(
-                history.filter(whole) if alerts.rule.is_count and timed else history,
+                history.filter(whole) if alerts.rule.is_count else history,
                 seen,
                 replay=alerts.rule.name not in self._added,
                 labels_late=self._late_labels.knows_delays,
@@ -161,11 +167,18 @@ class Watch:
             if (segment := seen.segments.get(name) if name else {}) is not None
         ]
 
-    def _doubted(self, finding: Finding) -> Finding:
+    def _doubted(self, finding: Finding, intake: Intake) -> Finding:
         """No figure is ok while a built-in rule says that its evidence has stopped or gone bad."""
         if finding.state != OK:
             return finding
-        fires = self._board.fires
+        setting, fires = self._setting, self._board.fires
+        if setting.periods.timed and intake.data_through is not None:
+            age = intake.now - intake.data_through
+            if age > EXPORT_DELAY + setting.wait + max(setting.silence, 2 * setting.period_length):
+                detail = (
+                    f"the newest prediction is {age // DAY} days old; last seen: {finding.detail}"
+                )
+                return replace(finding, state="old data", detail=detail)
         rule = next(each.rule for each in self._figures if each.rule.name == finding.rule)
         doubts = {
             NO_ROWS: fires(SILENCE),

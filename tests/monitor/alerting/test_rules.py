@@ -2,15 +2,18 @@
 
 import json
 import subprocess
+import time
 
 import polars as pl
 import pytest
 
 from streampr import InputError
 from streampr.figures.catalogue import FIGURES
+from streampr.monitor.alerting import watch
 from tests.monitor.alerting.support import (
     DAY,
     JOINED,
+    MIDNIGHT,
     alerts,
     changes,
     saved_baseline,
@@ -151,6 +154,43 @@ def test_a_firing_alert_is_not_resolved_by_losing_its_evidence():
 def test_a_value_well_past_its_limit_on_few_rows_is_not_ok():
     write(traffic(0.69, rows=300))
     assert states(once("log.jsonl", every=300, alert=LIMIT)) == {LIMIT: "not clear yet"}
+
+
+def test_without_times_or_periods_a_fall_fires_long_before_it_fills_the_window():
+    write(traffic(*[0.9] * 30))
+    assert states(once("log.jsonl", alert=LIMIT)) == {LIMIT: "ok"}
+    write(traffic(0.5, 0.5, first=30))
+    alert = alerts(once("log.jsonl", alert=LIMIT))[LIMIT]
+    assert (alert["state"], alert["began"], alert["evidence_through"]) == ("firing", 30_000, 32_000)
+    assert len(once("log.jsonl")["timeline"]) == 32
+
+
+def test_a_monitor_that_began_without_rules_keeps_its_periods_and_checks_its_window():
+    write(traffic(0.5, 0.5))
+    once("log.jsonl")
+    found = once("log.jsonl", alert=LIMIT)
+    assert (states(found), len(found["timeline"])) == ({LIMIT: "firing"}, 1)
+
+
+@pytest.mark.parametrize(
+    ("days", "auc", "state"), [(2, 0.9, "ok"), (30, 0.9, "old data"), (30, 0.5, "firing")]
+)
+def test_an_old_export_is_not_ok(days, auc, state, export_delay, monkeypatch):
+    monkeypatch.setattr(watch, "EXPORT_DELAY", export_delay)
+    write(traffic(auc).with_columns(pl.col("time") + (time.time() - days * DAY - MIDNIGHT)))
+    assert states(once("log.jsonl", alert=LIMIT, **HOURLY)) == {LIMIT: state}
+
+
+def test_a_bad_day_fires_though_its_labels_come_after_the_next_days():
+    rows = traffic(0.9, 0.9, 0.5, 0.9, length=DAY)
+    options = {"alert": LIMIT, "every": "1d", "label_wait": "7d", **JOINED}
+    labels = rows.select("id", "label", "time")
+    write(rows.drop("label"))
+    for part in (pl.concat([labels[:2000], labels[3000:]]), labels[2000:3000], labels[:0]):
+        write(part, "labels.jsonl")
+        once("log.jsonl", **options)
+    day = "2023-11-16T00:00:00Z"
+    assert changes("state", "began") == [("firing", day), ("resolved", day)]
 
 
 def test_too_few_positives_is_neither_good_nor_bad():
