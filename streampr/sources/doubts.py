@@ -64,12 +64,12 @@ class _Witness:
         return all(size == len(self.pairs) for size in sides)
 
     def goes_with_label(self) -> bool:
-        """Whether the column agrees with the label clearly more often than chance would have it."""
+        """Whether the column agrees with the label more often than chance would have it."""
         one, other = sorted(self.spans)
         a, b, c, d = (self.pairs.get((x, y), 0) for x in (one, other) for y in (one, other))
         spread = math.sqrt((a + b) * (c + d) * (a + c) * (b + d))
         correlation = (a * d - b * c) / spread if spread else 0
-        return correlation >= max(0.2, 3 / math.sqrt(a + b + c + d or 1))
+        return correlation >= min(0.3, max(0.2, 3 / math.sqrt(a + b + c + d or 1)))
 
 
 def worth_hearing(columns: Columns, chunks: Iterable[RawRows]) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ def is_table(source: object) -> bool:
     """Whether `table_pieces` reads this object."""
     if isinstance(source, np.ndarray):
         return source.dtype.names is not None
-    is_stream = hasattr(type(source), "__arrow_c_stream__") and not hasattr(source, "dtype")
+    is_stream = hasattr(type(source), "__arrow_c_stream__") and not _is_column(source)
     return isinstance(source, pl.LazyFrame | Mapping) or _is_pandas(source) or is_stream
 
 
@@ -61,7 +61,17 @@ def table_pieces(table: Any, request: Request) -> Iterator[UnparsedChunk]:
         return column_pieces(keys, lambda position: table[keys[position]], request)
     from arro3.core import RecordBatchReader
 
-    return stream_pieces(RecordBatchReader.from_arrow(table), request)
+    return _explained(stream_pieces(RecordBatchReader.from_arrow(table), request), request.where)
+
+
+def _explained(pieces: Iterator[UnparsedChunk], where: str) -> Iterator[UnparsedChunk]:
+    """Arrow's interface passes on a producer's error as a bare `Exception`."""
+    try:
+        yield from pieces
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{where}: the Arrow stream failed: {error}") from error
 
 
 def column_pieces(
@@ -222,6 +232,10 @@ def _pieces(
         rows = partial(RawRows, match, chunk, done + 1, unit="row")
         done += chunk.height
         yield UnparsedChunk(match, rows, done / total if total else None)
+
+
+def _is_column(source: object) -> bool:
+    return hasattr(type(source), "dtype") or hasattr(type(source), "num_chunks")
 
 
 def _is_pandas(source: object) -> bool:

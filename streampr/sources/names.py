@@ -74,6 +74,8 @@ class Request:
             if position is None and name in columns.scores and (parts := _ELEMENT.fullmatch(name)):
                 whole, match.elements[name] = parts[1], int(parts[2])
                 position = self._position(whole, names)
+            if position is None and name in columns.scores and whole.endswith(".values"):
+                position = self._position(whole.removesuffix(".values"), names)  # a Spark vector
             if position is None and name in columns.only_witnesses:
                 match.constants[name] = None
             elif position is None:
@@ -154,7 +156,8 @@ class Request:
         times, places = Counter(keys), {key: index for index, key in enumerate(keys)}
         label = places.get(name_key(columns.label or ""), 0)
         free = [name for name in self._free(names, columns) if times[name_key(name)] == 1]
-        parents = {name[: dot.start()] for name in names for dot in re.finditer(r"\.", name)}
+        dotted = (*names, *columns.names)
+        parents = {name[: dot.start()] for name in dotted for dot in re.finditer(r"\.", name)}
         free = [name for name in free if name not in parents]  # null in some JSON, else an object
         free += filter(is_predicted_name, columns.by)
 
@@ -172,7 +175,7 @@ class Request:
             found = found or [name for name in free if name_key(name.split(".")[-1]) in group]
             if found and rank and role == "score":
                 found += filter(_SOUNDS_LIKE_A_SCORE.search, free)
-            if role == "label" and found and name_key(found[0]) in _VAGUE_LABELS:
+            if role == "label" and found and name_key(found[0]) in (*_VAGUE_LABELS, "y"):
                 found += filter(_says_true_class, free)
             found = list(dict.fromkeys(found))
             if len(found) > 1:

@@ -82,6 +82,8 @@ def parts_of(source: Source) -> tuple[str, list[SourcePart] | Iterator[SourcePar
         source = [source]
     if not isinstance(source, Iterable) or isinstance(source, bytes):
         raise _unreadable(source)
+    if getattr(getattr(source, "dtype", None), "kind", "O") in "biuf":
+        raise _unreadable(source)
     if not isinstance(source, list | tuple | set):
         return "frames", _each_part(source)
     if not all(isinstance(item, str | os.PathLike) for item in source):

@@ -65,6 +65,11 @@ def test_classes_in_words_show_the_truth_in_few_rows(refusal):
     assert "'Purchase' the truth" in refusal(pl.DataFrame(columns), pos_label="CH")
 
 
+def test_a_few_rows_cannot_clear_a_column_that_goes_with_a_predicted_label(refusal):
+    frame = pl.DataFrame({"label": [1, 1, 0, 0, 1, 0], "probability": SCORES, "churned": TRUTH})
+    assert "'churned' the truth" in refusal(frame)
+
+
 def test_a_perfect_model_is_accepted(read, model):
     names = {"label": "predicted", "score": "probability", "is_mobile": "feature"}
     frame = table(model, **names, predicted="predicted", outcome="predicted")
@@ -196,6 +201,7 @@ def test_a_sparse_vector_has_its_zeros(read, file):
     frame = pl.DataFrame({"label": [0, 1, 1], "score": [*sparse, DENSE[0]]})
     text = 'label,score\n0,"(2,[0],[1.0])"\n1,"(2,[1],[1.0])"\n1,"[0.1,0.9]"\n'
     for source in (frame, file(frame.write_ndjson()), file(text)):
+        assert read(source).scores == read(source, scores=("score.values[1]",)).scores
         assert read(source).scores == [0, 1, 0.9]
 
 

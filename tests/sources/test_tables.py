@@ -181,6 +181,11 @@ def test_anything_with_an_arrow_stream_is_read_in_chunks(read, chunks_of):
     assert (read(table).reader.rereadable, read(table.to_reader()).reader.rereadable) == (1, 0)
 
 
+def test_a_query_that_fails_midway_is_an_error(refusal):
+    query = "select 1 as y, if(i = 200000, error('boom'), i) as score from range(200001) t(i)"
+    assert "boom" in refusal(duckdb.connect().sql(query))
+
+
 def test_an_arrow_stream_is_not_taken_whole(chunks_of):
     batches = iter(TABLE.to_arrow().to_batches() * 100)
     with chunks_of(5):
@@ -199,6 +204,8 @@ def test_a_dict_may_hold_mixed_values_but_not_unequal_columns(read, refusal):
     found = read({"y": [1, "0", True], "score": [1, 0.5, "2"], "g": [7, 7.0, None]}, by=("g",))
     assert (found.positive, found.scores) == ([1, 0, 1], [1, 0.5, 2])
     assert found.by == [("7",), ("7",), ("",)]
+    assert read({"y": np.array([[1], [0]]), "score": np.ones((2, 1))}).positive == [1, 0]
+    assert "is missing" in refusal({"y": [object()], "score": [1]}, pos_label="a")
     assert "'y' has 2, 'score' has 1" in refusal({"y": [1, 0], "score": [1]})
     assert "column 'score' must hold one value a row" in refusal({"y": [1], "score": 0.5})
 

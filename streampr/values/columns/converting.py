@@ -22,7 +22,7 @@ def as_sliceable(values: Any, name: str) -> Any:
         return values
     if isinstance(values, str | bytes | Mapping) or not (array := as_array(values, name)).ndim:
         raise InputError(f"{name} must hold one value a row, not one {type(values).__name__}")
-    return array
+    return array[:, 0] if array.shape[1:] == (1,) else array
 
 
 def as_series(column: Any, part: slice) -> pl.Series:
@@ -71,4 +71,10 @@ def _are_alike(values: list[Any] | tuple[Any, ...]) -> bool:
 
 
 def _texts(values: Iterable[Any]) -> pl.Series:
-    return pl.Series(list(map(plain_text, values)), dtype=pl.String)
+    """An object that has no text of its own, only its address, counts as missing."""
+    texts = [None if _is_anonymous(each) else plain_text(each) for each in values]
+    return pl.Series(texts, dtype=pl.String)
+
+
+def _is_anonymous(value: object) -> bool:
+    return type(value).__repr__ is object.__repr__ and type(value).__str__ is object.__str__
