@@ -1,6 +1,7 @@
 import json
 
 import pandas as pd
+import polars as pl
 import pytest
 
 from streampr.sources.text.numeric_json import read_numeric
@@ -132,3 +133,9 @@ def test_any_other_line_leaves_the_block_to_the_json_parser(line):
 def test_large_ids_keep_their_digits_beside_a_score_that_starts_whole(read, file):
     lines = '{"id":9007199254740993,"y":1,"score":1}\n{"id":2,"y":0,"score":0.5}\n'
     assert read(file(lines), id="id").ids == ["9007199254740993", "2"]
+
+
+def test_polars_splits_lines_as_the_careful_parser_expects():
+    """Polars marks `read_lines` as unstable."""
+    lines = pl.read_lines(b'\n{"a": 1}\r\n\nx\n').to_series()
+    assert lines.to_list() == ["", '{"a": 1}', "", "x"]
