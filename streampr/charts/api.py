@@ -174,7 +174,7 @@ def timeline_chart(
         raise InputError(f"the timeline has no periods for the segment {segment!r}")
     figure = figure_named(metric, frame.columns)
     labels = _inert_labels(frame["model"].unique(maintain_order=True))
-    drawn = timeline.timeline_of(frame, labels, [figure], {segment: _TIMELINE_VALUES})
+    drawn = timeline.drawn_timeline(frame, labels, [figure], {segment: _TIMELINE_VALUES})
     spec = timeline.timeline_spec(drawn, figure) | {"width": 640}
     return _chart(spec, drawn.rows.drop("segment"))
 
@@ -203,9 +203,9 @@ def _snapshots(models: Models) -> dict[str, Snapshot]:
 
 
 def _inert_labels(names: Iterable[str]) -> dict[str, str]:
-    """Altair puts a chart into a script element unescaped, where "</script>" would end it.
+    """Labels that stay text in any page, through an invisible word joiner after "<".
 
-    An invisible word joiner after each "<" prevents that, however the chart is combined or saved.
+    Altair puts a chart into a script element unescaped, where "</script>" would end it.
     """
     labels = distinct_labels(names)
     return {name: re.sub("<(?=[/!])", "<\u2060", label) for name, label in labels.items()}

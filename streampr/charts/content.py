@@ -1,4 +1,4 @@
-"""What a report is made from. Importing this module loads neither Altair nor Jinja2."""
+"""The input of every report. Importing this module loads neither Altair nor Jinja2."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _LEFT_OUT = {
 
 @dataclass(frozen=True)
 class AlertStatus:
-    """Where one alert rule stands, or once stood, for one model and segment.
+    """The state of one alert rule, now or in the past, for one model and segment.
 
     `state` is "firing", "ok" or "resolved". Any other words ("too few positives") are shown as
     they are, as an undecided state. `since` is when the monitor found that state. `began`,
@@ -48,7 +48,7 @@ class AlertStatus:
 
 @dataclass(frozen=True)
 class MonitorStatus:
-    """What only a monitor knows.
+    """The state of a monitor, which its live page shows beside the figures.
 
     Attributes:
         updated: When the page was published.

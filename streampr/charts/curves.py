@@ -46,6 +46,7 @@ class Curve:
 
 
 def curves_of(models: Mapping[str, Snapshot], prevalence: float | None = None) -> list[Curve]:
+    """Each model's curve, thinned further the more models there are."""
     spread = max(min(_MOST_SPREAD, _TOTAL_SPREAD // max(len(models), 1)), 50)
     curves = []
     for model, snapshot in models.items():
@@ -57,7 +58,7 @@ def curves_of(models: Mapping[str, Snapshot], prevalence: float | None = None) -
     return curves
 
 
-def sketch(snapshot: Snapshot, prevalence: float | None) -> pl.DataFrame:
+def segment_curve(snapshot: Snapshot, prevalence: float | None) -> pl.DataFrame:
     """The few rows that draw a segment's curves to within 0.01."""
     fine = snapshot.curve(FINE_POINTS // 8, prevalence=_usable(prevalence, snapshot))
     return _from_origin(thin_curve(fine, 30, tolerance=0.006))
@@ -97,7 +98,7 @@ def roc_spec(curves: Sequence[Curve], *, log_fpr: bool = False) -> Spec:
     # On a log axis the diagonal bends.
     chance = [0, *(round(10 ** (step / 10), 5) for step in range(-25, 0, 1 if log_fpr else 25)), 1]
     under = [vega.guide(x, y, *zip(chance, chance, strict=True))]
-    return _curve_chart("ROC", curves, x, y, under, area=("AUC", "roc_auc"), both=True)
+    return _curve_chart("ROC", curves, x, y, under, area=("AUC", "roc_auc"), needs_negatives=True)
 
 
 def gain_spec(curves: Sequence[Curve]) -> Spec:
@@ -128,7 +129,7 @@ def det_spec(curves: Sequence[Curve]) -> Spec:
         for name in ("fpr", "fnr")
     ]
     chance = vega.guide(x, y, (-ticks[-1], ticks[-1]), (ticks[-1], -ticks[-1]))
-    spec = _curve_chart("Detection error trade-off", curves, x, y, [chance], both=True)
+    spec = _curve_chart("Detection error trade-off", curves, x, y, [chance], needs_negatives=True)
     return spec | {"transform": deviates}
 
 
@@ -154,12 +155,12 @@ def segment_specs(curves: Sequence[Curve]) -> dict[str, Spec]:
 
 
 def _has_more_scores(snapshot: Snapshot, most: int) -> bool:
-    """Many scores thin to a few rows if most of the weight is in a few ties."""
+    """Whether it has over `most` distinct scores, which heavy ties can hide from a thin curve."""
     return any(seen > most for seen in accumulate(map(len, snapshot.curve_chunks())))
 
 
 def _usable(prevalence: float | None, snapshot: Snapshot) -> float | None:
-    """One class cannot be reweighted, so its counts stay as observed."""
+    """The prevalence to draw at: none for rows of one class, which cannot be reweighted."""
     return prevalence if snapshot.positive_weight and snapshot.negative_weight else None
 
 
@@ -175,7 +176,7 @@ def _from_origin(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _false_positive_rate(curves: Sequence[Curve], log: bool) -> Spec:
-    """The log axis is linear below the rate of about one negative, so that it has a place for 0."""
+    """The FPR axis. A log one is linear below about one negative, so that it has a place for 0."""
     if not log:
         return rate("fpr", "False positive rate")
     decades = math.floor(math.log10(max(10, *(curve.snapshot.negatives for curve in curves))))
@@ -194,10 +195,13 @@ def _curve_chart(
     *,
     over: Sequence[Spec] = (),
     area: tuple[str, str] | None = None,
-    both: bool = False,
+    needs_negatives: bool = False,
 ) -> Spec:
-    """`both` says that a curve needs negatives as well as positives. `area` names a figure."""
-    reasons = [_why_not_drawn(curve.snapshot, both) for curve in curves]
+    """A line for each model, between the layers `under` and `over`.
+
+    `area` is the abbreviation and the name of the figure to give in the legend.
+    """
+    reasons = [_why_not_drawn(curve.snapshot, needs_negatives) for curve in curves]
     labels = [_label(curve, reason, area) for curve, reason in zip(curves, reasons, strict=True)]
     colour = vega.colour([curve.model for curve in curves], labels)
     line = _LINE | (_STEPS if y is _PRECISION else {})
@@ -220,9 +224,9 @@ def _tooltip(curves: Sequence[Curve]) -> list[Spec]:
     ]
 
 
-def _why_not_drawn(snapshot: Snapshot, both: bool) -> str:
+def _why_not_drawn(snapshot: Snapshot, needs_negatives: bool) -> str:
     positives, negatives = snapshot.positive_weight, snapshot.negative_weight
-    drawn = positives and (negatives or not both)
+    drawn = positives and (negatives or not needs_negatives)
     return "" if drawn else formats.why_undefined(positives, negatives)
 
 

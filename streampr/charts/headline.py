@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from streampr.charts import selection
+from streampr.charts import priorities
 from streampr.charts.content import ReportContent
-from streampr.charts.outline import Outline, Sentence
-from streampr.charts.selection import Row
+from streampr.charts.report_text import ReportText, Sentence
 from streampr.figures import formats
 from streampr.figures.catalogue import FIGURES
-from streampr.figures.figure import Figure
+from streampr.figures.figure import Figure, Row
 
 SIGNIFICANT = 0.05
 _WITHOUT_LABELS = ("psi", "expected_roc_auc", "mean_score", "flag_rate")
@@ -27,81 +26,81 @@ class Card(NamedTuple):
     meaning: str = ""
 
 
-def cards(outline: Outline) -> Iterator[Card]:
+def cards(report: ReportText) -> Iterator[Card]:
     """The main figures of the model in focus, or the macro averages of classes."""
-    if outline.focus is None:
+    if report.focus is None:
         return
-    row, averages = outline.overall[outline.focus], outline.content.class_averages
+    row, averages = report.overall[report.focus], report.content.class_averages
     areas = FIGURES["roc_auc"], FIGURES["average_precision"]
-    if outline.unlabelled:
+    if report.unlabelled:
         known = [FIGURES[name] for name in _WITHOUT_LABELS if name in row][:3]
-        yield from (_card(outline, figure, row) for figure in known)
+        yield from (_card(report, figure, row) for figure in known)
         yield Card("Predictions", f"{row['predictions']:,}", ["none has a label"])
         return
     if averages is None:
-        yield from (_card(outline, figure, row) for figure in (*areas, FIGURES["break_even"]))
-        yield Card("Rows", f"{row['rows']:,}", list(_sizes(row, outline.content)))
+        yield from (_card(report, figure, row) for figure in (*areas, FIGURES["break_even"]))
+        yield Card("Rows", f"{row['rows']:,}", list(_sizes(row, report.content)))
         return
-    for macro in selection.all_rows(averages).filter(average="macro").to_dicts():
+    for macro in priorities.all_rows(averages).filter(average="macro").to_dicts():
         for figure in areas:
-            value, _, reason = outline.average(figure, macro).partition(": ")
+            value, _, reason = report.average(figure, macro).partition(": ")
             meaning = "The mean over classes, each against the rest"
             yield Card(f"{figure.heading}, macro", value, [reason], meaning)
-    yield Card("Rows", f"{row['rows']:,}", [f"in {len(outline.overall)} classes"])
+    yield Card("Rows", f"{row['rows']:,}", [f"in {len(report.overall)} classes"])
 
 
-def verdict(outline: Outline) -> Sentence:
+def verdict(report: ReportText) -> Sentence:
     """Which model the cards show, and for a report how sure its lead is."""
-    if outline.focus is None or len(outline.overall) < 2 or outline.noun == "Class":
+    if report.focus is None or len(report.overall) < 2 or report.noun == "Class":
         return []
-    first, second, *others = selection.by_roc_auc(outline.content)
-    if outline.content.monitor or first["roc_auc"] is None:
-        why = f", of {len(outline.overall)} models."
-        if outline.focus in (alert.model for alert in selection.firing(outline.content)):
+    first, second, *others = priorities.by_roc_auc(report.content)
+    if report.content.monitor or first["roc_auc"] is None:
+        why = f", of {len(report.overall)} models."
+        if report.focus in (alert.model for alert in priorities.firing(report.content)):
             why = ", which has an alert firing."
-        elif not outline.content.monitor and outline.overall[outline.focus].get("psi"):
-            why = f", whose scores have moved most of the {len(outline.overall)} models."
-        return ["Figures for ", outline.model(outline.focus), why]
-    said: Sentence = [outline.model(first["model"])]
-    said += [f" has the highest ROC AUC of the {len(outline.overall)} models."]
-    said += _lead(outline, first, second)
+        elif not report.content.monitor and report.overall[report.focus].get("psi"):
+            why = f", whose scores have moved most of the {len(report.overall)} models."
+        return ["Figures for ", report.model(report.focus), why]
+    said: Sentence = [report.model(first["model"])]
+    said += [f" has the highest ROC AUC of the {len(report.overall)} models."]
+    said += _lead(report, first, second)
     rival = max((first, second, *others), key=lambda row: row["average_precision"] or 0)
     if rival is not first:
-        values = (outline.value(FIGURES["average_precision"], row) for row in (rival, first))
-        said += [" ", outline.model(rival["model"]), " has the higher average precision: "]
+        values = (report.value(FIGURES["average_precision"], row) for row in (rival, first))
+        said += [" ", report.model(rival["model"]), " has the higher average precision: "]
         said += [" against ".join(values) + "."]
     return said
 
 
-def _card(outline: Outline, figure: Figure, row: Row) -> Card:
+def _card(report: ReportText, figure: Figure, row: Row) -> Card:
     shown, heading, details = figure, figure.heading, []
     if formats.defined(row.get(f"estimated_{figure.name}")):
         shown, heading = FIGURES[f"estimated_{figure.name}"], f"{heading}, estimated"
     elif formats.defined(row.get("estimated_roc_auc")):  # or it would pass for as recent as that
         heading += ", measured"
-    if interval := outline.interval(shown, row):
+    if interval := report.interval(shown, row):
         details.append(f"95%: {interval}")
     if formats.defined(change := row.get(name := f"{figure.name}_change")):
         change += row[shown.name] - row[figure.name]
         details.append(f"{FIGURES[name].text(change)} from the baseline")
     if shown is not figure and row.get("estimates_from"):
         start, end = (datetime.fromisoformat(row[f"estimates_{e}"]) for e in ("from", "through"))
-        dates = (outline.when(moment) for moment in (start, end))
+        dates = (report.when(moment) for moment in (start, end))
         details.append(" to ".join(date[:10] if (end - start).days > 2 else date for date in dates))
     if shown is not figure and formats.defined(row[figure.name]):
-        details.append(f"measured: {outline.value(figure, row)}")
-    return Card(heading, outline.value(shown, row), details, figure.meaning)
+        details.append(f"measured: {report.value(figure, row)}")
+    return Card(heading, report.value(shown, row), details, figure.meaning)
 
 
-def _lead(outline: Outline, first: Row, second: Row) -> Sentence:
-    rival, comparisons = outline.model(second["model"]), outline.content.comparisons
+def _lead(report: ReportText, first: Row, second: Row) -> Sentence:
+    rival, comparisons = report.model(second["model"]), report.content.comparisons
     if first["roc_auc"] == second["roc_auc"]:
         return [" It ties with ", rival, "."]
     if comparisons is None:
         return []
     both = [first["model"], second["model"]]
     is_pair = pl.all_horizontal(pl.col("model_a", "model_b").is_in(both))
-    pairs = selection.all_rows(comparisons).filter(is_pair).drop_nulls("p_value").to_dicts()
+    pairs = priorities.all_rows(comparisons).filter(is_pair).drop_nulls("p_value").to_dicts()
     if not pairs:
         return []
     [pair] = pairs
@@ -118,7 +117,7 @@ def _lead(outline: Outline, first: Row, second: Row) -> Sentence:
         low = pair["leads_at_low_fpr"]
         high = both[both[0] == low]
         said += [f" The ROC curves cross near a false positive rate of {crossing(pair)}: "]
-        said += [outline.model(low), " is better below it, and ", outline.model(high), " above."]
+        said += [report.model(low), " is better below it, and ", report.model(high), " above."]
     return said
 
 

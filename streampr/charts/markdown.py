@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from streampr.charts import headline, tables
 from streampr.charts.content import ReportContent
 from streampr.charts.names import in_full, shorten
-from streampr.charts.outline import Name, Outline, Sentence
+from streampr.charts.report_text import Name, ReportText, Sentence
 from streampr.charts.tables import Cell, Table
 
 _MOST_MODELS = 100
@@ -18,41 +18,41 @@ _LINK = re.compile(r"(@|://|www\.)")
 
 
 def render_markdown(content: ReportContent) -> str:
-    return "\n\n".join(filter(None, _blocks(Outline(content)))) + "\n"
+    return "\n\n".join(filter(None, _blocks(ReportText(content)))) + "\n"
 
 
-def _blocks(outline: Outline) -> Iterator[str]:
-    yield f"## {_text(outline.title)}"
-    source = outline.source and _code(shorten(outline.source, 160))
-    yield " · ".join(filter(None, (source, outline.dates())))
-    if checks := outline.content.checks:
+def _blocks(report: ReportText) -> Iterator[str]:
+    yield f"## {_text(report.title)}"
+    source = report.source and _code(shorten(report.source, 160))
+    yield " · ".join(filter(None, (source, report.dates())))
+    if checks := report.content.checks:
         failed = sum(not check.passed for check in checks)
         yield f"**Checks: {failed:,} failed, {len(checks) - failed:,} passed**"
-        listed = outline.checks()
+        listed = report.checks()
         yield "\n".join(
             f"- {'passed' if check.passed else '**FAILED**'} {_code(check.condition)}{_said(found)}"
             for check, found in listed
         )
         yield _more(len(listed), len(checks))
-    yield from map(_said, [*outline.falls(), headline.verdict(outline)])
+    yield from map(_said, [*report.falls(), headline.verdict(report)])
     yield "\n".join(
         f"- {card.heading}: **{_text(card.value)}**"
         + "".join(f"; {_text(detail)}" for detail in card.details if detail)
-        for card in headline.cards(outline)
+        for card in headline.cards(report)
     )
-    if outline.approximate:
+    if report.approximate:
         yield "**These figures are approximate:** close scores were grouped to fit a fixed memory."
-    for table in tables.model_tables(outline, _MOST_MODELS):
+    for table in tables.model_tables(report, _MOST_MODELS):
         yield from _table(table, "###")
-    if pairs := tables.comparison_table(outline, _MOST_PAIRS):
+    if pairs := tables.comparison_table(report, _MOST_PAIRS):
         yield from _table(pairs, "###")
-    for place, table in enumerate(tables.segment_tables(outline, _MOST_SEGMENTS)):
+    for place, table in enumerate(tables.segment_tables(report, _MOST_SEGMENTS)):
         yield "" if place else "### Segments, the weakest first"
         yield from _table(table, "####")
-    yield " ".join(map(_text, outline.remarks()))
-    if outline.shortened:
+    yield " ".join(map(_text, report.remarks()))
+    if report.shortened:
         yield "### Names in full"
-        names = ((name.label, in_full(name.full)) for name in outline.shortened)
+        names = ((name.label, in_full(name.full)) for name in report.shortened)
         yield "\n".join(f"- {_code(label)}: {_code(full)}" for label, full in names)
 
 
@@ -85,7 +85,7 @@ def _said(sentence: Sentence) -> str:
 
 
 def _text(text: str) -> str:
-    """An invisible word joiner stops a link or a mention, which a backslash would not."""
+    """Escaped text. An invisible word joiner stops a link or a mention, as a backslash cannot."""
     return _LINK.sub(lambda link: "\u2060".join([*link[0], ""]), _MARKUP.sub(r"\\\g<0>", text))
 
 

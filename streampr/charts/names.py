@@ -7,8 +7,8 @@ from os.path import commonprefix
 
 from rich.cells import cell_len, set_cell_size
 
-TEXT_WIDTH = 80
-LABEL_WIDTH = 32
+_TEXT_WIDTH = 80
+_LABEL_WIDTH = 32
 
 # XML forbids most of these, and the direction overrides could reorder the numbers beside a name.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -18,7 +18,7 @@ _FOLDERS = re.compile(r"^(?=[/\\~]|[A-Za-z]:[/\\])[^*?]*[/\\](?=[^/\\*?]+([/\\]|
 _LAST_LETTERS = re.compile(r"[^\W_]{0,4}\Z")
 
 
-def shorten(text: str, width: int = TEXT_WIDTH) -> str:
+def shorten(text: str, width: int = _TEXT_WIDTH) -> str:
     """Printable text of at most `width` letters' width, with both of its ends."""
     text = _UNPRINTABLE.sub("\ufffd", text)
     if len(text) <= width and cell_len(text) <= width:
@@ -36,7 +36,7 @@ def in_full(name: str, width: int = 400) -> str:
     return shorten(_UNPRINTABLE.sub(lambda letter: ascii(letter[0])[1:-1], name), width)
 
 
-def distinct_labels(names: Iterable[str], width: int = LABEL_WIDTH) -> dict[str, str]:
+def distinct_labels(names: Iterable[str], width: int = _LABEL_WIDTH) -> dict[str, str]:
     """A short label for each name. Names that would be cut alike keep the part that differs.
 
     >>> names = [f"fraud_model_trained_{month}_on_all_the_cards" for month in ("march", "may")]
@@ -61,7 +61,7 @@ def distinct_labels(names: Iterable[str], width: int = LABEL_WIDTH) -> dict[str,
 
 
 def without_folders(sources: str) -> str:
-    """Absolute paths lose their folders, which are no business of whoever is sent the report."""
+    """The sources without their absolute folders, which are no business of a report's reader."""
     return ", ".join(_FOLDERS.sub("", name) for name in sources.split(", "))
 
 

@@ -13,21 +13,21 @@ from pathlib import PurePosixPath
 import jinja2
 from markupsafe import Markup
 
-from streampr.charts import headline, history, names, selection, tables, timeline, vega
+from streampr.charts import headline, names, priorities, segment_history, tables, timeline, vega
 from streampr.charts.bundle import vega_bundle
 from streampr.charts.content import ReportContent
-from streampr.charts.drawings import Drawings, Room
-from streampr.charts.outline import MOST_LISTED, Outline
+from streampr.charts.page_charts import PageCharts, PageLimits
+from streampr.charts.report_text import MOST_LISTED, ReportText
 from streampr.figures import formats
 
 _MOST_BYTES = 1_500_000
 # From the most detail to the least. The first is too much only with many models or figures.
-_ROOMS = (
-    Room(models=12, segments=20, values=24_000, table_rows=100),
-    Room(models=12, segments=10, values=9000, table_rows=50),
-    Room(models=6, segments=5, values=4000, table_rows=24),
-    Room(models=3, segments=3, values=2000, table_rows=12),
-    Room(models=1, segments=2, values=1000, table_rows=6),
+_LIMITS = (
+    PageLimits(models=12, segments=20, values=24_000, table_rows=100),
+    PageLimits(models=12, segments=10, values=9000, table_rows=50),
+    PageLimits(models=6, segments=5, values=4000, table_rows=24),
+    PageLimits(models=3, segments=3, values=2000, table_rows=12),
+    PageLimits(models=1, segments=2, values=1000, table_rows=6),
 )
 # Users' text cannot imitate this, as its "<" is escaped.
 _PART = re.compile(r'(<(\w+) id="[\w-]+" data-digest="(\w+)"[^>]*>).*?</\2><!--part-->', re.DOTALL)
@@ -35,13 +35,13 @@ _PART = re.compile(r'(<(\w+) id="[\w-]+" data-digest="(\w+)"[^>]*>).*?</\2><!--p
 
 def render_html(content: ReportContent) -> str:
     """The whole page, in under 1.5 MB however many rows, periods or segments there are."""
-    for room in _ROOMS:
-        outline = Outline(content, room.models)
+    for limits in _LIMITS:
+        report = ReportText(content, limits.models)
         page = _template().render(
             content=content,
-            outline=outline,
-            drawings=Drawings(outline, room),
-            table_rows=room.table_rows,
+            report=report,
+            charts=PageCharts(report, limits),
+            table_rows=limits.table_rows,
         )
         if len(page.encode()) < _MOST_BYTES:
             break
@@ -89,13 +89,13 @@ def _template() -> jinja2.Template:
     environment.globals |= {
         "formats": formats,
         "headline": headline,
-        "selection": selection,
+        "priorities": priorities,
         "tables": tables,
         "vega": vega,
         "vega_bundle": vega_bundle,
         "is_major": timeline.is_major,
         "stale_after": stale_after,
-        "shades": history.SHADES,
+        "shades": segment_history.SHADES,
         "most_listed": MOST_LISTED,
     }
     return environment.get_template("report.html")

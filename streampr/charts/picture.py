@@ -9,7 +9,7 @@ import vl_convert
 from streampr.charts import curves, headline, timeline, vega
 from streampr.charts.content import ReportContent
 from streampr.charts.names import shorten
-from streampr.charts.outline import Outline
+from streampr.charts.report_text import ReportText
 from streampr.charts.vega import Spec
 
 _LINE_WIDTH = 130
@@ -17,30 +17,30 @@ _MOST_LINES = 20
 
 
 def render_png(content: ReportContent) -> bytes:
-    return vl_convert.vegalite_to_png(_picture(Outline(content)), scale=2, allowed_base_urls=[])
+    return vl_convert.vegalite_to_png(_picture(ReportText(content)), scale=2, allowed_base_urls=[])
 
 
 def render_svg(content: ReportContent) -> str:
-    return vl_convert.vegalite_to_svg(_picture(Outline(content)), allowed_base_urls=[])
+    return vl_convert.vegalite_to_svg(_picture(ReportText(content)), allowed_base_urls=[])
 
 
-def _picture(outline: Outline) -> Spec:
-    content, panels = outline.content, []
-    snapshots = {label: content.models[model] for model, label in outline.charted.items()}
-    if drawn := curves.curves_of({} if outline.unlabelled else snapshots, content.prevalence):
+def _picture(report: ReportText) -> Spec:
+    content, panels = report.content, []
+    snapshots = {label: content.models[model] for model, label in report.charted.items()}
+    if drawn := curves.curves_of({} if report.unlabelled else snapshots, content.prevalence):
         roc = curves.roc_spec(drawn, log_fpr=curves.needs_log_axis(drawn))
         panels.append(_side_by_side([curves.pr_spec(drawn), roc], curves.curve_rows(drawn)))
-    if line := timeline.all_rows_timeline(outline.timeline, outline.charted):
+    if line := timeline.all_rows_timeline(report.timeline, report.charted):
         specs = [
             timeline.timeline_spec(line, f, legend=not drawn)
             for f in line.figures
             if timeline.is_major(f)
         ]
         panels += [_side_by_side(specs[at : at + 2], line.rows) for at in range(0, len(specs), 2)]
-    lines = [line for text in _subtitle(outline) for line in textwrap.wrap(text, _LINE_WIDTH)]
+    lines = [line for text in _subtitle(report) for line in textwrap.wrap(text, _LINE_WIDTH)]
     subtitle = {"subtitle": lines[:_MOST_LINES], "subtitleFontSize": 12, "subtitleLineHeight": 17}
     return {
-        "title": {"text": outline.title, "fontSize": 20, "offset": 20} | subtitle,
+        "title": {"text": report.title, "fontSize": 20, "offset": 20} | subtitle,
         "vconcat": panels,
         "padding": 20,
         "config": vega.THEME | {"concat": {"spacing": 32}},
@@ -48,25 +48,25 @@ def _picture(outline: Outline) -> Spec:
 
 
 def _side_by_side(specs: list[Spec], rows: pl.DataFrame) -> Spec:
-    """Layers lose their names, which must be unique in a picture and which only a page uses."""
+    """A row of charts. Layers lose their names, which would have to be unique in a picture."""
     for layer in (layer for spec in specs for layer in spec["layer"]):
         layer.pop("name", None)
     return vega.with_rows({"hconcat": specs}, rows)
 
 
-def _subtitle(outline: Outline) -> Iterator[str]:
-    yield " · ".join(filter(None, (shorten(outline.source), outline.dates())))
-    yield from ("".join(map(str, said)) for said in (*outline.falls(), headline.verdict(outline)))
+def _subtitle(report: ReportText) -> Iterator[str]:
+    yield " · ".join(filter(None, (shorten(report.source), report.dates())))
+    yield from ("".join(map(str, said)) for said in (*report.falls(), headline.verdict(report)))
     facts = []
-    for card in headline.cards(outline):
+    for card in headline.cards(report):
         facts.append(f"{card.heading} {card.value}")
         facts += card.details if card.heading == "Rows" else []
     yield " · ".join(filter(None, facts))
-    if outline.approximate:
+    if report.approximate:
         yield "Approximate: close scores were grouped to fit a fixed memory."
-    yield " ".join([*outline.remarks(), outline.charts_remark()])
-    if failed := sum(not check.passed for check in outline.content.checks):
+    yield " ".join([*report.remarks(), report.charts_remark()])
+    if failed := sum(not check.passed for check in report.content.checks):
         yield f"Checks that failed, the worst first: {failed:,}"
-    for check, found in outline.checks():
+    for check, found in report.checks():
         if not check.passed:
             yield f"{check.condition}{''.join(map(str, found))}"

@@ -19,7 +19,7 @@ _COLOURS = ["#7d8aa3", "#d6336c"]
 
 
 def class_histogram(model: str, snapshot: Snapshot) -> tuple[Spec, pl.DataFrame]:
-    """Each bin's share of its class, so that rare positives are as visible as the negatives."""
+    """A histogram of each class, in shares of that class so that rare positives can be seen."""
     weights = pl.col("negatives", "positives")
     rows = snapshot.score_distribution(_BINS).select("low", "high", weights / weights.sum())
     return _histogram("Scores", model, snapshot, rows, "Share of the class")
@@ -46,7 +46,7 @@ def baseline_histogram(model: str, now: Snapshot, baseline: Snapshot) -> tuple[S
 def reliability(
     models: Mapping[str, Snapshot], palette: Sequence[str]
 ) -> tuple[Spec, pl.DataFrame]:
-    """`palette` names all models in the order of their colours, drawn here or not."""
+    """The reliability chart and its rows. `palette` names all models, in their colours' order."""
     x, y = rate("mean_score", "Predicted probability"), rate("positive_rate", "Observed rate")
     labels = [": ".join(filter(None, (model, _losses(models[model])))) for model in models]
     colours = [vega.COLOURS[palette.index(model) % len(vega.COLOURS)] for model in models]

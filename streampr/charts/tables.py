@@ -6,13 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from streampr.charts import selection
+from streampr.charts import priorities
 from streampr.charts.headline import SIGNIFICANT, crossing
-from streampr.charts.outline import Name, Outline, Sentence
-from streampr.charts.selection import Row
+from streampr.charts.report_text import Name, ReportText, Sentence
 from streampr.figures import formats
 from streampr.figures.catalogue import FIGURES, figures_in
-from streampr.figures.figure import SECTIONS, Figure
+from streampr.figures.figure import SECTIONS, Figure, Row
 
 _MOST_PAIRS = 66  # every pair of twelve models
 _ON_CARDS = {"rows", "positives", "roc_auc", "average_precision", "break_even"}
@@ -69,28 +68,28 @@ class Table:
         ]
 
 
-def model_tables(outline: Outline, most: int) -> Iterator[Table]:
+def model_tables(report: ReportText, most: int) -> Iterator[Table]:
     """The figures on all rows, unless the cards have them all: a table for each section."""
-    chosen = selection.chosen_models(outline.content, most, undefined_first=True)
-    if len(outline.overall) <= len(outline.charted):  # all are in view, so they keep their order
-        chosen = list(outline.overall)
-    rows = [outline.overall[model] for model in chosen]
-    keys = [[Cell([outline.model(model)], is_words=True)] for model in chosen]
-    heading = Cell([outline.noun], is_words=True)
-    for section, figures in _sections(outline):
+    chosen = priorities.chosen_models(report.content, most, undefined_first=True)
+    if len(report.overall) <= len(report.charted):  # all are in view, so they keep their order
+        chosen = list(report.overall)
+    rows = [report.overall[model] for model in chosen]
+    keys = [[Cell([report.model(model)], is_words=True)] for model in chosen]
+    heading = Cell([report.noun], is_words=True)
+    for section, figures in _sections(report):
         if section == "main" and len({(row["rows"], row["positives"]) for row in rows}) == 1:
             figures = [figure for figure in figures if figure.section != "sizes"]
         if len(rows) > 1 or {figure.name for figure in figures} - _ON_CARDS:
             yield _table(
-                outline, "models", section, figures, [heading], keys, rows, len(outline.overall)
+                report, "models", section, figures, [heading], keys, rows, len(report.overall)
             )
-    if outline.content.class_averages is not None:
-        averages = selection.all_rows(outline.content.class_averages).to_dicts()
-        figures = figures_in(outline.content.class_averages.columns)
+    if report.content.class_averages is not None:
+        averages = priorities.all_rows(report.content.class_averages).to_dicts()
+        figures = figures_in(report.content.class_averages.columns)
         cells = [
             [
                 Cell([row["average"]], is_words=True),
-                *(Cell([outline.average(f, row)]) for f in figures),
+                *(Cell([report.average(f, row)]) for f in figures),
             ]
             for row in averages
         ]
@@ -98,9 +97,9 @@ def model_tables(outline: Outline, most: int) -> Iterator[Table]:
         yield Table("averages", "Averages over classes", headings, cells, len(cells))
 
 
-def segment_tables(outline: Outline, most: int) -> Iterator[Table]:
+def segment_tables(report: ReportText, most: int) -> Iterator[Table]:
     """The `most` weakest segments, each with as many of its weakest models as there is room for."""
-    segments = outline.weakest_segments
+    segments = report.weakest_segments
     chosen = segments["segment"].unique(maintain_order=True).head(most).to_frame()
     if chosen.is_empty():
         return
@@ -108,22 +107,22 @@ def segment_tables(outline: Outline, most: int) -> Iterator[Table]:
     rows = frame.filter(pl.int_range(pl.len()).over("segment") < 2 * most // len(chosen)).to_dicts()
     headings, keys = [Cell(["Segment"], is_words=True)], []
     for row in rows:
-        tag = "uncertain" if row["uncertain"] and not outline.unlabelled else ""
-        keys.append([Cell([outline.segment(row["segment"])], tag=tag, is_words=True)])
-    if len(outline.overall) > 1:
-        headings.append(Cell([outline.noun], is_words=True))
+        tag = "uncertain" if row["uncertain"] and not report.unlabelled else ""
+        keys.append([Cell([report.segment(row["segment"])], tag=tag, is_words=True)])
+    if len(report.overall) > 1:
+        headings.append(Cell([report.noun], is_words=True))
         for key, row in zip(keys, rows, strict=True):
-            key.append(Cell([outline.model(row["model"])], is_words=True))
-    for section, figures in _sections(outline):
-        yield _table(outline, "segments", section, figures, headings, keys, rows, len(segments))
+            key.append(Cell([report.model(row["model"])], is_words=True))
+    for section, figures in _sections(report):
+        yield _table(report, "segments", section, figures, headings, keys, rows, len(segments))
 
 
-def comparison_table(outline: Outline, most: int) -> Table | None:
+def comparison_table(report: ReportText, most: int) -> Table | None:
     """The `most` clearest paired tests, if any were made."""
-    if (comparisons := outline.content.comparisons) is None or comparisons.is_empty():
+    if (comparisons := report.content.comparisons) is None or comparisons.is_empty():
         return None
     pairs = (
-        selection.clearest_comparisons_first(comparisons).head(min(most, _MOST_PAIRS)).to_dicts()
+        priorities.clearest_comparisons_first(comparisons).head(min(most, _MOST_PAIRS)).to_dicts()
     )
     compared = {name: pre for name, pre in _COMPARED.items() if f"{pre}difference" in comparisons}
     in_segments = any(pair["segment"] for pair in pairs)
@@ -135,10 +134,10 @@ def comparison_table(outline: Outline, most: int) -> Table | None:
         ]
     rows = []
     for pair in pairs:
-        models: Sentence = [outline.model(pair["model_a"]), " vs ", outline.model(pair["model_b"])]
+        models: Sentence = [report.model(pair["model_a"]), " vs ", report.model(pair["model_b"])]
         row = [Cell(models, _crossing(pair), is_words=True)]
         if in_segments:
-            segment: str | Name = pair["segment"] and outline.segment(pair["segment"])
+            segment: str | Name = pair["segment"] and report.segment(pair["segment"])
             row.append(Cell([segment or "all rows"], is_words=True))
         rows.append(row + [cell for pre in compared.values() for cell in _difference(pair, pre)])
     caveat = "Paired tests on the same rows, with 95% intervals."
@@ -168,26 +167,26 @@ def _letters(cell: Cell) -> int:
     return max(*map(len, " ".join(map(str, cell.parts)).split()), len(cell.small)) + 2
 
 
-def _sections(outline: Outline) -> Iterator[tuple[str, list[Figure]]]:
+def _sections(report: ReportText) -> Iterator[tuple[str, list[Figure]]]:
     """The measured figures of each section. The sizes follow the main figures in one table."""
-    measured = [f for f in figures_in(outline.content.summary.columns) if not f.detail]
-    if outline.unlabelled:
+    measured = [f for f in figures_in(report.content.summary.columns) if not f.detail]
+    if report.unlabelled:
         measured = [figure for figure in measured if "labels" not in figure.needs]
     for section in SECTIONS:
         figures = [figure for figure in measured if figure.section == section]
         if section == "main":
             figures += [figure for figure in measured if figure.section == "sizes"]
-        if section == "traffic" and "predictions" not in outline.content.summary:
+        if section == "traffic" and "predictions" not in report.content.summary:
             figures = [figure for figure in figures if figure.name != "flag_rate"]  # as `flagged`
         if section == "estimated":  # which only figures that still wait for labels have
-            summary = outline.content.summary
+            summary = report.content.summary
             figures = [f for f in figures if summary[f.name].cast(float).is_not_nan().any()]
         if figures and section != "sizes":
             yield section, figures
 
 
 def _table(
-    outline: Outline,
+    report: ReportText,
     name: str,
     section: str,
     figures: Sequence[Figure],
@@ -200,7 +199,7 @@ def _table(
 
     def cell(figure: Figure, row: Row) -> Cell:
         lower = figure.name == "roc_auc" and (row.get("shortfall") or 0) > 0
-        value, interval = outline.value(figure, row), outline.interval(figure, row)
+        value, interval = report.value(figure, row), report.interval(figure, row)
         if len(value) > _LONGEST_REASON and not formats.defined(row[figure.name]):
             reasons[value], value = None, "withheld"
         return Cell([value], interval, "lower" if lower else "")
@@ -219,9 +218,9 @@ def _table(
         [caveat, *(f"Withheld: {why.rstrip('.')}." for why in list(reasons)[:3])]
     ).strip()
     if section == "threshold":
-        title = f"Flagging scores ≥ {outline.content.threshold}"
-    elif section == "best" and outline.content.goal:
-        title = f"{title}: {outline.content.goal}"
+        title = f"Flagging scores ≥ {report.content.threshold}"
+    elif section == "best" and report.content.goal:
+        title = f"{title}: {report.content.goal}"
     title = "" if section == "main" else title
     return Table(f"{name}-{section}", title, headings, cells, total, caveat, rows)
 

@@ -7,10 +7,10 @@ from streampr.common.arrays import Bools, Floats
 
 # `Snapshot.curve` is within 0.0005 at this size, which with the tolerance makes under 0.002.
 FINE_POINTS = 16_000
-TOLERANCE = 0.0014
+_TOLERANCE = 0.0014
 
 
-def thin_curve(curve: pl.DataFrame, spread: int, tolerance: float = TOLERANCE) -> pl.DataFrame:
+def thin_curve(curve: pl.DataFrame, spread: int, tolerance: float = _TOLERANCE) -> pl.DataFrame:
     """About `spread` rows spaced along the curve, and any more that its shape needs.
 
     This is Douglas and Peucker's method, on all pieces and on both curves at once: while a row

@@ -81,7 +81,7 @@ def is_major(figure: Figure) -> bool:
     return not minor and (figure.style != "count" or figure.name == "rows")
 
 
-def timeline_of(
+def drawn_timeline(
     frame: pl.DataFrame,
     labels: Mapping[str, str],
     figures: Sequence[Figure],
@@ -130,7 +130,7 @@ def all_rows_timeline(
     frame = frame.filter(pl.col("model").is_in(list(labels)), segment="")
     if frame.is_empty():
         return None
-    return timeline_of(frame, labels, charted_figures(frame), {"": values})
+    return drawn_timeline(frame, labels, charted_figures(frame), {"": values})
 
 
 def timeline_spec(

@@ -5,7 +5,7 @@ const SLACK = 1e-9; // sums of weight keep ten digits
 const RINGED = { pr: ["recall", "precision"], roc: ["fpr", "recall"] };
 
 // What the threshold follows: a `threshold`, or a `goal` and its `target`; with neither, its start.
-let wish = {};
+let requested = {};
 
 function asNumber(text) {
   const plain = String(text)
@@ -17,7 +17,7 @@ function asNumber(text) {
 }
 
 // The chosen model's thresholds, lowest first.
-const stops = () =>
+const thresholdRows = () =>
   table("curves")
     .filter((row) => row.model === $("#model").value && row.threshold !== null)
     .reverse();
@@ -56,14 +56,14 @@ function forThreshold(rows, threshold, complete) {
 }
 
 function chosenPoint() {
-  const rows = stops();
+  const rows = thresholdRows();
   const { start, why, complete } = data("charts").sliders.find(
     ({ model }) => model === $("#model").value,
   );
   if (!rows.length) return { why: "no rows" };
-  if (wish.complaint) return { why: wish.complaint };
-  if (wish.goal) return forTarget(rows, wish, complete);
-  const threshold = wish.threshold ?? asNumber(start ?? rows.at(-1).threshold);
+  if (requested.complaint) return { why: requested.complaint };
+  if (requested.goal) return forTarget(rows, requested, complete);
+  const threshold = requested.threshold ?? asNumber(start ?? rows.at(-1).threshold);
   return {
     ...forThreshold(rows, threshold, complete),
     ...(threshold === asNumber(start) && { why }),
@@ -98,7 +98,7 @@ function ringOn(name, row) {
 
 function showThreshold() {
   if (!$("#model")) return;
-  const [{ row, why = "" }, rows, slider] = [chosenPoint(), stops(), $("#slider")];
+  const [{ row, why = "" }, rows, slider] = [chosenPoint(), thresholdRows(), $("#slider")];
   for (const cell of $$("[data-show]")) {
     const text = cell.dataset.show === "why" ? why : inWords(cell.dataset.show, row);
     if (cell.textContent !== text) cell.textContent = text;
@@ -166,8 +166,8 @@ function zoomOnRing(name) {
   zoomTo(name, chart, from, { x: from.x + width, y: from.y + height });
 }
 
-function setWish(next) {
-  wish = next;
+function request(next) {
+  requested = next;
   if (!next.goal && !next.complaint) $("#target").value = "";
   showThreshold();
 }
@@ -188,10 +188,10 @@ function typedThreshold() {
 }
 
 addEventListener("input", ({ target: { id, value } }) => {
-  if (id === "slider") setWish({ threshold: asNumber(stops()[value].threshold) });
-  if (id === "threshold") setWish(typedThreshold());
-  if (id === "goal" || id === "target") setWish(typedTarget());
-  if (id === "model") setWish(wish.goal ? wish : {}); // a target carries over, and a threshold does not
+  if (id === "slider") request({ threshold: asNumber(thresholdRows()[value].threshold) });
+  if (id === "threshold") request(typedThreshold());
+  if (id === "goal" || id === "target") request(typedTarget());
+  if (id === "model") request(requested.goal ? requested : {}); // a target carries over, and a threshold does not
   if (id === "log") choice.zooms.roc = [];
   if (id === "log" || id === "figure") show();
 });
@@ -249,7 +249,7 @@ document.addEventListener("click", (event) => {
   else hideTooltip();
   if (point && at.name in RINGED) {
     $("#model").value = point.datum.model;
-    setWish({ threshold: asNumber(point.datum.threshold) });
+    request({ threshold: asNumber(point.datum.threshold) });
   }
   const { zoomIn, zoomOut, segment } =
     event.target.closest("button, [data-segment]")?.dataset ?? {};

@@ -35,8 +35,8 @@ document.addEventListener("click", ({ target }) => {
 // The monitor's server leaves out the parts that the page has. Any other server sends them all.
 async function refresh() {
   const have = $$("[data-digest]").map((part) => part.dataset.digest);
-  const request = { cache: "no-store", signal: AbortSignal.timeout(30_000) };
-  const response = await fetch(`${location.pathname}?have=${have.join()}`, request);
+  const options = { cache: "no-store", signal: AbortSignal.timeout(30_000) };
+  const response = await fetch(`${location.pathname}?have=${have.join()}`, options);
   if (!response.ok) throw new Error(response.statusText);
   clockError = Date.parse(response.headers.get("Date")) - Date.now() || 0;
   const next = new DOMParser().parseFromString(await response.text(), "text/html");

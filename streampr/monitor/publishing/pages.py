@@ -1,4 +1,4 @@
-"""What the monitor's pages show: eval's report, with a timeline and the monitor's own state."""
+"""The content of the monitor's live page and dated reports: eval's report, and its own state."""
 
 import math
 from collections.abc import Sequence
@@ -116,7 +116,7 @@ def _in_words(counts: dict[str, int], words: dict[str, str]) -> dict[str, int]:
 
 
 def _rejected_lines(status: dict[str, Any]) -> dict[str, int]:
-    """Once some lines have been used after all, it is unknown which reasons the others had."""
+    """Rejected lines by reason, or one total if some were used after all and reasons are lost."""
     lines, reasons = status["counts"]["rejected_lines"], status["rejected_reasons"]
     if sum(reasons.values()) == lines:
         return dict(reasons)

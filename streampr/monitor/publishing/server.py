@@ -24,6 +24,8 @@ _FILE_TYPES = {".html": "text/html", ".csv": "text/csv"}
 
 @dataclass(frozen=True)
 class _Published:
+    """One publication: the page, latest.json, the linked files, and its monotonic time."""
+
     page: str
     latest: str
     files: Mapping[str, Path]

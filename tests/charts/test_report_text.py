@@ -11,8 +11,8 @@ import pytest
 import streampr
 from streampr.charts.content import AlertStatus
 from streampr.charts.names import distinct_labels
-from streampr.charts.outline import Outline
 from streampr.charts.page import render_html
+from streampr.charts.report_text import ReportText
 from tests.charts.contents import evaluated, live, page_data, simulated, text_of, traffic
 
 
@@ -208,11 +208,13 @@ def test_many_alerts_that_repeat_one_on_all_rows_are_folded_after_the_others(two
 
 def test_the_cards_stay_on_the_model_in_trouble(two_models):
     firing = AlertStatus("roc_auc<0.8", "firing", "new")
-    assert Outline(two_models).focus == "old"
+    assert ReportText(two_models).focus == "old"
     assert "for new, which has an alert firing. ROC AUC 0.6" in text_of(
         live(two_models, alerts=[firing])
     )
-    assert Outline(live(two_models, past_alerts=[replace(firing, state="resolved")])).focus == "new"
+    assert (
+        ReportText(live(two_models, past_alerts=[replace(firing, state="resolved")])).focus == "new"
+    )
 
 
 def test_an_estimate_takes_the_card_and_stands_beside_the_measured_timeline(two_models):

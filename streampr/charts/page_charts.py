@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from streampr.charts import curves, scores, selection, timeline, vega
-from streampr.charts.outline import Outline
-from streampr.charts.stops import round_stops
+from streampr.charts import curves, priorities, scores, timeline, vega
+from streampr.charts.report_text import ReportText
+from streampr.charts.round_points import round_points
 from streampr.charts.vega import Spec
 from streampr.figures import formats
 from streampr.figures.figure import Figure
@@ -18,8 +18,8 @@ _MOST_SEGMENT_MODELS = 3
 
 
 @dataclass(frozen=True)
-class Room:
-    """How much a page shows: models and segments in charts, values in a timeline, table rows."""
+class PageLimits:
+    """The most that a page shows: charted models and segments, timeline values, and table rows."""
 
     models: int
     segments: int
@@ -27,7 +27,7 @@ class Room:
     table_rows: int
 
 
-class Drawings:
+class PageCharts:
     """Every chart of one page.
 
     Attributes:
@@ -38,18 +38,18 @@ class Drawings:
         segment_timeline: Their periods, if there are any.
     """
 
-    def __init__(self, outline: Outline, room: Room) -> None:
-        self._outline, content = outline, outline.content
+    def __init__(self, report: ReportText, limits: PageLimits) -> None:
+        self._report, content = report, report.content
         self.specs: dict[str, Spec] = {}
         self.tables: dict[str, list[Spec]] = {}
         self.sliders: list[Spec] = []
-        self._snapshots = {label: content.models[name] for name, label in outline.charted.items()}
+        self._snapshots = {label: content.models[name] for name, label in report.charted.items()}
         self._curves = curves.curves_of(
-            {} if outline.unlabelled else self._snapshots, content.prevalence
+            {} if report.unlabelled else self._snapshots, content.prevalence
         )
         self.log_fpr = curves.needs_log_axis(self._curves)
-        self.timeline = timeline.all_rows_timeline(outline.timeline, outline.charted, room.values)
-        self.segments = _segments_to_chart(outline, room.segments)
+        self.timeline = timeline.all_rows_timeline(report.timeline, report.charted, limits.values)
+        self.segments = _segments_to_chart(report, limits.segments)
         self.segment_timeline: timeline.DrawnTimeline | None = None
         if self._curves:
             self._add_curves()
@@ -59,7 +59,7 @@ class Drawings:
         if self.segments and self._curves and content.segment_snapshot:
             self._add_segment_curves()
         if self.segments and self.timeline:
-            self._add_segment_timelines(room.values)
+            self._add_segment_timelines(limits.values)
 
     def _add(self, table: str, rows: pl.DataFrame, /, **specs: Spec) -> None:
         self.specs |= {name: spec | {"data": {"name": table}} for name, spec in specs.items()}
@@ -70,17 +70,17 @@ class Drawings:
 
     def _add_curves(self) -> None:
         drawn, parts = self._curves, []
-        for model, curve in zip(self._outline.charted, drawn, strict=True):
-            snapshot, stops = curve.snapshot, [curve.rows.select("threshold", "tp", "fp")]
+        for model, curve in zip(self._report.charted, drawn, strict=True):
+            snapshot, points = curve.snapshot, [curve.rows.select("threshold", "tp", "fp")]
             slider: Spec = {"model": curve.model}
             slider["complete"] = not curve.thinned and snapshot.score_bits == 64
             if start := self._start(curve, model):
                 slider |= {"start": vega.json_number(start[0]), "why": start[1]}
                 point = snapshot.at(start[0], prevalence=curve.prevalence)
-                stops.append(pl.DataFrame({"threshold": start[0], "tp": point.tp, "fp": point.fp}))
+                points.append(pl.DataFrame({"threshold": start[0], "tp": point.tp, "fp": point.fp}))
             if not slider["complete"] and snapshot.positive_weight and snapshot.negative_weight:
-                stops.append(round_stops(snapshot, curve.prevalence))
-            rows = pl.concat(stops, how="vertical_relaxed").unique("threshold", keep="last")
+                points.append(round_points(snapshot, curve.prevalence))
+            rows = pl.concat(points, how="vertical_relaxed").unique("threshold", keep="last")
             parts.append(_counts(rows.sort("threshold", descending=True), model=curve.model))
             self.sliders.append(slider)
         self._add(
@@ -96,18 +96,18 @@ class Drawings:
 
     def _start(self, curve: curves.Curve, model: str) -> tuple[float, str] | None:
         """The threshold in production, or the best for the user's goal, or for F1."""
-        content = self._outline.content
+        content = self._report.content
         if content.threshold is not None:
             return float(content.threshold), "in production"
-        if (best := self._outline.overall[model].get("best_threshold")) is not None:
+        if (best := self._report.overall[model].get("best_threshold")) is not None:
             return best, content.goal or "best for the goal"
         if curve.snapshot.positive_weight:
             return curve.snapshot.best_threshold(prevalence=curve.prevalence).threshold, "best F1"
         return None
 
     def _add_scores(self) -> None:
-        baselines = self._outline.content.baselines
-        for number, (model, label) in enumerate(self._outline.charted.items()):
+        baselines = self._report.content.baselines
+        for number, (model, label) in enumerate(self._report.charted.items()):
             snapshot = self._snapshots[label]
             histograms = {}
             if self._curves:
@@ -135,14 +135,14 @@ class Drawings:
         self._add("timeline", line.rows, **specs)
 
     def _add_segment_curves(self) -> None:
-        outline, content = self._outline, self._outline.content
+        report, content = self._report, self._report.content
         assert content.segment_snapshot is not None
         present = set(content.summary["segment"])  # a monitor's window may lack an older one
         parts = [
             _counts(
-                curves.sketch(content.segment_snapshot(model, segment), content.prevalence),
-                model=outline.charted[model],
-                segment=outline.segment(segment).label,
+                curves.segment_curve(content.segment_snapshot(model, segment), content.prevalence),
+                model=report.charted[model],
+                segment=report.segment(segment).label,
             )
             for segment, models in self.segments.items()
             for model in models
@@ -152,7 +152,7 @@ class Drawings:
             self._add("segment_curves", pl.concat(parts), **curves.segment_specs(self._curves))
 
     def _add_segment_timelines(self, values: int) -> None:
-        outline, frame = self._outline, self._outline.timeline
+        report, frame = self._report, self._report.timeline
         assert frame is not None
         lines = [(model, segment) for segment, models in self.segments.items() for model in models]
         wanted = pl.DataFrame(lines, ["model", "segment"], orient="row")
@@ -164,8 +164,8 @@ class Drawings:
         shares = {segment: 1 / rank for rank, segment in enumerate(self.segments, 1)}
         whole = 2 * values / sum(shares.values())
         allowed = {segment: round(whole * share) for segment, share in shares.items()}
-        line = timeline.timeline_of(frame, outline.charted, figures, allowed)
-        labels = {segment: outline.segment(segment).label for segment in self.segments}
+        line = timeline.drawn_timeline(frame, report.charted, figures, allowed)
+        labels = {segment: report.segment(segment).label for segment in self.segments}
         line = replace(line, rows=line.rows.with_columns(pl.col("segment").replace(labels)))
         specs = {
             f"segment_{figure.name}": timeline.timeline_spec(
@@ -181,9 +181,7 @@ class Drawings:
         self._add("segment_timeline", line.rows, **specs)
 
     def _baselines(self, figure: Figure) -> dict[str, float]:
-        rows = {
-            label: self._outline.overall[model] for model, label in self._outline.charted.items()
-        }
+        rows = {label: self._report.overall[model] for model, label in self._report.charted.items()}
         change = f"{figure.name}_change"
         changed = {label: row for label, row in rows.items() if formats.defined(row.get(change))}
         return {label: round(row[figure.name] - row[change], 7) for label, row in changed.items()}
@@ -195,10 +193,10 @@ class Drawings:
 
         An alert on nothing that has a chart in view is shaded on that of the rows.
         """
-        content, spans = self._outline.content, []
+        content, spans = self._report.content, []
         in_view = {each.name for each in line.figures if timeline.is_major(each)}
         past = content.monitor.past_alerts if content.monitor else ()
-        for alert in (*selection.firing(content), *past):
+        for alert in (*priorities.firing(content), *past):
             homes = alert.figure, alert.figure if alert.figure in in_view else "rows"
             if figure.name in homes and (span := timeline.alert_span(alert, line)):
                 if segments is None:
@@ -208,12 +206,12 @@ class Drawings:
         return list({str(span): span for span in spans}.values())[:40]
 
 
-def _segments_to_chart(outline: Outline, most: int) -> dict[str, list[str]]:
-    """Those with a firing alert come first, then the worst by their history, or else overall."""
-    ranked = [outline.history.ranking] if outline.history else []
-    lines = pl.concat([*ranked, outline.weakest_segments.select("model", "segment")])
-    lines = lines.filter(pl.col("segment") != "", pl.col("model").is_in(list(outline.charted)))
-    firing = selection.firing(outline.content)
+def _segments_to_chart(report: ReportText, most: int) -> dict[str, list[str]]:
+    """Segments and their worst models: those with an alert, then by history, or else overall."""
+    ranked = [report.history.ranking] if report.history else []
+    lines = pl.concat([*ranked, report.weakest_segments.select("model", "segment")])
+    lines = lines.filter(pl.col("segment") != "", pl.col("model").is_in(list(report.charted)))
+    firing = priorities.firing(report.content)
     is_firing = pl.col("segment").is_in([alert.segment for alert in firing])
     models = pl.col("model").unique(maintain_order=True).head(_MOST_SEGMENT_MODELS)
     lines = lines.sort(~is_firing, maintain_order=True)
@@ -221,7 +219,7 @@ def _segments_to_chart(outline: Outline, most: int) -> dict[str, list[str]]:
 
 
 def _counts(rows: pl.DataFrame, **keys: str) -> pl.DataFrame:
-    """Only thresholds and two counts travel; the script works out the rest, to save room."""
+    """A curve as thresholds and two counts. The script works out the rest, to save room."""
     counts = pl.col("tp", "fp").cast(pl.Float64)
     is_whole = counts == counts.round()
     rounded = pl.when(is_whole).then(counts).otherwise(counts.round_sig_figs(_WEIGHT_DIGITS))
@@ -229,10 +227,14 @@ def _counts(rows: pl.DataFrame, **keys: str) -> pl.DataFrame:
 
 
 def _packed(rows: pl.DataFrame) -> Spec:
-    return {"length": len(rows), "columns": {column.name: _short(column) for column in rows}}
+    """A table in the form that the script's `unpack` reads."""
+    return {
+        "length": len(rows),
+        "columns": {column.name: _packed_column(column) for column in rows},
+    }
 
 
-def _short(column: pl.Series) -> Any:
+def _packed_column(column: pl.Series) -> Any:
     """A column as one value, as whole steps from a first value, or as a list."""
     if column.dtype.is_float() and ((column == column.round()) & (column.abs() < 2**53)).all():
         column = column.cast(pl.Int64)

@@ -30,11 +30,11 @@ _RATES = np.append(np.arange(10) / 10.0 ** np.arange(3, 8)[:, None], _SHARES[:50
 _MOST_THRESHOLDS = 100
 
 
-def round_stops(snapshot: Snapshot, prevalence: float | None) -> pl.DataFrame:
+def round_points(snapshot: Snapshot, prevalence: float | None) -> pl.DataFrame:
     """The threshold, tp and fp of each such point, for rows of both classes. One pass."""
     cuts = _round_thresholds(snapshot)
     in_range = partial(
-        _stops_in_range, cuts=as_score(cuts, snapshot.score_bits), prevalence=prevalence
+        _points_in_range, cuts=as_score(cuts, snapshot.score_bits), prevalence=prevalence
     )
     bests, at_cuts, places = zip(*snapshot.ranked.map(in_range), strict=True)
     best, typed = _best_for_targets(stack(bests)), stack(at_cuts)
@@ -56,7 +56,7 @@ def _round_thresholds(snapshot: Snapshot) -> Floats:
     return np.unique(np.concatenate((cuts, ends)))
 
 
-def _stops_in_range(
+def _points_in_range(
     scores: ScoreRange, cuts: Floats, prevalence: float | None
 ) -> tuple[Confusion[Floats], Confusion[Floats], Ints]:
     runs = scores.positives.run, scores.negatives.run

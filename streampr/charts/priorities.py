@@ -14,14 +14,13 @@ from streampr.charts.content import AlertStatus, ReportContent
 from streampr.figures.conditions import CheckResult
 from streampr.figures.formats import FEW_ROWS
 
-Row = dict[str, Any]
-
 
 def all_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    """The figures that are of no one segment, with null for an undefined value."""
     return frame.filter(segment="").fill_nan(None)
 
 
-def by_roc_auc(content: ReportContent) -> list[Row]:
+def by_roc_auc(content: ReportContent) -> list[dict[str, Any]]:
     """Each model's figures on all rows, from the highest ROC AUC down."""
     overall = all_rows(content.summary)
     return overall.sort("roc_auc", descending=True, nulls_last=True, maintain_order=True).to_dicts()
@@ -55,7 +54,7 @@ def model_in_focus(content: ReportContent) -> str | None:
 
 
 def chosen_models(content: ReportContent, most: int, *, undefined_first: bool = False) -> list[str]:
-    """The one in focus, those with an alert or a failed check, and then the weakest."""
+    """The models to show: the one in focus, those with an alert or failed check, the weakest."""
     rows = by_roc_auc(content)[::-1]
     rows.sort(key=lambda row: (row["roc_auc"] is None) != undefined_first)
     failed = [check for check in worst_checks_first(content.checks) if not check.passed]
@@ -65,12 +64,11 @@ def chosen_models(content: ReportContent, most: int, *, undefined_first: bool = 
         *(check.model for check in failed if not math.isnan(check.value)),
         *(row["model"] for row in rows),
     ]
-    return [name for name in dict.fromkeys(wanted) if name is not None and name in content.models][
-        :most
-    ]
+    known = [name for name in dict.fromkeys(wanted) if name is not None and name in content.models]
+    return known[:most]
 
 
-def parts_of(check: CheckResult) -> tuple[str, float]:
+def column_and_limit(check: CheckResult) -> tuple[str, float]:
     """The column that a check is on, and its limit."""
     column, limit = re.split("[<>]=?", check.condition)
     return column, float(limit)
@@ -80,7 +78,7 @@ def worst_checks_first(checks: Sequence[CheckResult]) -> list[CheckResult]:
     """Failures by how far they miss. Conditions take turns, as their distances do not compare."""
 
     def miss(check: CheckResult) -> float:
-        distance = abs(check.value - parts_of(check)[1])
+        distance = abs(check.value - column_and_limit(check)[1])
         return -math.inf if math.isnan(distance) else -distance if check.passed else distance
 
     seen: Counter[tuple[str, bool]] = Counter()
@@ -93,7 +91,7 @@ def worst_checks_first(checks: Sequence[CheckResult]) -> list[CheckResult]:
 
 
 def worst_alerts_first(alerts: Sequence[AlertStatus], segments: Sequence[str]) -> list[AlertStatus]:
-    """Firing, undecided, then fine; within each, all rows and then `segments` in their order."""
+    """Alerts firing, undecided, then fine; within each, all rows and then `segments` in order."""
     places = {name: place for place, name in enumerate(["", *segments])}
     states = {"firing": 0, "ok": 2, "resolved": 2}
     alerts = sorted(alerts, key=_precedence)
@@ -133,6 +131,6 @@ def clearest_comparisons_first(comparisons: pl.DataFrame) -> pl.DataFrame:
 
 
 def _precedence(alert: AlertStatus) -> tuple[bool, float]:
-    """Alerts on all rows come first, and of those the oldest, so that a new one changes nothing."""
+    """A sort key: alerts on all rows first, then the oldest, so that a new one changes nothing."""
     began = alert.began.timestamp() if isinstance(alert.began, datetime) else alert.began
     return bool(alert.segment), math.inf if began is None else began

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from streampr.charts.history import History
+from streampr.charts.segment_history import SegmentHistory
 from tests.charts.contents import evaluated, page_data, text_of, traffic
 
 OPTIONS = {"score": "new", "by": "country", "time": "ts", "every": "1d"}
@@ -15,7 +15,7 @@ OPTIONS = {"score": "new", "by": "country", "time": "ts", "every": "1d"}
 
 def test_the_segment_that_fell_comes_first_with_the_day():
     content = evaluated(traffic(countries=[*map(str, range(24)), "DE"], daily=2000), **OPTIONS)
-    history = History(content.timeline)
+    history = SegmentHistory(content.timeline)
     fall = history.falls["new", "country=DE"]
     assert history.ranking.row(0) == ("new", "country=DE")
     assert fall.since == datetime(2026, 2, 10, tzinfo=UTC)
@@ -29,7 +29,7 @@ def test_the_segment_that_fell_comes_first_with_the_day():
 
 
 def test_a_sliding_window_does_not_delay_the_date_of_a_fall():
-    history = History(evaluated(traffic(), **OPTIONS, window="7d").timeline)
+    history = SegmentHistory(evaluated(traffic(), **OPTIONS, window="7d").timeline)
     fall = history.falls["new", "country=DE"]
     assert fall.roughly
     assert abs(fall.since - datetime(2026, 2, 10, tzinfo=UTC)).days <= 1
@@ -40,7 +40,7 @@ def test_a_sliding_window_does_not_delay_the_date_of_a_fall():
 def test_healthy_segments_have_no_falls(window, daily):
     for seed in range(3):
         rows = traffic(daily=daily, countries=[*map(str, range(10))], seed=seed)
-        assert not History(evaluated(rows, **OPTIONS, window=window).timeline).falls
+        assert not SegmentHistory(evaluated(rows, **OPTIONS, window=window).timeline).falls
 
 
 @pytest.mark.parametrize("option", ["weight", "group"])
@@ -50,13 +50,13 @@ def test_the_noise_of_weights_and_groups_is_not_called_a_fall(option):
         column = np.random.default_rng(seed).lognormal(0, 2, len(rows))
         rows = rows.with_columns(weight=column, group=pl.int_range(pl.len()))
         rows = pl.concat([rows] * (30 if option == "group" else 1))
-        assert not History(evaluated(rows, **OPTIONS, **{option: option}).timeline).falls
+        assert not SegmentHistory(evaluated(rows, **OPTIONS, **{option: option}).timeline).falls
 
 
 def test_segments_that_only_fell_along_with_all_rows_are_not_named_as_the_cause():
     rows = traffic(daily=1500).with_columns(device=pl.int_range(pl.len()) % 3)
     content = evaluated(rows, score="new", by_each=["country", "device"], time="ts")
-    assert ("new", "device=0") in History(content.timeline).falls
+    assert ("new", "device=0") in SegmentHistory(content.timeline).falls
     named = re.findall(r"ROC AUC (in \S+ )?fell from", text_of(content))
     assert named == ["in country=DE ", ""]
 
@@ -77,6 +77,6 @@ def test_a_dip_that_has_passed_ranks_first_and_is_not_called_a_fall():
     rows = traffic(fall=60)
     dip = (pl.col("country") == "JP") & pl.col("ts").dt.ordinal_day().is_between(45, 55)
     rows = rows.with_columns(new=pl.when(dip).then(1 - pl.col("new")).otherwise("new"))
-    history = History(evaluated(rows, **OPTIONS).timeline)
+    history = SegmentHistory(evaluated(rows, **OPTIONS).timeline)
     assert history.ranking.row(0) == ("new", "country=JP")
     assert not history.falls

@@ -9,15 +9,14 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from streampr.charts import selection, vega
+from streampr.charts import priorities, vega
 from streampr.charts.content import ReportContent
-from streampr.charts.history import Fall, History
 from streampr.charts.names import distinct_labels, shorten, without_folders
-from streampr.charts.selection import Row
+from streampr.charts.segment_history import Fall, SegmentHistory
 from streampr.figures import formats
 from streampr.figures.catalogue import FIGURES, figure_of
 from streampr.figures.conditions import CheckResult
-from streampr.figures.figure import Figure
+from streampr.figures.figure import Figure, Row
 
 MOST_LISTED = 25  # checks, or alerts
 _MOST_FALLS = 3
@@ -41,27 +40,29 @@ class Name:
 Sentence = list[str | Name]
 
 
-class Outline:
-    """A report's names, values and remarks. Charts show at most `most_charted` models."""
+class ReportText:
+    """A report's names, values and remarks as text. Charts show at most `most_charted` models."""
 
     def __init__(self, content: ReportContent, most_charted: int = len(vega.COLOURS)) -> None:
         self.content = content
         self.title, self.source = shorten(content.title), without_folders(content.source)
         self.noun = "Model" if content.class_averages is None else "Class"
         self.approximate = any(snapshot.approximate for snapshot in content.models.values())
-        self.overall = {row["model"]: row for row in selection.all_rows(content.summary).to_dicts()}
+        self.overall = {
+            row["model"]: row for row in priorities.all_rows(content.summary).to_dicts()
+        }
         #: Whether there are predictions and no label, so that only some figures can be known.
         self.unlabelled = any(row.get("predictions") for row in self.overall.values()) and not any(
             row["rows"] for row in self.overall.values()
         )
-        self.focus = selection.model_in_focus(content)
+        self.focus = priorities.model_in_focus(content)
         monitor = content.monitor
         alerts = [*monitor.alerts, *monitor.past_alerts] if monitor else []
         frames = [frame for frame in (content.summary, content.timeline) if frame is not None]
         segments = [name for frame in frames for name in frame["segment"].unique().sort()]
         self._segments = distinct_labels([*segments, *(a.segment for a in alerts)], _SEGMENT_WIDTH)
         self._models = distinct_labels([*content.models, *(alert.model for alert in alerts)])
-        chosen = selection.chosen_models(content, most_charted)
+        chosen = priorities.chosen_models(content, most_charted)
         #: The model that the curves' controls and the segments' strips start with.
         self.first_charted = next(iter(chosen), None)
         #: The label of each model that has a colour and curves.
@@ -140,13 +141,13 @@ class Outline:
         return " to ".join(dict.fromkeys(map(self.when, (start, end))))
 
     @cached_property
-    def history(self) -> History | None:
+    def history(self) -> SegmentHistory | None:
         timeline = self.timeline
-        return None if timeline is None or not timeline["rows"].sum() else History(timeline)
+        return None if timeline is None or not timeline["rows"].sum() else SegmentHistory(timeline)
 
     @cached_property
     def weakest_segments(self) -> pl.DataFrame:
-        return selection.weakest_segments_first(self.content.summary)
+        return priorities.weakest_segments_first(self.content.summary)
 
     def falls(self) -> list[Sentence]:
         """The worst lasting falls that no alert tells of. A segment is named for one model.
@@ -156,7 +157,7 @@ class Outline:
         if (history := self.history) is None:
             return []
         worst: dict[str, Fall] = {}
-        told = {(alert.model, alert.segment) for alert in selection.firing(self.content)}
+        told = {(alert.model, alert.segment) for alert in priorities.firing(self.content)}
         for fall in history.falls.values():
             if (fall.model, fall.segment) not in told and not history.echoes_all_rows(fall):
                 worst.setdefault(fall.segment, fall)
@@ -173,7 +174,7 @@ class Outline:
 
     def checks(self) -> list[tuple[CheckResult, Sentence]]:
         """The worst checks, each with what it was held to and what it found."""
-        worst = selection.worst_checks_first(self.content.checks)[:MOST_LISTED]
+        worst = priorities.worst_checks_first(self.content.checks)[:MOST_LISTED]
         return [(c, [*self.subject(c.model, c.segment), f": {self._found(c)}"]) for c in worst]
 
     def remarks(self) -> Iterator[str]:
@@ -208,7 +209,7 @@ class Outline:
     def _limits(self) -> dict[str, list[float]]:
         limits: dict[str, list[float]] = {}
         for check in {check.condition: check for check in self.content.checks}.values():
-            column, limit = selection.parts_of(check)
+            column, limit = priorities.column_and_limit(check)
             limits.setdefault(column, []).append(limit)
         return limits
 
@@ -218,7 +219,7 @@ class Outline:
         return name
 
     def _found(self, check: CheckResult) -> str:
-        column, limit = selection.parts_of(check)
+        column, limit = priorities.column_and_limit(check)
         figure, averages = figure_of(column), self.content.class_averages
         if not math.isnan(check.value):
             return figure.text(check.value, limit=limit) + (check.reason and f", {check.reason}")

@@ -39,7 +39,7 @@ class Fall:
 
 
 @dataclass(frozen=True)
-class Cell:
+class StripCell:
     """One or more periods. `shade` counts the `SHADES` passed, if noise cannot explain that."""
 
     start: Edge
@@ -47,8 +47,8 @@ class Cell:
     shade: int
 
 
-class History:
-    """A timeline, searched for trouble. Periods weigh by the evidence that their classes give.
+class SegmentHistory:
+    """A timeline, searched for falls and dips. Periods weigh by the evidence that they give.
 
     Attributes:
         ranking: A row for each model and segment, with the surest trouble first.
@@ -77,7 +77,7 @@ class History:
             return False
         return fall.before - fall.after - 3 * fall.error < whole.before - whole.after
 
-    def strips(self, lines: list[tuple[str, str]]) -> list[list[Cell]]:
+    def strips(self, lines: list[tuple[str, str]]) -> list[list[StripCell]]:
         """The cells of each model and segment, from the first period to the last."""
         wanted = pl.DataFrame(lines, dict.fromkeys(_LINE, pl.String), orient="row")
         periods = self._periods.join(wanted, _LINE, "semi")
@@ -87,9 +87,11 @@ class History:
         cells = periods.group_by(*_LINE, place=place).agg(
             _mean(_AUC), shortfall=pl.when(shortfall > 3 * noise).then(shortfall).otherwise(0)
         )
-        strips = {line: [Cell(start, None, 0) for start in self.cell_starts] for line in lines}
+        strips = {line: [StripCell(start, None, 0) for start in self.cell_starts] for line in lines}
         for model, segment, at, auc, sure in cells.iter_rows():
-            strips[model, segment][at] = Cell(self.cell_starts[at], auc, bisect_left(SHADES, sure))
+            strips[model, segment][at] = StripCell(
+                self.cell_starts[at], auc, bisect_left(SHADES, sure)
+            )
         return [strips[line] for line in lines]
 
 
