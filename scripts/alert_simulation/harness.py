@@ -9,7 +9,7 @@ import polars as pl
 from streampr.evaluation.baseline import Baseline
 from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.periods import Periods
-from streampr.evaluation.tables import Tables
+from streampr.evaluation.tables import ResultTables
 from streampr.figures.options import FigureOptions
 from streampr.figures.request import Request
 from streampr.monitor.alerting.inputs import BaselineFigures, Intake, Observation, Setting
@@ -61,7 +61,7 @@ class Bench:
             self.baseline_figures = BaselineFigures.of(self.baseline, self.request, self.periods)
 
     def history(self, rows):
-        tables = Tables(grouped(rows, self.periods, self.by))
+        tables = ResultTables(grouped(rows, self.periods, self.by))
         references = self.baseline and self.baseline.references(tables.segments)
         table = tables.timeline(self.request, references)
         numbers = self.periods.numbers(table["start"].to_physical().to_numpy())

@@ -16,7 +16,7 @@ from streampr.evaluation.options import MemoryOptions
 from streampr.evaluation.outputs import budget_of
 from streampr.evaluation.saving import load_scores
 from streampr.evaluation.segments import segment_name
-from streampr.evaluation.tables import BaselineReferences, Tables
+from streampr.evaluation.tables import BaselineReferences, ResultTables
 from streampr.figures.catalogue import AREAS
 from streampr.figures.context import BaselineReference, FigureContext
 from streampr.figures.request import Request
@@ -72,7 +72,7 @@ class Baseline:
                 f"the baseline {name} was saved with --group, so its errors are known only at its "
                 "own prevalence: save it again with --prevalence"
             )
-        self._tables = Tables(grouped)
+        self._tables = ResultTables(grouped)
         #: Its own name for each segment that the later rows may have too.
         self._segments = {
             segment_name({column: values[column] for column in plan.by if column in values}): its

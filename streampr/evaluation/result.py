@@ -16,7 +16,7 @@ from streampr.evaluation.options import OutputOptions
 from streampr.evaluation.preparing import request_of
 from streampr.evaluation.records import records, strict_number
 from streampr.evaluation.segments import Segment, segment_name
-from streampr.evaluation.tables import BaselineReferences, Tables
+from streampr.evaluation.tables import BaselineReferences, ResultTables
 from streampr.figures.conditions import CheckResult
 from streampr.figures.figure import SECTIONS
 from streampr.figures.options import ResultOptions
@@ -66,7 +66,7 @@ class Evaluation:
             "unlabelled": grouped.unlabelled is not None or "unmatched_labels" in grouped.left_out,
         }
         self.request = replace(request, given=request.given | {x for x in present if present[x]})
-        self._tables = Tables(grouped)
+        self._tables = ResultTables(grouped)
 
     @property
     def models(self) -> tuple[str, ...]:

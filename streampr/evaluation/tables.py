@@ -19,11 +19,11 @@ from streampr.figures.snapshot import Intervals, Snapshot
 from streampr.scores.groups import Unions
 from streampr.values.rows import widest
 
-# For each model, the baseline of each segment, in the order of `Tables.segments`.
+# For each model, the baseline of each segment, in the order of `ResultTables.segments`.
 BaselineReferences = Mapping[str, BaselineReference]
 
 
-class Tables:
+class ResultTables:
     """The result frames of grouped scores. In them `segment` is a name, and "" is all rows."""
 
     def __init__(self, grouped: GroupedScores) -> None:

@@ -75,7 +75,7 @@ class Figure:
     style: Literal["metric", "share", "count", "score", "signed"] = "metric"
     needs: frozenset[str] = frozenset({"labels"})
     #: "always" once its needs are met, if some rows are "unlabelled", or only if "named".
-    given: Literal["always", "unlabelled", "named"] = "always"
+    included: Literal["always", "unlabelled", "named"] = "always"
     #: Whether frames and JSON have it and tables for people leave it out.
     detail: bool = False
     #: Whether it moves with the share of positives, and so misleads while labels are incomplete.

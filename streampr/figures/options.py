@@ -7,7 +7,7 @@ from streampr.common.atomic import StrPath
 from streampr.common.options import Names, flag, option
 from streampr.figures.catalogue import FIGURES
 
-_ON_REQUEST = ", ".join(name for name, figure in FIGURES.items() if figure.given == "named")
+_ON_REQUEST = ", ".join(name for name, figure in FIGURES.items() if figure.included == "named")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -75,7 +75,7 @@ class Request(FigureSettings):
         return [
             figure
             for figure in FIGURES.values()
-            if (figure.given in kinds or figure.name in self.named) and not self.lacking(figure)
+            if (figure.included in kinds or figure.name in self.named) and not self.lacking(figure)
         ]
 
     @property

@@ -72,7 +72,7 @@ def test_the_rows_behind_the_numbers_are_accounted_for():
 
 
 def test_every_figure_of_the_catalogue_gets_a_column_and_a_timeline():
-    named = [name for name, figure in FIGURES.items() if figure.given == "named"]
+    named = [name for name, figure in FIGURES.items() if figure.included == "named"]
     rows = traffic(days=3, daily=100)
     content = evaluated(rows, score="new", time="ts", metric=named, threshold=0.5, max_fpr=0.01)
     text, specs = text_of(content), page_data(content, "charts")["specs"]

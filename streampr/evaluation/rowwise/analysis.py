@@ -19,7 +19,7 @@ from streampr.evaluation.rowwise.shuffle import Executor, Handle, LocalExecutor
 from streampr.evaluation.rowwise.splits import Split, period_splits, segment_splits
 from streampr.evaluation.rowwise.sweep import SetRows, Sweep, SweepView, influence_of
 from streampr.evaluation.segments import display_order
-from streampr.evaluation.tables import Tables
+from streampr.evaluation.tables import ResultTables
 from streampr.figures.settings import CONFIDENCE_LEVEL
 from streampr.metrics.areas import AREAS
 from streampr.metrics.clustered import with_pairs
@@ -193,7 +193,7 @@ class RowwiseAnalysis:
 
 def _positive_rates(baseline: "Baseline", grouped: GroupedScores) -> Floats:
     """The baseline's rate for each model and for each segment's point."""
-    codes = Tables(grouped).codes
+    codes = ResultTables(grouped).codes
     references = baseline.references(sorted(codes, key=codes.__getitem__)).values()
     return np.array([each.positive_rate[each.segment] for each in references])
 

@@ -61,7 +61,7 @@ def column_named(text: str, among: Collection[str]) -> str:
 
         close = get_close_matches(name, among, cutoff=0.7)
         advice = f"did you mean {' or '.join(close)}? Otherwise " if close else ""
-        known = ", ".join(each.name for each in figures_in(among) if each.given == "named")
+        known = ", ".join(each.name for each in figures_in(among) if each.included == "named")
         raise InputError(
             f"unknown metric {text!r}: {advice}choose from {known}, or any figure that results "
             "have, such as roc_auc"

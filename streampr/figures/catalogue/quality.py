@@ -90,7 +90,7 @@ def ranking() -> Iterator[Figure]:
         error=lambda c: ranking_errors.of_partial_auc(c.sample, c.settings.partial_auc or 1.0),
         needs=frozenset({"labels", "partial_auc"}),
     )
-    entry = partial(entry, given="named")
+    entry = partial(entry, included="named")
     yield entry(
         "ks",
         "KS",
@@ -130,7 +130,7 @@ def probabilities() -> Iterator[Figure]:
         Figure,
         better="lower",
         needs=frozenset({"labels", "probabilities"}),
-        given="named",
+        included="named",
         follows_positive_rate=True,
         bounds="monotone",
         undefined=lambda row: "not probabilities",

@@ -21,7 +21,7 @@ def traffic() -> Iterator[Figure]:
         Figure,
         section="traffic",
         needs=frozenset(),
-        given="unlabelled",
+        included="unlabelled",
         undefined=lambda _: "undefined",
     )
     yield entry(
@@ -57,7 +57,7 @@ def traffic() -> Iterator[Figure]:
         "The share of all predictions at or above the threshold",
         lambda c: c.over_predictions(c.flagged_means()),
         needs=frozenset({"threshold"}),
-        given="always",
+        included="always",
         error=lambda c: standard_error(c.over_predictions, c.flagged_means()),
         bounds="monotone",
     )
