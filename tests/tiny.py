@@ -34,6 +34,6 @@ TINY = Tuning(
 
 
 @contextmanager
-def tiny_tiers():
+def tiny_sizes():
     with patch.multiple(TUNING, **asdict(TINY)):
         yield

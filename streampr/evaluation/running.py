@@ -215,7 +215,7 @@ def _open(
     source: Source, options: EvaluateOptions, plan: Plan, budget: Budget, progress: Progress
 ) -> Any:
     """The source's reader, or that of its join with the labels."""
-    columns = options.columns(by=plan.by, classes=plan.classes)
+    columns = options.columns(by=plan.by, classes=plan.classes, time_range=plan.time_range)
     if options.labels is not None:
         from streampr.joining.reader import JoinedReader
 

@@ -101,6 +101,8 @@ class Checker:
 
         dropping = self._options.missing == "drop"
         errors = [each for each in flaws if not (dropping and each[1].reason == MISSING)]
+        if (untimely := self._untimely(batch, flaws)) is not None:
+            errors = [(name, Flaw(flaw.rows & ~untimely, flaw.reason)) for name, flaw in errors]
         faults = [Fault(*line) for line in rows.broken.items()] + list(self._faults(rows, errors))
         if faults and not self._lenient:
             raise _error(rows, min(faults, key=lambda fault: fault.place))
@@ -117,6 +119,7 @@ class Checker:
             return batch, faults
 
         def total(chosen: Bools) -> int:
+            chosen = chosen if untimely is None else chosen & ~untimely
             return int(np.count_nonzero(chosen) if counts is None else counts[chosen].sum())
 
         dropped = unusable & ~_union(errors, size)
@@ -125,6 +128,14 @@ class Checker:
         return replace(
             batch, kept=kept, dropped=totals[0], ignored=totals[1], unscored=totals[2]
         ), faults
+
+    def _untimely(self, batch: Batch, flaws: Flaws) -> Bools | None:
+        """The rows whose time can be read and lies outside the range, if there is one."""
+        wanted, times = self._columns.time_range, batch.times
+        if wanted is None or times is None:
+            return None
+        unread = _union([each for each in flaws if each[0] == self._columns.time], len(batch))
+        return ((times < wanted.start) | (times >= wanted.stop)) & ~unread
 
     def _labelled(self, chunk: _Chunk, segments: pl.DataFrame | None) -> tuple[Batch, Bools]:
         """A batch of all rows with their labels, and which of them are ignored."""

@@ -39,6 +39,8 @@ class Columns:
     witnesses: tuple[str, ...] | None = ()
     #: The label was found by a name that some tools give to the predicted class.
     label_in_doubt: bool = False
+    #: The times that matter, in microseconds. A bad row at another is no fault, and not counted.
+    time_range: range | None = None
 
     def __post_init__(self) -> None:
         for names in (self.scores, self.by):

@@ -92,7 +92,7 @@ class Reader:
             yield batch
         if self._is_whole and not rows_read:
             raise InputError(f"{self.name}: the input is empty: it has no rows")
-        if self._is_whole and not used:
+        if self._is_whole and not used and (dropped or ignored or not self.columns.time_range):
             raise nothing_left(self.name, dropped, ignored)
 
     def split(self) -> list["Reader"]:

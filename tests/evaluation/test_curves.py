@@ -8,13 +8,13 @@ import pytest
 from streampr import evaluate
 from tests import reference
 from tests.evaluation.predictions import MODELS, predictions
-from tests.tiny import tiny_tiers
+from tests.tiny import tiny_sizes
 
 
 @pytest.mark.parametrize(("name", "read"), [("c.csv", pl.read_csv), ("c.PARQUET", pl.read_parquet)])
 def test_a_curve_written_in_many_pieces_is_the_plain_definition(name, read, tmp_path):
     frame = predictions(60)
-    with tiny_tiers():
+    with tiny_sizes():
         evaluate(frame, score=MODELS, by="plan", curve=tmp_path / name)
     curves = read(tmp_path / name).with_columns(pl.col("segment").fill_null(""))
     assert curves.n_unique(["model", "segment"]) == 6

@@ -90,3 +90,22 @@ def test_yesterday_and_lengths_count_back_from_now_in_the_zone():
 def test_a_range_or_length_that_makes_no_sense_is_refused(options, message):
     with pytest.raises(streampr.InputError, match=message):
         streampr.evaluate(ROWS, **{"score": "a", "time": "time", **options})
+
+
+def test_bad_rows_outside_the_range_neither_stop_a_run_nor_count(tmp_path):
+    path = tmp_path / "log.csv"
+    lines = ["01,-1,0.5", "01,1,oops", "02,1,0.9", "02,0,0.1", "02,-1,0.2", "03,,0.3"]
+    path.write_text("time,label,score\n" + "".join(f"2026-05-{line}\n" for line in lines))
+    options = {"time": "time", "ignore_label": -1, "since": "2026-05-02"}
+    for missing in ("error", "drop"):
+        result = streampr.evaluate(path, until="2026-05-03", missing=missing, **options)
+        assert result.summary()["rows"].item() == 2
+        assert {name: rows for name, rows in result.left_out.items() if rows} == {"ignored": 1}
+    with pytest.raises(streampr.InputError, match="line 7, column 'label'"):
+        streampr.evaluate(path, **options)
+    path.write_text("time,label,score\n2026-05-01,,0.5\n")
+    with pytest.raises(streampr.InputError, match="no row has a time"):
+        streampr.evaluate(path, **options)
+    path.write_text("time,label,score\n2026-05-02,1,0.5\n,0,0.5\n")
+    with pytest.raises(streampr.InputError, match="line 3, column 'time'"):
+        streampr.evaluate(path, **options)

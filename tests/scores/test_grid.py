@@ -7,7 +7,7 @@ import streampr
 from streampr import Accumulator, InputError
 from tests import reference
 from tests.reference import close, feed
-from tests.tiny import tiny_tiers
+from tests.tiny import tiny_sizes
 
 
 @given(reference.tables, st.integers(2, 12))
@@ -37,7 +37,7 @@ def test_exact_while_scores_fit_and_within_bounds_after(rows, max_scores):
 def test_the_grid_depends_on_neither_order_nor_merging(rows, max_scores, random):
     expected = feed(Accumulator(max_scores=max_scores), rows).snapshot()
     random.shuffle(rows)
-    with tiny_tiers():
+    with tiny_sizes():
         first, second = Accumulator(max_scores=max_scores), Accumulator(max_scores=max_scores)
         for label, score, _ in rows[::3]:
             first.update(label, score)

@@ -21,7 +21,7 @@ from streampr.scores.grid_groups import GridGroups
 from streampr.scores.groups import GROUP_TUNING, GroupStore, Unions
 from streampr.scores.run import Run
 from tests import reference
-from tests.tiny import tiny_tiers
+from tests.tiny import tiny_sizes
 
 GROUPS = 5
 codes = st.integers(0, GROUPS - 2)  # the last group stays empty
@@ -80,7 +80,7 @@ def assert_summaries_match(store, batches, prevalence=None, max_scores=None):
 @given(batches, st.sampled_from([1, 300, 10**6]), st.sampled_from([8, 40, 1000]), st.booleans())
 def test_sets_of_groups_have_the_summary_of_their_rows(batches, memory, block_entries, reweigh):
     with (
-        tiny_tiers(),
+        tiny_sizes(),
         patch.object(GROUP_TUNING, "unsorted_entries", 20),
         patch.object(TUNING, "range_entries", block_entries),
     ):
@@ -91,7 +91,7 @@ def test_sets_of_groups_have_the_summary_of_their_rows(batches, memory, block_en
 @settings(max_examples=30)
 @given(batches, st.sampled_from([1, 10**6]))
 def test_a_copy_by_entries_has_the_same_curves(batches, memory):
-    with tiny_tiers():
+    with tiny_sizes():
         copy = GroupStore()
         for piece in filled(GroupStore(), batches, memory).entries():
             copy.add(*piece)

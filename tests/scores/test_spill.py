@@ -14,7 +14,7 @@ from streampr import Accumulator, StorageError
 from streampr.common.tuning import TUNING
 from tests import reference
 from tests.reference import close, feed
-from tests.tiny import tiny_tiers
+from tests.tiny import tiny_sizes
 
 
 def spill_files(folder):
@@ -25,7 +25,7 @@ def spill_files(folder):
 
 @given(reference.tables, st.integers(1, 9))
 def test_spilled_rows_give_the_same_answers(rows, batch):
-    with tiny_tiers():
+    with tiny_sizes():
         accumulator = Accumulator(memory=16)
         for start in range(0, len(rows), batch):
             feed(accumulator, rows[start : start + batch])

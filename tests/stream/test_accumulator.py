@@ -19,7 +19,7 @@ from streampr.scores import run
 from streampr.stream import accumulator as module
 from tests import reference
 from tests.reference import close, feed
-from tests.tiny import tiny_tiers
+from tests.tiny import tiny_sizes
 
 
 def sample(rows, seed=0, positive_rate=0.1, decimals=None):
@@ -32,7 +32,7 @@ def sample(rows, seed=0, positive_rate=0.1, decimals=None):
 @given(reference.tables, st.randoms(use_true_random=False), st.integers(1, 15))
 def test_results_depend_on_neither_order_nor_batching(rows, random, batch):
     random.shuffle(rows)
-    with tiny_tiers():
+    with tiny_sizes():
         accumulator = Accumulator()
         for start in range(0, len(rows), batch):
             feed(accumulator, rows[start : start + batch])

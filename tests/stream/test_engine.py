@@ -22,7 +22,7 @@ from streampr.stream import engine
 from streampr.stream.window import Window
 from tests import reference
 from tests.reference import close
-from tests.tiny import tiny_tiers
+from tests.tiny import tiny_sizes
 
 ScoreTree = engine.load("tree").ScoreTree
 
@@ -159,7 +159,7 @@ def test_threads_read_only_exact_values_of_a_window_that_expires(window):
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     try:
-        with tiny_tiers():
+        with tiny_sizes():
             threads = [threading.Thread(target=write, args=(len(rows) // 3,)) for _ in range(3)]
             for thread in threads:
                 thread.start()

@@ -7,7 +7,7 @@ import pytest
 
 from streampr import Accumulator
 from tests.interrupts import interrupted
-from tests.tiny import tiny_tiers
+from tests.tiny import tiny_sizes
 
 LABELS = [index % 3 == 0 for index in range(40)]
 SCORES = [index * 7 % 23 / 23 for index in range(40)]
@@ -64,7 +64,7 @@ OPERATIONS = {
     ],
 )
 def test_an_interrupted_call_is_carried_out_whole_or_not_at_all(options, name):
-    with tiny_tiers():
+    with tiny_sizes():
         done = prepared(options)
         OPERATIONS[name](done)
         allowed = [outcome(prepared(options)), outcome(done)]
@@ -104,7 +104,7 @@ def test_an_interrupted_event_leaves_the_exact_values_of_an_expiring_window(wind
         assert accumulator.snapshot().roc_auc() == pytest.approx(values[-3], abs=1e-12)
         return values
 
-    with tiny_tiers():
+    with tiny_sizes():
         done = tracked()
         event(done)
         allowed = [pytest.approx(readings(each), abs=1e-12) for each in (tracked(), done)]

@@ -13,12 +13,12 @@ from sklearn import calibration, metrics
 from streampr import Accumulator, InputError
 from tests import reference
 from tests.reference import close, feed
-from tests.tiny import tiny_tiers
+from tests.tiny import tiny_sizes
 
 
 @pytest.fixture(autouse=True, scope="module")
 def _many_ranges():
-    with tiny_tiers():
+    with tiny_sizes():
         yield
 
 

@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 import streampr
 from tests import reference
 from tests.reference import close
-from tests.tiny import tiny_tiers
+from tests.tiny import tiny_sizes
 
 SETTINGS = [{}, {"memory": 64}, {"memory": 900}]
 SETTINGS += [{"window": size} for size in (4, 30, "6s", "40s")]
@@ -28,7 +28,7 @@ class Operations(RuleBasedStateMachine):
     @initialize(options=st.sampled_from(SETTINGS), weighted=st.sampled_from([False, False, True]))
     def start(self, options, weighted):
         self.cleanup = ExitStack()
-        self.cleanup.enter_context(tiny_tiers())
+        self.cleanup.enter_context(tiny_sizes())
         self.folder = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()))
         self.options, self.weighted = options, weighted
         self.accumulator = streampr.Accumulator(**options)
