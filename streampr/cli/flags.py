@@ -6,7 +6,7 @@ from dataclasses import Field, fields
 from functools import wraps
 from typing import Annotated, Any, TypeVar
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, convert
 
 R = TypeVar("R")
 
@@ -44,11 +44,13 @@ def _flags(options: type, common: list[str]) -> Iterator[inspect.Parameter]:
         owner = next(c for c in options.__mro__ if field.name in inspect.get_annotations(c))
         heading = "Common" if field.name in common else getattr(owner, "heading", "Options")
         group = groups.setdefault(heading, Group(heading, sort_key=len(groups)))
+        kind = _command_line_type(field)
+        hint = kind | None if field.default is None else kind
         yield inspect.Parameter(
             field.name,
             inspect.Parameter.KEYWORD_ONLY,
             default=field.default,
-            annotation=Annotated[_command_line_type(field), _parameter(field, group)],
+            annotation=Annotated[hint, _parameter(field, kind, group)],
         )
 
 
@@ -58,7 +60,7 @@ def _command_line_type(field: Field[Any]) -> Any:
     return next((kind for kind in (bool, int, float) if field.type in (kind, kind | None)), str)
 
 
-def _parameter(field: Field[Any], group: Group) -> Parameter:
+def _parameter(field: Field[Any], kind: Any, group: Group) -> Parameter:
     name = field.name.replace("_", "-")
     is_flag = isinstance(field.default, bool)
     return Parameter(
@@ -69,4 +71,6 @@ def _parameter(field: Field[Any], group: Group) -> Parameter:
         metavar=field.metadata["placeholder"] or None,
         show_default=not is_flag and field.default not in (None, ()),
         json_list=False,
+        # Going by the hint, cyclopts would read the word "none" as no value.
+        converter=(lambda _, tokens: convert(kind, tokens)) if field.default is None else None,
     )

@@ -30,6 +30,12 @@ def command(tmp_path, monkeypatch, capsys):
     return call
 
 
+def test_flags_pass_the_check_that_cyclopts_adds_once_pydantic_is_loaded(command):
+    pytest.importorskip("pydantic")
+    assert command("eval rows.csv --score a")[0] == 0
+    assert "no column 'none'" in command("eval rows.csv --score a --weight none")[2]
+
+
 def test_the_table_has_each_segment_and_says_why_a_value_is_undefined(command):
     status, out, err = command("eval tiny.csv --by g --missing drop")
     assert (status, err) == (0, "")
