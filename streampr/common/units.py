@@ -71,7 +71,9 @@ def parse_size(value: int | str, *, name: str) -> int:
 
 def to_micros(instant: datetime) -> int:
     """Microseconds since 1970. A time without a zone is UTC."""
-    return (instant - (_NAIVE_EPOCH if instant.tzinfo is None else EPOCH)) // MICROSECOND
+    age = instant - (_NAIVE_EPOCH if instant.tzinfo is None else EPOCH)
+    # This runs for every event of a time window, and dividing timedeltas takes twice as long.
+    return (age.days * 86_400 + age.seconds) * 1_000_000 + age.microseconds
 
 
 def from_micros(micros: int) -> datetime:

@@ -198,14 +198,15 @@ class PendingRows:
         # What has passed the full checks before: labels as they were spelt, and types of number.
         self.is_positive: dict[object, bool] = {}
         self.score_types: list[object] = []
-        self.weight_types: list[object] = [float]
+        self.weight_types: list[object] = []
 
     def add(self, label: object, score: Any, weight: Any, time: i64) -> bool:
         """Append a row, if it is like those before it and there is room."""
         with self.lock:
             if self.end >= self.room:
                 return False
-            value, mass = _as_float(score, self.score_types), _as_float(weight, self.weight_types)
+            value = _as_float(score, self.score_types)
+            mass = weight if isinstance(weight, float) else _as_float(weight, self.weight_types)
             if math.isnan(value) or not 0 <= mass < math.inf:
                 return False
             try:

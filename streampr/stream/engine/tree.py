@@ -286,8 +286,10 @@ class ScoreTree:
 
     def _sum(self, positive: bool, score: float, held: float, weight: float) -> float:
         """Add to the weight of a tie in twice the precision of a float, so that it cannot drift."""
-        remainders = self.positive_remainders if positive else self.negative_remainders
         total = held + weight
+        if self.whole and total < _MOST_EXACT:
+            return total
+        remainders = self.positive_remainders if positive else self.negative_remainders
         error = _rounding_error(held, weight, total)
         earlier = remainders.pop(score, 0.0) if held and remainders else 0.0
         if not (error or earlier):
