@@ -44,6 +44,7 @@ MORE = {
 def duration(seconds: float | None, unit: str) -> str:
     if seconds is None:
         return ""
+    seconds = float(f"{seconds:.3g}")  # first, or 999.9 ms would print as 1e+03 ms
     name, size = next(pair for pair in (("s", 1), ("ms", 1e-3), ("µs", 0)) if seconds >= pair[1])
     return f"{seconds / (size or 1e-6):.3g} {name}" + (f"/{unit}" if unit else "")
 
@@ -51,13 +52,13 @@ def duration(seconds: float | None, unit: str) -> str:
 def row(result: Result) -> str:
     target = ""
     if result.target:
-        target = f"{result.target:g}x" + ("" if result.ratio >= result.target else ", **missed**")
+        target = f"{result.target:.2g}x" + ("" if result.ratio >= result.target else ", **missed**")
     cells = (
         result.key,
         result.work,
         duration(result.ours, result.unit),
         f"{duration(result.theirs, '')} ({result.peer})" if result.peer else "",
-        f"{result.ratio:.{1 if result.ratio >= 2 else 2}f}x" if result.ratio else "",
+        f"{result.ratio:.{1 if result.ratio >= 3 else 2}f}x" if result.ratio else "",
         target,
         result.note,
     )
