@@ -69,7 +69,11 @@ def draw(results: list[Result], path: str) -> None:
     import altair as alt
 
     values = [
-        {"work": f"{result.key}  {result.work}", "ratio": result.ratio, "target": result.target}
+        {
+            "work": f"{result.key}  {result.work}".replace("`", ""),
+            "ratio": result.ratio,
+            "target": result.target,
+        }
         for result in results
         if result.target and result.target >= 1
     ]
