@@ -56,10 +56,8 @@ class Plan:
 
     def within(self, batch: Batch) -> Batch:
         """The rows of a batch that lie in the range of time."""
-        if self.time_range is None or batch.times is None:
-            return batch
-        inside = (batch.times >= self.time_range.start) & (batch.times < self.time_range.stop)
-        return batch if inside.all() else batch[inside.nonzero()[0]]
+        outside = batch.outside(self.time_range)
+        return batch if outside is None or not outside.any() else batch[(~outside).nonzero()[0]]
 
 
 class Breakdown:

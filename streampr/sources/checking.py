@@ -131,11 +131,10 @@ class Checker:
 
     def _untimely(self, batch: Batch, flaws: Flaws) -> Bools | None:
         """The rows whose time can be read and lies outside the range, if there is one."""
-        wanted, times = self._columns.time_range, batch.times
-        if wanted is None or times is None:
+        if (outside := batch.outside(self._columns.time_range)) is None:
             return None
         unread = _union([each for each in flaws if each[0] == self._columns.time], len(batch))
-        return ((times < wanted.start) | (times >= wanted.stop)) & ~unread
+        return outside & ~unread
 
     def _labelled(self, chunk: _Chunk, segments: pl.DataFrame | None) -> tuple[Batch, Bools]:
         """A batch of all rows with their labels, and which of them are ignored."""

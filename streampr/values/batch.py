@@ -72,6 +72,12 @@ class Batch:
         scores = {model: column[indexes] for model, column in self.scores.items()}
         return replace(self, rows=len(indexes), scores=scores, kept=None, **columns)
 
+    def outside(self, wanted: range | None) -> Bools | None:
+        """Which entries lie outside a range of times. None without a range, or without times."""
+        if wanted is None or self.times is None:
+            return None
+        return (self.times < wanted.start) | (self.times >= wanted.stop)
+
     @property
     def total(self) -> int:
         """The number of rows that the entries stand for."""
