@@ -95,9 +95,11 @@ class ReportContent:
         models: Each model's snapshot of all rows, or each class's if there are `class_averages`.
         summary: A row for each model and segment, with a column for each figure.
         segment_snapshot: Gives the rows of a model and a segment, for that segment's curves.
+        snapshot_since: Gives those of them from the start of one of the timeline's periods on.
         baselines: The baseline's snapshot for each model that has one.
         timeline: As `summary`, with each period's start and end (zoned times or row numbers).
             It may have provisional, and window_start where figures cover more than the period.
+        periods: How the timeline is cut, in words: "every 1d (UTC)".
         comparisons: A row for each pair of models and segment, as `Evaluation.comparisons` has.
         class_averages: Has average ("macro", "weighted", "micro"), segment and both areas.
         threshold: The one in production.
@@ -114,8 +116,10 @@ class ReportContent:
     source: str = ""
     segment_columns: Sequence[str] = ()
     segment_snapshot: Callable[[str, str], Snapshot] | None = None
+    snapshot_since: Callable[[str, str, datetime | int], Snapshot] | None = None
     baselines: Mapping[str, Snapshot] = field(default_factory=dict)
     timeline: pl.DataFrame | None = None
+    periods: str = ""
     comparisons: pl.DataFrame | None = None
     class_averages: pl.DataFrame | None = None
     checks: Sequence[CheckResult] = ()
