@@ -8,10 +8,10 @@ from typing import Protocol, runtime_checkable
 import altair as alt
 import polars as pl
 
-from streampr.charts import curves, scores, timeline, vega
 from streampr.charts.content import ReportContent
+from streampr.charts.drawing import curves, scores, timeline, vega
+from streampr.charts.drawing.vega import Spec
 from streampr.charts.names import distinct_labels
-from streampr.charts.vega import Spec
 from streampr.common.errors import InputError
 from streampr.figures.catalogue import figure_named
 from streampr.figures.snapshot import Snapshot

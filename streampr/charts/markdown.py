@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from streampr.charts import headline, tables
 from streampr.charts.content import ReportContent
 from streampr.charts.names import in_full, shorten
-from streampr.charts.report_text import Name, ReportText, Sentence
-from streampr.charts.tables import Cell, Table
+from streampr.charts.wording import headline, tables
+from streampr.charts.wording.report_text import Name, ReportText, Sentence
+from streampr.charts.wording.tables import Cell, Table
 
 _MOST_MODELS = 100
 _MOST_SEGMENTS = 15

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import polars as pl
 import vl_convert
 
-from streampr.charts import curves, headline, timeline, vega
 from streampr.charts.content import ReportContent
+from streampr.charts.drawing import curves, timeline, vega
+from streampr.charts.drawing.vega import Spec
 from streampr.charts.names import shorten
-from streampr.charts.report_text import ReportText
-from streampr.charts.vega import Spec
+from streampr.charts.wording import headline
+from streampr.charts.wording.report_text import ReportText
 
 _LINE_WIDTH = 130
 _MOST_LINES = 20

@@ -4,7 +4,7 @@ import platformdirs
 import pytest
 import vl_convert
 
-from streampr.charts.bundle import vega_bundle
+from streampr.charts.page.bundle import vega_bundle
 
 in_a_new_process = vega_bundle.__wrapped__
 

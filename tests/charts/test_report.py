@@ -15,8 +15,8 @@ import pytest
 import streampr
 from streampr import InputError, StorageError
 from streampr.charts.page import render_html
-from streampr.charts.priorities import weakest_segments_first
 from streampr.charts.report import write_report
+from streampr.charts.wording.ordering import weakest_segments_first
 from streampr.figures.catalogue import FIGURES
 from tests.charts.contents import (
     HOSTILE,

@@ -12,7 +12,7 @@ import streampr
 from streampr.charts.content import AlertStatus
 from streampr.charts.names import distinct_labels
 from streampr.charts.page import render_html
-from streampr.charts.report_text import ReportText
+from streampr.charts.wording.report_text import ReportText
 from tests.charts.contents import evaluated, live, page_data, simulated, text_of, traffic
 
 

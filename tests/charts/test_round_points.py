@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from streampr import Accumulator
-from streampr.charts.curves import curves_of
-from streampr.charts.round_points import round_points
+from streampr.charts.drawing.curves import curves_of
+from streampr.charts.page.round_points import round_points
 from tests.charts.contents import simulated, snapshot_of
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from streampr.charts.segment_history import SegmentHistory
+from streampr.charts.wording.segment_history import SegmentHistory
 from tests.charts.contents import evaluated, page_data, text_of, traffic
 
 OPTIONS = {"score": "new", "by": "country", "time": "ts", "every": "1d"}

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from streampr.charts import priorities
 from streampr.charts.content import ReportContent
-from streampr.charts.report_text import ReportText, Sentence
+from streampr.charts.wording import ordering
+from streampr.charts.wording.report_text import ReportText, Sentence
 from streampr.figures import formats
 from streampr.figures.catalogue import FIGURES
 from streampr.figures.figure import Figure, Row
@@ -41,7 +41,7 @@ def cards(report: ReportText) -> Iterator[Card]:
         yield from (_card(report, figure, row) for figure in (*areas, FIGURES["break_even"]))
         yield Card("Rows", f"{row['rows']:,}", list(_sizes(row, report.content)))
         return
-    for macro in priorities.all_rows(averages).filter(average="macro").to_dicts():
+    for macro in ordering.all_rows(averages).filter(average="macro").to_dicts():
         for figure in areas:
             value, _, reason = report.average(figure, macro).partition(": ")
             meaning = "The mean over classes, each against the rest"
@@ -53,10 +53,10 @@ def verdict(report: ReportText) -> Sentence:
     """Which model the cards show, and for a report how sure its lead is."""
     if report.focus is None or len(report.overall) < 2 or report.noun == "Class":
         return []
-    first, second, *others = priorities.by_roc_auc(report.content)
+    first, second, *others = ordering.by_roc_auc(report.content)
     if report.content.monitor or first["roc_auc"] is None:
         why = f", of {len(report.overall)} models."
-        if report.focus in (alert.model for alert in priorities.firing(report.content)):
+        if report.focus in (alert.model for alert in ordering.firing(report.content)):
             why = ", which has an alert firing."
         elif not report.content.monitor and report.overall[report.focus].get("psi"):
             why = f", whose scores have moved most of the {len(report.overall)} models."
@@ -100,7 +100,7 @@ def _lead(report: ReportText, first: Row, second: Row) -> Sentence:
         return []
     both = [first["model"], second["model"]]
     is_pair = pl.all_horizontal(pl.col("model_a", "model_b").is_in(both))
-    pairs = priorities.all_rows(comparisons).filter(is_pair).drop_nulls("p_value").to_dicts()
+    pairs = ordering.all_rows(comparisons).filter(is_pair).drop_nulls("p_value").to_dicts()
     if not pairs:
         return []
     [pair] = pairs

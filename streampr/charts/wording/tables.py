@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from streampr.charts import priorities
-from streampr.charts.headline import SIGNIFICANT, crossing
-from streampr.charts.report_text import Name, ReportText, Sentence
+from streampr.charts.wording import ordering
+from streampr.charts.wording.headline import SIGNIFICANT, crossing
+from streampr.charts.wording.report_text import Name, ReportText, Sentence
 from streampr.figures import formats
 from streampr.figures.catalogue import FIGURES, figures_in
 from streampr.figures.figure import SECTIONS, Figure, Row
@@ -70,7 +70,7 @@ class Table:
 
 def model_tables(report: ReportText, most: int) -> Iterator[Table]:
     """The figures on all rows, unless the cards have them all: a table for each section."""
-    chosen = priorities.chosen_models(report.content, most, undefined_first=True)
+    chosen = ordering.chosen_models(report.content, most, undefined_first=True)
     if len(report.overall) <= len(report.charted):  # all are in view, so they keep their order
         chosen = list(report.overall)
     rows = [report.overall[model] for model in chosen]
@@ -84,7 +84,7 @@ def model_tables(report: ReportText, most: int) -> Iterator[Table]:
                 report, "models", section, figures, [heading], keys, rows, len(report.overall)
             )
     if report.content.class_averages is not None:
-        averages = priorities.all_rows(report.content.class_averages).to_dicts()
+        averages = ordering.all_rows(report.content.class_averages).to_dicts()
         figures = figures_in(report.content.class_averages.columns)
         cells = [
             [
@@ -121,9 +121,7 @@ def comparison_table(report: ReportText, most: int) -> Table | None:
     """The `most` clearest paired tests, if any were made."""
     if (comparisons := report.content.comparisons) is None or comparisons.is_empty():
         return None
-    pairs = (
-        priorities.clearest_comparisons_first(comparisons).head(min(most, _MOST_PAIRS)).to_dicts()
-    )
+    pairs = ordering.clearest_comparisons_first(comparisons).head(min(most, _MOST_PAIRS)).to_dicts()
     compared = {name: pre for name, pre in _COMPARED.items() if f"{pre}difference" in comparisons}
     in_segments = any(pair["segment"] for pair in pairs)
     headings = [Cell([text], is_words=True) for text in ("Pair", "Segment")[: 1 + in_segments]]

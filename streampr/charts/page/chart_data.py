@@ -6,10 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from streampr.charts import curves, priorities, scores, timeline, vega
-from streampr.charts.report_text import ReportText
-from streampr.charts.round_points import round_points
-from streampr.charts.vega import Spec
+from streampr.charts.drawing import curves, scores, timeline, vega
+from streampr.charts.drawing.vega import Spec
+from streampr.charts.page.round_points import round_points
+from streampr.charts.wording import ordering
+from streampr.charts.wording.report_text import ReportText
 from streampr.figures import formats
 from streampr.figures.figure import Figure
 
@@ -196,7 +197,7 @@ class PageCharts:
         content, spans = self._report.content, []
         in_view = {each.name for each in line.figures if timeline.is_major(each)}
         past = content.monitor.past_alerts if content.monitor else ()
-        for alert in (*priorities.firing(content), *past):
+        for alert in (*ordering.firing(content), *past):
             homes = alert.figure, alert.figure if alert.figure in in_view else "rows"
             if figure.name in homes and (span := timeline.alert_span(alert, line)):
                 if segments is None:
@@ -211,7 +212,7 @@ def _segments_to_chart(report: ReportText, most: int) -> dict[str, list[str]]:
     ranked = [report.history.ranking] if report.history else []
     lines = pl.concat([*ranked, report.weakest_segments.select("model", "segment")])
     lines = lines.filter(pl.col("segment") != "", pl.col("model").is_in(list(report.charted)))
-    firing = priorities.firing(report.content)
+    firing = ordering.firing(report.content)
     is_firing = pl.col("segment").is_in([alert.segment for alert in firing])
     models = pl.col("model").unique(maintain_order=True).head(_MOST_SEGMENT_MODELS)
     lines = lines.sort(~is_firing, maintain_order=True)

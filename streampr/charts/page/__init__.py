@@ -13,11 +13,13 @@ from pathlib import PurePosixPath
 import jinja2
 from markupsafe import Markup
 
-from streampr.charts import headline, names, priorities, segment_history, tables, timeline, vega
-from streampr.charts.bundle import vega_bundle
+from streampr.charts import names
 from streampr.charts.content import ReportContent
-from streampr.charts.page_charts import PageCharts, PageLimits
-from streampr.charts.report_text import MOST_LISTED, ReportText
+from streampr.charts.drawing import timeline, vega
+from streampr.charts.page.bundle import vega_bundle
+from streampr.charts.page.chart_data import PageCharts, PageLimits
+from streampr.charts.wording import headline, ordering, segment_history, tables
+from streampr.charts.wording.report_text import MOST_LISTED, ReportText
 from streampr.figures import formats
 
 _MOST_BYTES = 1_500_000
@@ -70,7 +72,7 @@ def _breakable(label: str) -> Markup:
 @cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("streampr.charts"),
+        loader=jinja2.PackageLoader("streampr.charts.page"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -89,7 +91,7 @@ def _template() -> jinja2.Template:
     environment.globals |= {
         "formats": formats,
         "headline": headline,
-        "priorities": priorities,
+        "ordering": ordering,
         "tables": tables,
         "vega": vega,
         "vega_bundle": vega_bundle,

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from streampr.charts import vega
-from streampr.charts.vega import SAME_COLOUR, Spec, number, rate
+from streampr.charts.drawing import vega
+from streampr.charts.drawing.vega import SAME_COLOUR, Spec, number, rate
 from streampr.figures import formats
 from streampr.figures.snapshot import Snapshot
 from streampr.metrics.calibration import bin_sums, finite_extremes

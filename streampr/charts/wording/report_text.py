@@ -9,10 +9,11 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from streampr.charts import priorities, vega
 from streampr.charts.content import ReportContent
+from streampr.charts.drawing import vega
 from streampr.charts.names import distinct_labels, shorten, without_folders
-from streampr.charts.segment_history import Fall, SegmentHistory
+from streampr.charts.wording import ordering
+from streampr.charts.wording.segment_history import Fall, SegmentHistory
 from streampr.figures import formats
 from streampr.figures.catalogue import FIGURES, figure_of
 from streampr.figures.conditions import CheckResult
@@ -48,21 +49,19 @@ class ReportText:
         self.title, self.source = shorten(content.title), without_folders(content.source)
         self.noun = "Model" if content.class_averages is None else "Class"
         self.approximate = any(snapshot.approximate for snapshot in content.models.values())
-        self.overall = {
-            row["model"]: row for row in priorities.all_rows(content.summary).to_dicts()
-        }
+        self.overall = {row["model"]: row for row in ordering.all_rows(content.summary).to_dicts()}
         #: Whether there are predictions and no label, so that only some figures can be known.
         self.unlabelled = any(row.get("predictions") for row in self.overall.values()) and not any(
             row["rows"] for row in self.overall.values()
         )
-        self.focus = priorities.model_in_focus(content)
+        self.focus = ordering.model_in_focus(content)
         monitor = content.monitor
         alerts = [*monitor.alerts, *monitor.past_alerts] if monitor else []
         frames = [frame for frame in (content.summary, content.timeline) if frame is not None]
         segments = [name for frame in frames for name in frame["segment"].unique().sort()]
         self._segments = distinct_labels([*segments, *(a.segment for a in alerts)], _SEGMENT_WIDTH)
         self._models = distinct_labels([*content.models, *(alert.model for alert in alerts)])
-        chosen = priorities.chosen_models(content, most_charted)
+        chosen = ordering.chosen_models(content, most_charted)
         #: The model that the curves' controls and the segments' strips start with.
         self.first_charted = next(iter(chosen), None)
         #: The label of each model that has a colour and curves.
@@ -147,7 +146,7 @@ class ReportText:
 
     @cached_property
     def weakest_segments(self) -> pl.DataFrame:
-        return priorities.weakest_segments_first(self.content.summary)
+        return ordering.weakest_segments_first(self.content.summary)
 
     def falls(self) -> list[Sentence]:
         """The worst lasting falls that no alert tells of. A segment is named for one model.
@@ -157,7 +156,7 @@ class ReportText:
         if (history := self.history) is None:
             return []
         worst: dict[str, Fall] = {}
-        told = {(alert.model, alert.segment) for alert in priorities.firing(self.content)}
+        told = {(alert.model, alert.segment) for alert in ordering.firing(self.content)}
         for fall in history.falls.values():
             if (fall.model, fall.segment) not in told and not history.echoes_all_rows(fall):
                 worst.setdefault(fall.segment, fall)
@@ -174,7 +173,7 @@ class ReportText:
 
     def checks(self) -> list[tuple[CheckResult, Sentence]]:
         """The worst checks, each with what it was held to and what it found."""
-        worst = priorities.worst_checks_first(self.content.checks)[:MOST_LISTED]
+        worst = ordering.worst_checks_first(self.content.checks)[:MOST_LISTED]
         return [(c, [*self.subject(c.model, c.segment), f": {self._found(c)}"]) for c in worst]
 
     def remarks(self) -> Iterator[str]:
@@ -209,7 +208,7 @@ class ReportText:
     def _limits(self) -> dict[str, list[float]]:
         limits: dict[str, list[float]] = {}
         for check in {check.condition: check for check in self.content.checks}.values():
-            column, limit = priorities.column_and_limit(check)
+            column, limit = ordering.column_and_limit(check)
             limits.setdefault(column, []).append(limit)
         return limits
 
@@ -219,7 +218,7 @@ class ReportText:
         return name
 
     def _found(self, check: CheckResult) -> str:
-        column, limit = priorities.column_and_limit(check)
+        column, limit = ordering.column_and_limit(check)
         figure, averages = figure_of(column), self.content.class_averages
         if not math.isnan(check.value):
             return figure.text(check.value, limit=limit) + (check.reason and f", {check.reason}")

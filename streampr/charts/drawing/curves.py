@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from itertools import accumulate
 from statistics import NormalDist
 
+import numpy as np
 import polars as pl
 
-from streampr.charts import vega
-from streampr.charts.thinning import FINE_POINTS, thin_curve
-from streampr.charts.vega import SAME_COLOUR, Spec, number, rate
+from streampr.charts.drawing import vega
+from streampr.charts.drawing.vega import SAME_COLOUR, Spec, number, rate
+from streampr.common.arrays import Bools, Floats
 from streampr.figures import formats
 from streampr.figures.catalogue import FIGURES
 from streampr.figures.snapshot import Snapshot
 
+# `Snapshot.curve` is within 0.0005 at this size, which with the tolerance makes under 0.002.
+_FINE_POINTS, _TOLERANCE = 16_000, 0.0014
 _MOST_SPREAD = 1000  # rows to point at and slide over, for one model
 _TOTAL_SPREAD = 2000  # and for all together
 _GOOD_AUC = 0.99
@@ -51,8 +54,8 @@ def curves_of(models: Mapping[str, Snapshot], prevalence: float | None = None) -
     curves = []
     for model, snapshot in models.items():
         figures, rate = snapshot.summary(prevalence=prevalence), _usable(prevalence, snapshot)
-        fine = snapshot.curve(FINE_POINTS, prevalence=rate)
-        rows = _from_origin(thin_curve(fine, spread))
+        fine = snapshot.curve(_FINE_POINTS, prevalence=rate)
+        rows = _from_origin(_simplified(fine, spread))
         thinned = len(fine) > spread or _has_more_scores(snapshot, spread)
         curves.append(Curve(model, snapshot, rows, figures, rate, thinned))
     return curves
@@ -60,8 +63,8 @@ def curves_of(models: Mapping[str, Snapshot], prevalence: float | None = None) -
 
 def segment_curve(snapshot: Snapshot, prevalence: float | None) -> pl.DataFrame:
     """The few rows that draw a segment's curves to within 0.01."""
-    fine = snapshot.curve(FINE_POINTS // 8, prevalence=_usable(prevalence, snapshot))
-    return _from_origin(thin_curve(fine, 30, tolerance=0.006))
+    fine = snapshot.curve(_FINE_POINTS // 8, prevalence=_usable(prevalence, snapshot))
+    return _from_origin(_simplified(fine, 30, tolerance=0.006))
 
 
 def curve_rows(curves: Sequence[Curve]) -> pl.DataFrame:
@@ -152,6 +155,49 @@ def segment_specs(curves: Sequence[Curve]) -> dict[str, Spec]:
             "ROC", _false_positive_rate(curves, True), _TRUE_POSITIVE_RATE, _LINE
         ),
     }
+
+
+def _simplified(curve: pl.DataFrame, spread: int, tolerance: float = _TOLERANCE) -> pl.DataFrame:
+    """About `spread` rows spaced along the curve, and any more that its shape needs.
+
+    This is Douglas and Peucker's method, on all pieces and on both curves at once: while a row
+    is too far from what would be drawn, each piece gains the row that is farthest.
+    """
+    if len(curve) <= spread:
+        return curve
+    recall, precision, fpr = (
+        np.nan_to_num(curve[name].to_numpy()) for name in ("recall", "precision", "fpr")
+    )
+    # The logarithms crowd the rows where a reader zooms in: at low rates of either error.
+    path = recall + fpr + (np.log10(fpr + 1e-6) - np.log10(1.001 - recall)) / 8
+    kept = np.zeros(len(curve), dtype=bool)
+    kept[path.searchsorted(np.linspace(path[0], path[-1], spread - 1)[:-1])] = True
+    kept[-1] = True
+    while (errors := _errors(recall, precision, fpr, kept)).max() > tolerance:
+        [starts] = kept.nonzero()
+        worst = np.maximum.reduceat(errors, starts)[kept.cumsum() - 1]
+        [farthest] = ((errors == worst) & (errors > tolerance)).nonzero()
+        kept[farthest[np.unique(starts.searchsorted(farthest), return_index=True)[1]]] = True
+    return curve.filter(kept)
+
+
+def _errors(recall: Floats, precision: Floats, fpr: Floats, kept: Bools) -> Floats:
+    """How far each row is, on either axis, from the curves drawn through the kept rows."""
+    [places] = kept.nonzero()
+    before = places[kept.cumsum() - 1]
+    after = places[kept.cumsum() - kept]
+
+    # ROC is drawn straight. This is the half-side of the least square around a row that it meets.
+    rise, run = recall[after] - recall[before], fpr[after] - fpr[before]
+    gained = recall - recall[before]
+    from_line = abs(gained * run - (fpr - fpr[before]) * rise) / np.maximum(rise + run, 1e-300)
+
+    # PR is drawn as a step: up or down to the next precision, then across to the next recall.
+    above, below = precision - precision[before], precision - precision[after]
+    overshoot = np.where(above * below > 0, np.minimum(abs(above), abs(below)), 0)
+    from_step = np.minimum(np.maximum(gained, overshoot), abs(below))
+    errors: Floats = np.maximum(from_line, from_step)
+    return errors
 
 
 def _has_more_scores(snapshot: Snapshot, most: int) -> bool:

@@ -9,11 +9,10 @@ from zoneinfo import ZoneInfo
 import polars as pl
 import polars.selectors as cs
 
-from streampr.charts import vega
 from streampr.charts.content import AlertStatus
+from streampr.charts.drawing import vega
+from streampr.charts.drawing.vega import Spec, number
 from streampr.charts.names import shorten
-from streampr.charts.thinning import thin_periods
-from streampr.charts.vega import Spec, number
 from streampr.figures.catalogue import FIGURES, figures_in
 from streampr.figures.figure import Figure, Row
 
@@ -131,6 +130,30 @@ def all_rows_timeline(
     if frame.is_empty():
         return None
     return drawn_timeline(frame, labels, charted_figures(frame), {"": values})
+
+
+def thin_periods(periods: pl.DataFrame, metrics: list[str], limit: int) -> pl.DataFrame:
+    """At most `limit` of one model's periods, keeping every metric's peaks, dips and gaps."""
+    stretches = limit // 2
+    kept = periods
+    while len(kept) > limit and stretches:
+        stretch = pl.int_range(pl.len()) * stretches // pl.len()
+        place = pl.int_range(pl.len())
+        extremes = [
+            (place == extreme).over(stretch).fill_null(False)
+            for name in metrics
+            for extreme in (pl.col(name).arg_min(), pl.col(name).arg_max())
+        ]
+        chosen = pl.any_horizontal(place == 0, place == pl.len() - 1, *extremes)
+        # One undefined period after a chosen one is enough to stop a line from bridging a gap.
+        marked = periods.with_columns(chosen=chosen).with_columns(piece=pl.col("chosen").cum_sum())
+        gaps = [
+            pl.col(name).is_null() & pl.struct("piece", pl.col(name).is_null()).is_first_distinct()
+            for name in metrics
+        ]
+        kept = marked.filter(pl.any_horizontal("chosen", *gaps)).drop("chosen", "piece")
+        stretches = min(stretches - 1, stretches * limit // len(kept))
+    return kept
 
 
 def timeline_spec(

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.neighbors import KDTree
 
-from streampr.charts.curves import curves_of
-from streampr.charts.thinning import thin_periods
+from streampr.charts.drawing.curves import curves_of
+from streampr.charts.drawing.timeline import thin_periods
 from tests.charts.contents import simulated, snapshot_of
 
 

@@ -1,0 +1,1 @@
+"""Vega-Lite specifications of each chart, and the rows that they draw."""
