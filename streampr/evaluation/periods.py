@@ -80,6 +80,19 @@ class Periods:
     def timed(self) -> bool:
         return isinstance(self.every, timedelta)
 
+    @property
+    def typical_micros(self) -> int:
+        """The usual length of a period, or 0 if periods are by rows."""
+        return (self.start(7) - self.start(0)) // 7 if self.timed else 0
+
+    def number(self, position: int) -> int:
+        """The period that one position falls in."""
+        return int(self.numbers(np.array([position]))[0])
+
+    def start(self, number: int) -> int:
+        """The position at which one period starts."""
+        return int(self.starts(np.array([number]))[0])
+
     def numbers(self, positions: Ints) -> Ints:
         """The period that each position falls in."""
         units = (
@@ -109,29 +122,27 @@ class Periods:
 
     def slots(self, positions: Ints) -> Ints:
         """The slot that each position falls in."""
-        numbers, rest = (
-            self.numbers(positions),
-            self._length(self.window) % self._length(self.every),
-        )
-        if not rest:
+        numbers = self.numbers(positions)
+        if not self._remainder:
             return 2 * numbers
-        return 2 * numbers + (positions >= self._before(numbers + 1, rest))
+        return 2 * numbers + (positions >= self._before(numbers + 1, self._remainder))
 
     def slot_starts(self, start: int, stop: int) -> Ints:
         """The positions between two others at which a slot starts, in no order."""
         first, last = self.numbers(np.array([start, stop]))
-        ends, rest = (
-            np.arange(first, last + 1) + 1,
-            self._length(self.window) % self._length(self.every),
-        )
-        starts = np.append(self._before(ends, 0), self._before(ends, rest))
+        ends = np.arange(first, last + 1) + 1
+        starts = np.append(self._before(ends, 0), self._before(ends, self._remainder))
         return starts[(starts > start) & (starts < stop)]
 
     def windows(self, numbers: Ints) -> tuple[Ints, Ints]:
         """The first slot in the window of each period, and the first slot after it."""
-        whole, rest = divmod(self._length(self.window), self._length(self.every))
-        stops = 2 * (numbers + 1)
-        return stops - 2 * whole - bool(rest), stops
+        whole, stops = self._length(self.window) // self._length(self.every), 2 * (numbers + 1)
+        return stops - 2 * whole - bool(self._remainder), stops
+
+    @property
+    def _remainder(self) -> int:
+        """What a window covers beyond its whole periods."""
+        return self._length(self.window) % self._length(self.every)
 
     def _shown(self, positions: Ints) -> pl.Series:
         if not self.timed:

@@ -1,8 +1,10 @@
 """`evaluate` gives each model and segment the figures of its own rows, in any amount of memory."""
 
+import gc
 import inspect
 import json
 import pickle
+import weakref
 
 import numpy as np
 import polars as pl
@@ -214,3 +216,17 @@ def test_a_range_of_time_whose_rows_are_all_too_young_says_so():
 def test_a_goal_that_is_no_number_is_refused(name):
     with pytest.raises(InputError, match=name):
         evaluate(never_read(), **{name: "0.5"})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"group": "user"}, {"score": ["score", "other"], "compare": True}, {"by": "user"}],
+)
+def test_rows_are_freed_with_the_result_and_wait_for_no_garbage_collection(options):
+    rows = {"y": [1, 0, 1, 0], "score": [4, 3, 2, 1], "other": [1, 2, 4, 3], "user": [*"aabb"]}
+    gc.disable()
+    try:
+        held = weakref.ref(evaluate(rows, **options).grouped)
+        assert held() is None
+    finally:
+        gc.enable()

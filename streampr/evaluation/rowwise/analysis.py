@@ -65,9 +65,8 @@ class RowwiseAnalysis:
         plan, segments = grouped.plan, len(grouped.segments.index) + 1
         self._pairs = list(combinations(plan.models, 2)) if plan.compare else []
         # Each column of the comparisons, by pair and segment.
-        self._tests: dict[str, Floats] = defaultdict(
-            lambda: np.full((len(self._pairs), segments), np.nan)
-        )
+        undefined = np.full((len(self._pairs), segments), np.nan)
+        self._tests: dict[str, Floats] = defaultdict(undefined.copy)
         self.group_figures: GroupFigures | None = None
         if plan.group is None:
             for split in segment_splits(grouped) if kept.tables else ():
