@@ -131,6 +131,8 @@ class GroupedScores:
         #: Each labelled row's columns together, until the paired tests or `group_figures` are made.
         self.kept = KeptRows() if plan.compare or plan.group is not None else None
         self.group_figures: GroupFigures | None = None
+        #: The periods of the timeline, if those are not just the ones that have rows.
+        self.shown_periods: range | None = None
         self._next_row = first_row
 
     @property
@@ -168,15 +170,18 @@ class GroupedScores:
         ]
 
     def period_numbers(self) -> range:
-        """From the first period that has a row to the last."""
+        """From the first period that has a row to the last, unless `shown_periods` is set."""
+        if self.shown_periods is not None:
+            return self.shown_periods
         if not len(self.timeline.index):
             return range(0)
         slots = self.timeline.index.keys.to_series(1).to_numpy()
         return range(int(slots.min()) // 2, int(slots.max()) // 2 + 1)
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, positions: Ints | None = None) -> None:
+        """File more rows. `positions` are their times or row numbers, if they come in no order."""
         self.left_out.update(dropped=batch.dropped, ignored=batch.ignored)
-        placed = self.place(batch, self._next_row)
+        placed = self.place(batch, self._next_row, positions)
         self._next_row += placed.batch.total
         labelled = placed.batch.labelled
         if labelled is not None and not labelled.all():
@@ -187,15 +192,16 @@ class GroupedScores:
             periods = () if self.plan.group is None else placed.timeline
             self.kept.add(placed.batch, placed.segments, periods)
 
-    def place(self, batch: Batch, first_row: int) -> PlacedRows:
+    def place(self, batch: Batch, first_row: int, positions: Ints | None = None) -> PlacedRows:
         """Find where rows belong, given how many rows were placed before them."""
         periods, batch = self.plan.periods, self.plan.within(batch)
         if not len(batch):
             return PlacedRows(batch, [], [])
-        positions = batch.times
-        if periods and not periods.timed:
+        if positions is None and periods and not periods.timed:
             self._check_periods(periods.numbers(first_row + np.array([0, batch.total - 1])))
             batch, positions = _numbered(batch, first_row, periods)
+        elif positions is None:
+            positions = batch.times
         segments, timeline = self._segment_codes(batch), []
         if periods:
             assert positions is not None

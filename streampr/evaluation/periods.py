@@ -93,6 +93,10 @@ class Periods:
         """The position at which one period starts."""
         return int(self.starts(np.array([number]))[0])
 
+    def first_covered(self, number: int) -> int:
+        """The first period that the window of this one reaches into."""
+        return int(self.windows(np.array([number]))[0][0] // 2)
+
     def numbers(self, positions: Ints) -> Ints:
         """The period that each position falls in."""
         units = (
@@ -114,6 +118,13 @@ class Periods:
     def edges(self, numbers: Ints) -> pl.Series:
         """The starts as a timeline shows them: zoned times, or row numbers."""
         return self._shown(self.starts(numbers))
+
+    def columns(self, numbers: Ints) -> dict[str, pl.Series]:
+        """A timeline's `start` and `end`, and `window_start` if the window is of another length."""
+        edges = {"start": self.edges(numbers), "end": self.edges(numbers + 1)}
+        if self.window != self.every:
+            edges["window_start"] = self.window_starts(numbers)
+        return edges
 
     def window_starts(self, numbers: Ints) -> pl.Series:
         """Where the window of each period starts, as `edges` shows it."""
