@@ -5,11 +5,16 @@ Each part declares its own options. A class is one group of `--help`.
 
 import inspect
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field, fields
+from os import PathLike
 from textwrap import fill
-from typing import Any
+from typing import Any, TypeVar
 
+from streampr.common.atomic import StrPath
+from streampr.common.errors import InputError
+
+T = TypeVar("T")
 Names = str | Sequence[str]
 
 _FLAG = re.compile(r"--([a-z][a-z-]*)")
@@ -32,6 +37,25 @@ def flag(help: str, default: bool = False) -> Any:
 def as_tuple(names: Names | None) -> tuple[str, ...]:
     """One name or several, each once."""
     return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
+
+
+def options_from(options: type[T], keywords: Mapping[str, Any]) -> T:
+    """The options that a call's keywords give. A flag, a path or names must be of that kind."""
+    given = {}
+    for each in fields(options):  # type: ignore[arg-type]
+        value = given[each.name] = keywords.get(each.name, each.default)
+        if each.type is bool:
+            wanted, fits = "True or False", value in (True, False, None)
+            given[each.name] = bool(value)
+        elif each.type == StrPath | None:
+            wanted, fits = "a path", isinstance(value, str | PathLike | None)
+        elif each.type == Names:
+            wanted, fits = "text or a list of texts", isinstance(value, Iterable | None)
+        else:
+            continue
+        if not fits:
+            raise InputError(f"{each.name} must be {wanted}, not {value!r}")
+    return options(**given)
 
 
 def explain_keywords(call: Any, options: type) -> None:

@@ -55,18 +55,20 @@ def format_span(span: int | timedelta) -> str:
     return f"{span.total_seconds():f}".rstrip("0") + "s"
 
 
-@lru_cache(maxsize=16, typed=True)
 def parse_size(value: int | str, *, name: str) -> int:
     """Read a number of bytes, such as 4096, "512MB" (powers of 1000) or "2GiB" (of 1024)."""
-    match = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])(i?))?b?", str(value).strip().lower())
-    if match:
-        number, prefix, binary = match.groups()
-        size = int(
-            float(number) * (1024 if binary else 1000) ** _SIZE_PREFIXES.index(prefix or " ")
-        )
-        if size > 0:
-            return size
+    if size := _bytes(str(value)):
+        return size
     raise InputError(f"{name} must be a size such as 512MB or 2GB, not {value!r}")
+
+
+@lru_cache(maxsize=16)  # every new accumulator asks
+def _bytes(text: str) -> int:
+    match = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])(i?))?b?", text.strip().lower())
+    if not match:
+        return 0
+    number, prefix, binary = match.groups()
+    return int(float(number) * (1024 if binary else 1000) ** _SIZE_PREFIXES.index(prefix or " "))
 
 
 def to_micros(instant: datetime) -> int:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
-from streampr.common.options import Names, explain_keywords
+from streampr.common.options import Names, explain_keywords, options_from
 from streampr.common.polars_fork import require_polars
-from streampr.evaluation.grouped_scores import Plan
+from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.options import MergeOptions
 from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
 from streampr.evaluation.preparing import baseline_of, request_of
@@ -60,8 +61,7 @@ def merge_states(
     Args:
         source: A file from `evaluate(save=...)` or `Accumulator.save`, or a list of them.
     """
-    keywords = dict(locals())
-    return run_merge(keywords.pop("source"), MergeOptions(**keywords))
+    return run_merge(source, options_from(MergeOptions, locals()))
 
 
 explain_keywords(merge_states, MergeOptions)
@@ -96,11 +96,11 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
     baseline = baseline_of(options, plan, budget)
 
     grouped = load_scores(paths[first], budget)
-    rates = {grouped.prevalence}
+    populations = [_Population.of(grouped)]
     for path, (_, named) in zip(paths, plans, strict=True):
         if path is not paths[first]:
             more = load_scores(path, budget, models=None if named else plan.models, beside=grouped)
-            rates.add(more.prevalence)
+            populations.append(_Population.of(more))
             try:
                 grouped.merge(more, budget)
             except InputError as error:
@@ -108,11 +108,32 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
     if baseline:
         baseline.check_labels(grouped.labels)
     # The negatives are as sampled as before, which a state must say to serve as a baseline.
-    grouped.prevalence = options.prevalence or (rates.pop() if len(rates) == 1 else None)
+    grouped.prevalence = options.prevalence or _joint_prevalence(populations)
     name = Path(paths[0]).name if len(paths) == 1 else f"{len(paths)} saved states"
     result = Evaluation(grouped, options, source=name, baseline=baseline)
     result.write(options)
     return result
+
+
+class _Population(NamedTuple):
+    """The weight of a state's positives, and of all the rows that it was sampled from."""
+
+    prevalence: float | None
+    positives: float
+    whole: float
+
+    @classmethod
+    def of(cls, grouped: GroupedScores) -> "_Population":
+        scores, rate = grouped.contents(grouped.plan.models[0]).scores, grouped.prevalence
+        positives = scores.positives.weight
+        return cls(
+            rate, positives, positives / rate if rate else positives + scores.negatives.weight
+        )
+
+
+def _joint_prevalence(populations: list[_Population]) -> float | None:
+    rates, positives, wholes = zip(*populations, strict=True)
+    return rates[0] if len(set(rates)) == 1 else sum(positives) / (sum(wholes) or 1) or None
 
 
 def _obstacle(mine: Plan, theirs: Plan, *, named: bool) -> str | None:

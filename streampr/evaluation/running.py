@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
-from streampr.common.options import Names, explain_keywords
+from streampr.common.options import Names, explain_keywords, options_from
 from streampr.common.polars_fork import require_polars
 from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.options import EvaluateOptions
@@ -104,8 +104,7 @@ def evaluate(
             input; a Polars or pandas frame, a dict of columns or anything with an Arrow stream; or
             an iterable of frames.
     """
-    keywords = dict(locals())
-    return run_evaluation(keywords.pop("source"), EvaluateOptions(**keywords))
+    return run_evaluation(source, options_from(EvaluateOptions, locals()))
 
 
 explain_keywords(evaluate, EvaluateOptions)

@@ -132,3 +132,12 @@ def test_a_file_of_version_1_still_loads(name, changes):
     options = {"by": "g", "weight": "w", "time": "t", "every": "1d", "window": "36h"}
     expected = evaluate(rows, **options, **changes, timezone="Asia/Tokyo", missing="drop")
     assert_same_tables(merge_states(STATES / f"v1-{name}.state"), expected)
+
+
+def test_states_sampled_at_different_rates_are_saved_at_the_rate_of_all_their_rows(tmp_path):
+    rows = {"y": [1, 1, 0, 0], "score": [0.9, 0.4, 0.6, 0.1]}
+    paths = [tmp_path / name for name in "abc"]
+    for path, rate in zip(paths, (0.01, 0.1, None), strict=True):
+        evaluate(rows, prevalence=rate, save=path)
+    merge_states(paths, save=tmp_path / "all")
+    assert merge_states(tmp_path / "all").grouped.prevalence == pytest.approx(6 / (200 + 20 + 4))

@@ -230,3 +230,18 @@ def test_rows_are_freed_with_the_result_and_wait_for_no_garbage_collection(optio
         assert held() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("keyword", "value", "wanted"),
+    [
+        ("report", 1, "a path"),
+        ("spill_dir", ["a"], "a path"),
+        ("compare", "no", "True or False"),
+        ("check", 0.9, "text or a list of texts"),
+        ("memory", [1], "a size"),
+    ],
+)
+def test_a_keyword_of_the_wrong_kind_is_named(keyword, value, wanted):
+    with pytest.raises(InputError, match=f"{keyword} must be {wanted}"):
+        evaluate({"y": [1, 0], "score": [2, 1]}, **{keyword: value})
