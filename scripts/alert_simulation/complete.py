@@ -13,8 +13,8 @@ import polars as pl
 
 from scripts.alert_simulation.harness import DAY, HOUR, START, Bench, separation
 from streampr.common.units import to_micros
-from streampr.monitor.alerting.inputs import BaselineFigures
 from streampr.monitor.alerting.options import AlertOptions
+from streampr.monitor.observation import BaselineFigures
 
 _ROWS_AT_ONCE = 3_000_000
 
@@ -108,7 +108,7 @@ def as_models(table):
 
 
 def side_by_side(random, scenario, runs):
-    """Whether any alert of each run is firing after each period, and the last verdict."""
+    """Whether any alert of each run is firing after each period, and the alerts at the end."""
     by = ("run", "part") if scenario.segments else ("run",)
     length, count = scenario.hours * HOUR, scenario.unseen + scenario.counted
     regulars = [f(size=(runs, scenario.regulars)) for f in (random.random, random.normal)]
@@ -135,18 +135,17 @@ def side_by_side(random, scenario, runs):
     baseline = bench.baseline_figures
     if baseline is not None:
         timeline = None if baseline.timeline is None else as_models(baseline.timeline)
-        baseline = BaselineFigures(as_models(baseline.summary), timeline)
+        bench.baseline_figures = BaselineFigures(as_models(baseline.summary), timeline)
     alert = () if scenario.limit is None else f"roc_auc<{scenario.limit}"
-    options = AlertOptions(alert=alert, false_alarms=AlertOptions.false_alarms * runs)
+    bench.start(alert=alert, false_alarms=AlertOptions.false_alarms * runs)
     segments = {f"part={part}": {"part": str(part)} for part in range(scenario.segments)}
     history = as_models(bench.history(rows))
-    seen = bench.observation(history, START + count * length, segments=segments)
-    verdict = bench.watch(options, baseline=baseline).update(seen)
+    _, announcements = bench.refresh(history, START + count * length, segments=segments)
     changes = np.zeros((runs, count), int)
-    for record in verdict.announcements:
+    for record in announcements:
         step = (to_micros(datetime.fromisoformat(record["period"])) - START) // length
         changes[int(record["model"]), step] += 1 if record["state"] == "firing" else -1
-    return changes.cumsum(axis=1) > 0, verdict
+    return changes.cumsum(axis=1) > 0, bench.alerter.alerts
 
 
 def firing(scenario, runs, seed=0):
@@ -168,8 +167,8 @@ def delays(scenario, runs, seed=0):
 
 def stated_fall(seed=0):
     """The median `detectable_fall` of ROC AUC after nine healthy periods."""
-    _, verdict = side_by_side(np.random.default_rng(seed), Scenario("", counted=9), 20)
-    alerts = [alert for alert in verdict.alerts if alert["rule"] == "roc_auc<baseline"]
+    _, alerts = side_by_side(np.random.default_rng(seed), Scenario("", counted=9), 20)
+    alerts = [alert for alert in alerts if alert["rule"] == "roc_auc<baseline"]
     return float(np.median([alert["detectable_fall"] for alert in alerts]))
 
 

@@ -1,6 +1,5 @@
 """The monitor's alert code and the shared measuring, without the monitor's files and clock."""
 
-from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -12,9 +11,10 @@ from streampr.evaluation.periods import Periods
 from streampr.evaluation.tables import ResultTables
 from streampr.figures.options import FigureOptions
 from streampr.figures.request import Request
-from streampr.monitor.alerting.inputs import BaselineFigures, Intake, Observation, Setting
-from streampr.monitor.alerting.options import AlertOptions
-from streampr.monitor.alerting.watch import Watch
+from streampr.monitor.alerting.alerter import Alerter
+from streampr.monitor.estimating.estimator import Estimator
+from streampr.monitor.observation import BaselineFigures, Intake, Observation
+from streampr.monitor.options import MonitorOptions, Settings
 from streampr.values.batch import Batch
 
 HOUR = 3600 * 1_000_000
@@ -48,10 +48,11 @@ def grouped(rows, periods=None, by=()):
 
 
 class Bench:
-    """Measures rows as the monitor does, and shows the figures to a `Watch`."""
+    """Measures rows as the monitor does, and shows the figures to its estimator and its alerts."""
 
     def __init__(self, every, holdout=None, *, by=(), holdout_periods=False, threshold=None):
-        self.periods, self.by, self.threshold = Periods.of(every, None), by, threshold
+        self.periods, self.by = Periods.of(every, None), by
+        self._options = {"every": every, "threshold": threshold, "silence": "1d"}
         given = {"monitor", "unlabelled", *([] if holdout is None else ["baseline"])}
         self.request = Request.of(FigureOptions(threshold=threshold), given=given, errors=True)
         self.baseline = self.baseline_figures = None
@@ -67,28 +68,28 @@ class Bench:
         numbers = self.periods.numbers(table["start"].to_physical().to_numpy())
         return table.with_columns(period=numbers, provisional=False)
 
-    def watch(self, options=None, **settings):
-        setting = Setting(
-            self.periods, True, DAY, DAY, threshold=self.threshold, baseline=self.baseline_figures
-        )
-        return Watch(options or AlertOptions(), replace(setting, **settings))
+    def start(self, **options):
+        """Begin a monitor with these further options."""
+        settings = Settings.of(MonitorOptions(**self._options, **options), "UTC", timed=True)
+        self.estimator = Estimator(settings, self.baseline_figures, {})
+        self.alerter = Alerter(settings, self.baseline_figures, {})
 
-    def number(self, time):
-        return int(self.periods.numbers(np.array([time]))[0])
-
-    def observation(self, history, now, rows=None, segments=None, **intake):
-        """What the monitor would show its alerts at the time `now`, having read `rows`."""
+    def refresh(self, history, now, rows=None, segments=None, **intake):
+        """The amended history and the changes of alerts at the time `now`, having read `rows`."""
         newest = pl.DataFrame() if rows is None else rows.tail(5000).select("time", "score0")
         if rows is not None:
             rows = rows.with_columns(period=self.periods.numbers(rows["time"].to_numpy()))
-        return Observation(
+        seen = Observation(
             models=history["model"].unique(maintain_order=True).to_list(),
             segments=segments or {},
+            own=history,
             history=history,
             window=history.clear().drop("period"),
             window_periods=range(0),
-            current=self.number(now),
+            current=self.periods.number(now),
             rows=lambda span: rows.filter(pl.col("period").is_between(span.start, span.stop - 1)),
             intake=Intake(now, data_through=now, newest=newest, **intake),
             last=True,
         )
+        seen = self.estimator.amend(seen)
+        return self.estimator.published(seen.history), self.alerter.update(seen)

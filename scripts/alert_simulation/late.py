@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from scripts.alert_simulation.harness import DAY, HOUR, START, Bench, separation
-from streampr.monitor.alerting.options import AlertOptions
 
 WAIT_DAYS, FALL_DAY, LONGEST_DELAY = 45, 60, 16
 THRESHOLD = 2.05  # flags 2% of the negatives
@@ -62,7 +61,7 @@ def label_intake(rows, now):
 
 
 def fraud_run(random, case, later_auc):
-    """Yields the verdict at the end of each day from the fall on, and each day's true figures."""
+    """For each day from the fall on: whether an alert fires, the history, and the final one."""
     days = FALL_DAY + LONGEST_DELAY
     times = START + np.arange(days * case.per_day) * (DAY // case.per_day)
     gaps = np.where(times < START + FALL_DAY * DAY, *separation([0.95, later_auc]))
@@ -76,18 +75,17 @@ def fraud_run(random, case, later_auc):
         rows = rows.with_columns(label_time=pl.when(pl.col("label") == 1).then("label_time"))
     holdout = traffic(random, times[: 10 * case.per_day], separation(0.95), rate)
     bench = Bench("1d", holdout, threshold=THRESHOLD if case.tell_threshold else None)
-    watch = bench.watch(wait=WAIT_DAYS * DAY, unlabelled_negative=case.only_positives)
+    negative = {"unlabelled": "negative"} if case.only_positives else {}
+    bench.start(label_wait=f"{WAIT_DAYS}d", **negative)
     final = bench.history(truth)
     for day in range(FALL_DAY + 1, days + 1):
         now = START + day * DAY
         known, first_open = as_known(rows, now), now - WAIT_DAYS * DAY
         provisional = bench.history(known.filter(pl.col("time") >= first_open))
-        finished = final.filter(pl.col("period") < bench.number(first_open))
+        finished = final.filter(pl.col("period") < bench.periods.number(first_open))
         history = pl.concat([finished, provisional.with_columns(provisional=True)])
-        yield (
-            watch.update(bench.observation(history, now, known, **label_intake(known, now))),
-            final,
-        )
+        history, _ = bench.refresh(history, now, known, **label_intake(known, now))
+        yield bench.alerter.firing, history, final
 
 
 def fraud_results(case, runs, later_auc=0.88, seed=0):
@@ -97,19 +95,19 @@ def fraud_results(case, runs, later_auc=0.88, seed=0):
     """
     random, days, estimates = np.random.default_rng(seed), np.full(runs, np.inf), []
     for run in range(runs):
-        for day, (verdict, final) in enumerate(fraud_run(random, case, later_auc), 1):  # noqa: B007
-            if verdict.firing:
+        for day, (firing, history, final) in enumerate(fraud_run(random, case, later_auc), 1):  # noqa: B007
+            if firing:
                 days[run] = day
                 break
-        estimated = verdict.history.select("period", "^estimated_.*$").drop_nulls()
-        age = verdict.history["period"].max() + 1 - pl.col("period")
+        estimated = history.select("period", "^estimated_.*$").drop_nulls()
+        age = history["period"].max() + 1 - pl.col("period")
         estimates.append(estimated.join(final, "period").with_columns(age=age))
     # The true figures, before and after the fall, are those of a very large sample.
     times = START + np.arange(4_000_000) // 2_000_000 * DAY
     gaps = np.where(times == START, *separation([0.95, later_auc]))
     bench = Bench("1d", threshold=THRESHOLD)
     true = bench.history(traffic(random, times, gaps, 200 / case.per_day))
-    before = pl.col("period") < bench.number(START + FALL_DAY * DAY)
+    before = pl.col("period") < bench.periods.number(START + FALL_DAY * DAY)
     return days, pl.concat(estimates).with_columns(
         pl.when(before).then(true[name][0]).otherwise(true[name][1]).alias(f"true_{name}")
         for name in ESTIMATED
@@ -139,7 +137,7 @@ def thin_nights(random, weeks):
     )
     rows = traffic(random, times, separation(0.9), 0.1).with_columns(pl.col("score0").round(1))
     delays = random.exponential(HOUR / 3, len(times)).astype(np.int64)
-    return rows.with_columns(label_time=times + delays), DAY
+    return rows.with_columns(label_time=times + delays), "1d"
 
 
 def weekly_batches(random, weeks):
@@ -147,7 +145,7 @@ def weekly_batches(random, weeks):
     times = START + np.arange(weeks * 16_800) * (HOUR // 100)
     batches = START + np.arange(1, weeks + 1) * 7 * DAY + random.integers(4 * HOUR, 8 * HOUR, weeks)
     rows = traffic(random, times, separation(0.9), 0.1)
-    return rows.with_columns(label_time=batches[(times - START) // (7 * DAY)]), 8 * DAY
+    return rows.with_columns(label_time=batches[(times - START) // (7 * DAY)]), "8d"
 
 
 def builtin_firings(pattern, weeks, seed=0):
@@ -158,7 +156,8 @@ def builtin_firings(pattern, weeks, seed=0):
     random = np.random.default_rng(seed)
     rows, wait = pattern(random, weeks)
     bench, firing, read = Bench("1h"), 0, 0
-    watch, history = bench.watch(wait=wait), bench.history(rows)
+    history = bench.history(rows)
+    bench.start(label_wait=wait)
     for hour in range(1, weeks * 168 + 1):
         now = START + hour * HOUR
         known = as_known(rows, now)
@@ -166,12 +165,13 @@ def builtin_firings(pattern, weeks, seed=0):
         intake = label_intake(known, now) | {
             "lines": [("predictions", lines, random.binomial(lines, 0.002))]
         }
-        so_far = history.filter(pl.col("period") < bench.number(now))
+        so_far = history.filter(pl.col("period") < bench.periods.number(now))
         # The built-in rules read only the counts, so the figures are not measured again.
         hours = (known.filter(pl.col("label") >= 0)["time"].to_numpy() - START) // HOUR
         labelled = np.bincount(hours, minlength=hour)
-        so_far = so_far.with_columns(rows=labelled[so_far["period"] - bench.number(START)])
-        firing += watch.update(bench.observation(so_far, now, known, **intake)).firing
+        so_far = so_far.with_columns(rows=labelled[so_far["period"] - bench.periods.number(START)])
+        bench.refresh(so_far, now, known, **intake)
+        firing += bench.alerter.firing
     return firing, weeks * 168
 
 
@@ -189,11 +189,12 @@ def constant_score_delays(runs, seed=0):
             score0=pl.when(pl.col("time") < START + stuck * HOUR).then("score0").otherwise(0.5),
         )
         bench, delay = Bench("1h"), np.inf
-        watch = bench.watch(AlertOptions())
+        bench.start()
         for minutes in range(120, 300, 10):
             now = START + minutes * HOUR // 60
             known = rows.filter(pl.col("time") < now)
-            if watch.update(bench.observation(bench.history(known), now, known)).firing:
+            bench.refresh(bench.history(known), now, known)
+            if bench.alerter.firing:
                 delay = minutes / 60 - stuck
                 break
         found.append(delay)

@@ -16,7 +16,7 @@ from streampr.cli.streams import say, warn
 from streampr.common.errors import InputError
 from streampr.common.options import option
 from streampr.common.text import terminal_text
-from streampr.monitor.alerting.board import FIRING, alert_text
+from streampr.monitor.alerting.alerts import FIRING, alert_text
 from streampr.monitor.launch import follow
 from streampr.monitor.options import FollowOptions, PublishOptions
 

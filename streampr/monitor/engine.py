@@ -13,10 +13,11 @@ from streampr.common.cpu import Workers
 from streampr.common.units import MICROS_PER_SECOND
 from streampr.evaluation.segments import Segment
 from streampr.figures.request import Request
-from streampr.monitor.alerting.inputs import Intake, Observation, Setting, Verdict
-from streampr.monitor.alerting.watch import Watch
+from streampr.monitor.alerting.alerter import Alerter
+from streampr.monitor.estimating.estimator import Estimator
 from streampr.monitor.losses import Losses
 from streampr.monitor.measuring import Measurer
+from streampr.monitor.observation import Intake, Observation
 from streampr.monitor.options import Settings
 from streampr.monitor.records import BEFORE_ALL, Shape, wall_clock
 from streampr.monitor.status import intake_of, status_of
@@ -36,7 +37,9 @@ class Assessment:
     """All that one refresh has found. `measured` are the periods whose figures are new."""
 
     window: Window
-    verdict: Verdict
+    summary: pl.DataFrame
+    history: pl.DataFrame
+    announcements: list[dict[str, Any]]
     segments: Mapping[str, Segment]
     measured: list[int]
     status: dict[str, Any]
@@ -57,23 +60,13 @@ class Engine:
     ) -> None:
         self.settings, self._losses = settings, losses
         options, periods = settings.options, settings.periods
-        setting = Setting(
-            periods,
-            settings.by_period,
-            settings.wait,
-            settings.silence,
-            settings.unlabelled_negative,
-            options.threshold,
-            options.prevalence,
-        )
-        step = max((setting.period_length or _HOUR) // 4, 1)
+        step = max((periods.typical_micros or _HOUR) // 4, 1)
         self.arrivals = ArrivalBuffer(inputs, shape, losses, step, saved.get("arrivals", {}))
         self.store = EventStore(folder, shape, settings.axis, settings.wait, saved.get("store", {}))
-        needed = Watch.figures_needed(options)
+        needed = Alerter.figures_needed(options)
         request = Request.of(options, given=("monitor", "unlabelled"), also=needed, errors=True)
         self.measurer = Measurer(self.store, self.arrivals, settings, request, folder.path)
-        self._setting, self._models = setting, self.arrivals.shape.models
-        self.watch = self._new_watch(saved.get("alerts"))
+        self._start_alerts(saved)
         self.periods = PeriodTracker(
             self.store, self.measurer, settings, folder, saved.get("periods", {})
         )
@@ -93,7 +86,8 @@ class Engine:
             "arrivals": self.arrivals.saved(),
             "store": self.store.saved(),
             "periods": self.periods.save(),
-            "alerts": self.watch.saved(),
+            "alerts": self.alerter.saved(),
+            "delays": self._estimator.saved(),
         }
 
     def files(self) -> set[str]:
@@ -104,7 +98,7 @@ class Engine:
         """Measure what has changed, all of it if `complete`, and check the alerts."""
         arrivals, periods, now = self.arrivals, self.periods, wall_clock()
         if self._models != arrivals.shape.models:  # the first line has named the score column
-            self._models, self.watch = arrivals.shape.models, self._new_watch(self.watch.saved())
+            self._start_alerts({"alerts": self.alerter.saved()})
         trouble = self.ingestion.trouble()
         intake = intake_of(arrivals, self.store, trouble, self.settings.silence, now)
         self._has_caught_up |= intake.caught_up
@@ -130,12 +124,12 @@ class Engine:
         trailing = None if periods.history is periods.own else periods.table(periods.history)
         segments = {**periods.own.segments, **periods.history.segments}
         segments |= window.evaluation.segments
-        verdict = self.watch.update(
+        seen = self._estimator.amend(
             Observation(
                 models=arrivals.shape.models,
                 segments=segments,
                 history=own if trailing is None else trailing,
-                own=None if trailing is None else own,
+                own=own,
                 window=summary,
                 window_periods=covered,
                 current=periods.current,
@@ -144,9 +138,11 @@ class Engine:
                 last=complete,
             )
         )
-        status = status_of(arrivals, self.store, self._losses, intake, window, verdict)
+        announcements = self.alerter.update(seen)
+        summary, history = map(self._estimator.published, (seen.window, seen.history))
+        status = status_of(arrivals, self.store, self._losses, intake, window, self.alerter)
         status["stale_periods"] = len(periods.due(periods.stale))
-        return Assessment(window, verdict, segments, measured, status)
+        return Assessment(window, summary, history, announcements, segments, measured, status)
 
     def forget_old_rows(self, window: Window) -> list[int]:
         """Freeze the periods that `--keep` lets go. Returns those that had to be measured first."""
@@ -189,7 +185,7 @@ class Engine:
         waited, newest = store.horizons.waited, self.arrivals.data_time(now, *self.arrivals.clocks)
         if has_all and newest > BEFORE_ALL:
             through = self.settings.options.waited_through(newest, now)
-            if self.watch.labels_overdue(intake):  # silence means nothing since they have stopped
+            if self.alerter.labels_overdue(intake):  # silence means nothing since they have stopped
                 through = min(through, (intake.labels_through or BEFORE_ALL) - self.settings.wait)
             waited = max(waited, through)
         waited = min(waited, now - self.settings.wait)
@@ -198,9 +194,10 @@ class Engine:
         )
         periods.end_waits(waited)
 
-    def _new_watch(self, saved: dict[str, Any] | None) -> Watch:
-        figures = self.measurer.load_baseline()
-        return Watch(self.settings.options, replace(self._setting, baseline=figures), saved)
+    def _start_alerts(self, saved: Mapping[str, Any]) -> None:
+        self._models, baseline = self.arrivals.shape.models, self.measurer.load_baseline()
+        self._estimator = Estimator(self.settings, baseline, saved.get("delays", {}))
+        self.alerter = Alerter(self.settings, baseline, saved.get("alerts", {}))
 
 
 def _meanings(settings: Settings) -> list[Any]:

@@ -19,7 +19,7 @@ from streampr.evaluation.periods import Periods
 from streampr.evaluation.segments import Segment, segment_name
 from streampr.figures.request import Request
 from streampr.joining.matching import NO_TIME
-from streampr.monitor.alerting.inputs import BaselineFigures
+from streampr.monitor.observation import BaselineFigures
 from streampr.monitor.options import Settings
 from streampr.monitor.records import NEVER, UNLABELLED
 from streampr.monitor.storing.arrivals import ArrivalBuffer

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from streampr.common.atomic import StrPath
 from streampr.common.cpu import Workers
 from streampr.common.errors import StorageError
-from streampr.monitor.alerting.builtin import INPUT
-from streampr.monitor.alerting.inputs import Record
+from streampr.monitor.alerting.alerts import Record
+from streampr.monitor.alerting.builtin_rules import INPUT
 from streampr.monitor.engine import Assessment, Engine
 from streampr.monitor.following.feed import MiscountedError
 from streampr.monitor.losses import Losses
@@ -219,9 +219,9 @@ class Session:
         return checkpoint.state if checkpoint else state
 
     def _take_note(self, found: Assessment) -> None:
-        self.firing = found.verdict.firing
+        self.firing = self.engine.alerter.firing
         self._publisher.outdate_reports(found.measured)
-        for record in found.verdict.announcements:
+        for record in found.announcements:
             self._alerts.add(record)
             self._unsent.append(record)
         if found.status["future_rows"] and not self._warned_of_future:
@@ -267,7 +267,7 @@ class Session:
             log.warning("%s", record["text"])
         if self._webhook:
             self._webhook.send(records)
-            self._webhook.keep_firing(found.verdict.alerts)
+            self._webhook.keep_firing(found.status["alerts"])
         sent = {record["id"] for record in records}
         self._unsent = [record for record in self._unsent if record["id"] not in sent]
 
@@ -279,7 +279,7 @@ class Session:
             self.server = Server(options.host, options.serve, self._settings.refresh_seconds)
             cleanup.callback(self.server.close)
             log.info("serving %s", self.server.url)
-        self._webhook = self.engine.watch.open_webhook(options.title)
+        self._webhook = self.engine.alerter.open_webhook(options.title)
         if self._webhook:
             cleanup.callback(self._webhook.close)
             self._webhook.send(undelivered)

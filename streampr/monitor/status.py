@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from streampr.common.units import MICROS_PER_SECOND
-from streampr.monitor.alerting.inputs import Intake, Verdict
+from streampr.monitor.alerting.alerter import Alerter
 from streampr.monitor.losses import Losses
+from streampr.monitor.observation import Intake
 from streampr.monitor.records import BEFORE_ALL, NEVER, UNLABELLED, iso
 from streampr.monitor.storing.arrivals import ArrivalBuffer
 from streampr.monitor.storing.events import EventStore
@@ -63,7 +64,7 @@ def status_of(
     losses: Losses,
     intake: Intake,
     window: Window,
-    verdict: Verdict,
+    alerter: Alerter,
 ) -> dict[str, Any]:
     counts, future = store.counts.copy(), intake.now + _CLOCK_SKEW
     unlabelled = counts["predictions"] - counts["labelled_predictions"]
@@ -87,8 +88,8 @@ def status_of(
         "future_rows": int(store.sizes("time", np.array([future, NEVER]))[0]),
         "lag": {name: side.lag for name, side in arrivals.sides.items() if side.lag is not None},
         "counts": {name: max(counts[name], 0) for name in _COUNTS} | losses.counts(),
-        "alerts": verdict.alerts,
-        "past_alerts": verdict.past,
+        "alerts": alerter.alerts,
+        "past_alerts": alerter.past,
         "rejected_reasons": dict(losses.reasons),
         "gaps": losses.gaps,
     }

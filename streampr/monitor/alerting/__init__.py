@@ -1,10 +1,7 @@
-"""Alerts: the rules, the estimates that they use while labels come, and their delivery.
+"""Alerts: the rules, the test behind them, and their delivery. `alerter` is the entry point.
 
-`watch` is the entry point, and `inputs` says what it is given. From there:
-
-- `provisional` learns label `delays`, makes an `assessment` of each waiting period and an
-  `estimation` of its figures; `amending` puts those into the tables.
-- `figure_alerts` follows each of the `figure_rules` through a `comparison`, which rests on
-  `significance` and healthy `variation`, and words its `findings`. `builtin` has the other rules.
-- The `board` keeps every alert's record, and `delivery` posts its changes to `receivers`.
+- `builtin_rules` are always on, and `figure_rules` are those of `--alert` and `--baseline`.
+- A `rule_checker` follows one of the latter from period to period. Its test of `significance`
+  pools periods into `spans` and allows for `healthy_variation`. `explanations` words the result.
+- `alerts` keeps the record of each, and the `webhook` posts their changes.
 """

@@ -10,9 +10,10 @@ from streampr.common.options import as_tuple
 from streampr.figures.catalogue import FIGURES
 from streampr.figures.conditions import Condition
 from streampr.figures.figure import Figure
-from streampr.monitor.alerting.estimation import AT_BASELINE_RATE
 from streampr.monitor.alerting.options import AlertOptions
-from streampr.monitor.alerting.significance import FEWEST, Scale
+from streampr.monitor.alerting.spans import FEWEST, Scale
+from streampr.monitor.estimating.weighted_figures import AT_BASELINE_RATE
+from streampr.monitor.observation import BaselineFigures
 
 _WITH_A_BASELINE = ("roc_auc<baseline", "average_precision<baseline")
 # Figures that are means over one kind of row. Any other that needs labels needs both classes.
@@ -159,10 +160,16 @@ class Rule:
         return value**2 / rows
 
 
-def rules_of(options: AlertOptions, *, has_baseline: bool) -> list[Rule]:
-    rules = [Rule.parse(text) for text in as_tuple(options.alert)]
-    if has_baseline:
-        rules += map(Rule.parse, _WITH_A_BASELINE)
-    elif relative := [rule.name for rule in rules if rule.limit is None]:
-        raise InputError(f"the alert {relative[0]!r} needs --baseline")
-    return list({rule.name: rule for rule in rules}.values())
+def rules_of(options: AlertOptions, baseline: BaselineFigures | None) -> list[Rule]:
+    """The rules of `--alert` and of `--baseline`, each once."""
+    texts = [*as_tuple(options.alert), *(_WITH_A_BASELINE if baseline else ())]
+    rules = {rule.name: rule for rule in map(Rule.parse, texts)}
+    for name, rule in rules.items():
+        if rule.limit is None and baseline is None:
+            raise InputError(f"the alert {name!r} needs --baseline")
+        if rule.limit is None and rule.is_count and baseline and baseline.timeline is None:
+            raise InputError(
+                f"the alert {name!r} compares counts, so it needs a baseline that was saved "
+                "with the monitor's --every"
+            )
+    return list(rules.values())

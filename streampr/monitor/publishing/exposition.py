@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from streampr.evaluation.segments import segment_name
 from streampr.figures.catalogue import figures_in
-from streampr.monitor.alerting.board import FIRING, OK, key_of
+from streampr.monitor.alerting.alerts import FIRING, OK, key_of
 
 _ENDS = {"_low": "lower", "_high": "upper"}
 _TIMES = {

@@ -41,7 +41,7 @@ def live_page(
     live: bool,
 ) -> ReportContent:
     """The page of the current window. Unless `live`, no newer one will follow."""
-    status, size, summary = found.status, settings.window, found.verdict.window
+    status, size, summary = found.status, settings.window, found.summary
     counts, share = status["counts"], summary["labelled_share"][0]
     span = f"{size:,} labelled rows" if isinstance(size, int) else format_span(size)
     figures: list[tuple[str, str | int]] = [("Window", f"last {span}")]

@@ -76,11 +76,11 @@ class Publisher:
 
     def show(self, found: Assessment, server: "Server | None") -> Mapping[str, str]:
         """Make the page and latest.json, and serve them. Returns their text."""
-        history, counts = found.verdict.history, found.status["counts"]
+        history, counts = found.history, found.status["counts"]
         recent = newest(history, LIMITS.latest_periods, LIMITS.latest_segment_rows)
         timeline = self._timeline(_as_in_eval(recent), LIMITS.latest_periods)
         self.latest = found.window.evaluation.to_dict() | {
-            "results": records(_as_in_eval(found.verdict.window), found.segments),
+            "results": records(_as_in_eval(found.summary), found.segments),
             "dropped": counts["dropped_rows"],
             "ignored": counts["ignored_rows"],
             "unmatched_labels": counts["waiting_labels"] + counts["too_late_labels"],
@@ -101,7 +101,7 @@ class Publisher:
         return {"index.html": page, "latest.json": latest}
 
     def write_history(self, found: Assessment, *, complete: bool) -> None:
-        history, now = _as_in_eval(found.verdict.history), time.monotonic()
+        history, now = _as_in_eval(found.history), time.monotonic()
         is_new = self._history is None or not history.equals(self._history)
         if is_new and (complete or now >= self._history_due):
             size = self._folder.write_history(self._timeline(history, LIMITS.history_periods))

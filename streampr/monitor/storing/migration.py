@@ -8,7 +8,7 @@ import polars as pl
 from streampr.evaluation.segments import segment_name
 from streampr.joining.ids import hash_ids
 from streampr.joining.matching import NO_TIME
-from streampr.monitor.alerting.watch import upgrade_saved
+from streampr.monitor.alerting.alerter import upgrade_saved
 from streampr.monitor.options import Settings
 from streampr.monitor.records import BEFORE_ALL, LABELS, NEVER, UNLABELLED, Shape, wall_clock
 from streampr.monitor.storing.checkpoint import Checkpoint

@@ -1,4 +1,4 @@
-"""A receiver of webhooks on loopback, and traffic that does not age."""
+"""A receiver of webhooks on loopback."""
 
 import json
 import threading
@@ -7,22 +7,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from streampr.monitor.alerting import watch
-
 
 @pytest.fixture(autouse=True)
 def _only_loopback(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("STREAMPR_WEBHOOK", raising=False)
     monkeypatch.delenv("STREAMPR_WEBHOOK_KEY", raising=False)
-
-
-@pytest.fixture(autouse=True)
-def export_delay(monkeypatch):
-    """The tests' traffic has fixed dates, which must not grow old. Gives the real allowance."""
-    real = watch.EXPORT_DELAY
-    monkeypatch.setattr(watch, "EXPORT_DELAY", 1 << 60)
-    return real
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 import streampr
-from tests.monitor.support import read_lines
+from tests.monitor import support
 
 HOUR, DAY = 3600, 86_400
 MIDNIGHT = 1_699_920_000  # 2023-11-14
@@ -28,6 +28,11 @@ def traffic(*aucs, rows=1000, first=0, length=HOUR, rate=0.2, seed=0):
             "label": labels.astype(int),
         }
     )
+
+
+def once(source, **options):
+    """The traffic has fixed dates, so a long `silence` keeps it from being old data."""
+    return support.once(source, **{"silence": "5000w", **options})
 
 
 def write(rows, path="log.jsonl"):
@@ -64,4 +69,4 @@ def states(found, segment=None):
 
 
 def changes(*keys):
-    return [tuple(line[key] for key in keys) for line in read_lines("out/alerts.jsonl")]
+    return [tuple(line[key] for key in keys) for line in support.read_lines("out/alerts.jsonl")]

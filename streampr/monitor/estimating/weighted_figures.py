@@ -1,17 +1,20 @@
 """Estimated figures: each label that has come stands for those like it that are still to come.
 
 A label's weight is the inverse of the share that has come by its age. Rows are counted in cells of
-score, so the cost of the figures does not grow with the rows. The shared kernel cannot serve here:
-taking future positives out of the negatives gives weights below zero, and the errors need each
-cell's own influence.
+score, so the cost of the figures does not grow with the rows. The corner table of metrics/ cannot
+serve here: taking future positives out of the negatives gives weights below zero, a label stands
+for others only in the sums below it, and the errors need each cell's own influence.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import polars as pl
 
 from streampr.common.arrays import Floats, Ints
+from streampr.metrics.corners import negative_scale
 from streampr.metrics.intervals import normal_quantile
 
 ESTIMATED = ("roc_auc", "average_precision", "precision", "recall")
@@ -41,6 +44,14 @@ class WeightedRows:
     group: Ints
     positive_rate: Floats
     rest_negative: bool
+
+    @classmethod
+    def complete(cls, rows: pl.DataFrame) -> Self:
+        """Rows whose labels count as they stand."""
+        ones, zeros = np.ones((2, rows.height)), np.zeros((2, rows.height))
+        weights = rows["weight"].to_numpy() if "weight" in rows else ones[0]
+        labels, groups = rows["label"].to_numpy(), zeros.astype(np.int64)
+        return cls(labels, weights, ones, zeros, groups, zeros[0], rest_negative=False)
 
 
 def estimate(
@@ -167,7 +178,7 @@ def _precision(cells: _Cells, flagged: np.ndarray | None, rate: Floats | float |
     """Precision among the flagged cells or else average precision, at a positive rate if given."""
     negative, positive = cells.weight
     negatives, positives = cells.weight.sum(axis=2, keepdims=True)
-    scale = 1.0 if rate is None else (1 - rate) / rate * positives / negatives
+    scale = 1.0 if rate is None else negative_scale(positives, negatives, rate)
     if flagged is not None:
         tp, fp = ((each * flagged).sum(axis=1, keepdims=True) for each in (positive, negative))
         total = tp + scale * fp

@@ -1,18 +1,20 @@
-"""The board of alerts: which fire and since when, each change, and those that have ended."""
+"""The records of alerts: where each stands, its changes, and those that have ended."""
 
 import re
 import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from streampr.common.text import terminal_text
 from streampr.evaluation.segments import segment_name
-from streampr.monitor.alerting.inputs import Record
 from streampr.monitor.records import iso
 
 OK, FIRING, RESOLVED, EXPIRED = "ok", "firing", "resolved", "expired"
 MOST_PAST_ALERTS = 100
 
+# An alert as it is saved and published.
+Record = dict[str, Any]
 # A rule's name, a model and a segment's name.
 Key = tuple[str, str, str]
 # An ISO time, or the number of a row if periods are by rows.
@@ -20,7 +22,7 @@ Position = str | int | None
 
 
 @dataclass(frozen=True)
-class Finding:
+class Alert:
     """What a rule says about one model and segment. Any state but ok or firing is undecided."""
 
     rule: str
@@ -38,38 +40,38 @@ class Finding:
     period: Position = None
 
 
-class Board:
+class AlertLog:
     """The latest record of each alert. Changes to and from firing become announcements."""
 
-    def __init__(self, alerts: Iterable[Record] = (), past: Iterable[Record] = ()) -> None:
-        self.alerts = {key_of(alert): alert for alert in alerts}
+    def __init__(self, current: Iterable[Record] = (), past: Iterable[Record] = ()) -> None:
+        self.current = {key_of(record): record for record in current}
         self.past = list(past)
         self._announcements: list[Record] = []
 
     def fires(self, rule: str, model: str = "", segment: str = "") -> bool:
-        return bool(self.alerts.get((rule, model, segment), {}).get("state") == FIRING)
+        return bool(self.current.get((rule, model, segment), {}).get("state") == FIRING)
 
-    def post(self, finding: Finding, now: int) -> None:
+    def post(self, alert: Alert, now: int) -> None:
         """Replace an alert's record. Only evidence of health ends one that fires."""
-        record = vars(finding) | {"segment": dict(finding.segment)}
+        record = vars(alert) | {"segment": dict(alert.segment)}
         key = key_of(record)
-        before = self.alerts.get(key, {"state": None})
-        if before["state"] == FIRING and finding.state not in (OK, FIRING):
+        before = self.current.get(key, {"state": None})
+        if before["state"] == FIRING and alert.state not in (OK, FIRING):
             return
-        record["since"] = before["since"] if finding.state == before["state"] else iso(now)
-        self.alerts[key] = record
+        record["since"] = before["since"] if alert.state == before["state"] else iso(now)
+        self.current[key] = record
         if before["state"] != FIRING:
-            if finding.state == FIRING:
+            if alert.state == FIRING:
                 self._announce(record, now)
-        elif finding.state == FIRING:
-            record["began"] = finding.began if before["began"] is None else before["began"]
+        elif alert.state == FIRING:
+            record["began"] = alert.began if before["began"] is None else before["began"]
         else:
-            ended = finding.evidence_through if finding.period is None else finding.period
+            ended = alert.evidence_through if alert.period is None else alert.period
             self._end(before, record | {"state": RESOLVED}, ended, now)
 
     def remove(self, key: Key, state: str, reason: str, now: int) -> None:
         """Drop an alert that can no longer be checked."""
-        before = self.alerts.pop(key)
+        before = self.current.pop(key)
         if before["state"] == FIRING:
             last = before | {"state": state, "since": iso(now), "detail": reason}
             self._end(before, last, before["evidence_through"], now)

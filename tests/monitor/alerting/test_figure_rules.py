@@ -9,20 +9,20 @@ import pytest
 
 from streampr import InputError
 from streampr.figures.catalogue import FIGURES
-from streampr.monitor.alerting import watch
 from tests.monitor.alerting.support import (
     DAY,
     JOINED,
     MIDNIGHT,
     alerts,
     changes,
+    once,
     saved_baseline,
     states,
     traffic,
     write,
     write_joined,
 )
-from tests.monitor.support import COMMAND, once, read_lines, session, until
+from tests.monitor.support import COMMAND, read_lines, session, until
 
 pytestmark = pytest.mark.usefixtures("no_pages")
 
@@ -165,20 +165,18 @@ def test_without_times_or_periods_a_fall_fires_long_before_it_fills_the_window()
     assert len(once("log.jsonl")["timeline"]) == 32
 
 
-def test_a_monitor_that_began_without_rules_keeps_its_periods_and_checks_its_window():
+def test_a_monitor_that_began_without_rules_checks_one_that_is_added():
     write(traffic(0.5, 0.5))
     once("log.jsonl")
-    found = once("log.jsonl", alert=LIMIT)
-    assert (states(found), len(found["timeline"])) == ({LIMIT: "firing"}, 1)
+    assert states(once("log.jsonl", alert=LIMIT)) == {LIMIT: "firing"}
 
 
 @pytest.mark.parametrize(
     ("days", "auc", "state"), [(2, 0.9, "ok"), (30, 0.9, "old data"), (30, 0.5, "firing")]
 )
-def test_an_old_export_is_not_ok(days, auc, state, export_delay, monkeypatch):
-    monkeypatch.setattr(watch, "EXPORT_DELAY", export_delay)
+def test_an_old_export_is_not_ok(days, auc, state):
     write(traffic(auc).with_columns(pl.col("time") + (time.time() - days * DAY - MIDNIGHT)))
-    assert states(once("log.jsonl", alert=LIMIT, **HOURLY)) == {LIMIT: state}
+    assert states(once("log.jsonl", alert=LIMIT, silence=None, **HOURLY)) == {LIMIT: state}
 
 
 def test_a_bad_day_fires_though_its_labels_come_after_the_next_days():

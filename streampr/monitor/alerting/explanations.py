@@ -1,4 +1,4 @@
-"""Findings: the outcomes of one rule's comparison, with their dates and in words."""
+"""The alerts of one rule in words: their values and dates, and why any is undecided."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Bools, Ints
-from streampr.monitor.alerting.board import FIRING, OK, Finding, Position
-from streampr.monitor.alerting.comparison import DAY, Comparison
-from streampr.monitor.alerting.inputs import SUBJECT, Observation
-from streampr.monitor.alerting.significance import FEWEST, LONGEST_SHORT_SPAN
+from streampr.monitor.alerting.alerts import FIRING, OK, Alert, Position
+from streampr.monitor.alerting.significance import DAY, SignificanceTest
+from streampr.monitor.alerting.spans import FEWEST, LONGEST_SHORT_SPAN
+from streampr.monitor.observation import SUBJECT, Observation
+from streampr.monitor.options import Settings
 from streampr.monitor.records import BEFORE_ALL, iso
 
 NO_ROWS, FEW_LABELS = "no recent rows", "too few labels"
@@ -23,25 +24,27 @@ _RECENT, _RECENT_IF_LATE = 2, 8
 Shortage = tuple[str, str]
 
 
-class Findings:
-    """The wording of a comparison. `subjects` has each `model`, `segment` and `held_to`."""
+class Explainer:
+    """The wording of a test's results. `subjects` has each `model`, `segment` and `held_to`."""
 
-    def __init__(self, comparison: Comparison, subjects: pl.DataFrame, seen: Observation) -> None:
-        self._comparison, self._subjects, self._seen = comparison, subjects, seen
-        self._rule, self._setting = comparison.rule, comparison.setting
+    def __init__(
+        self, test: SignificanceTest, settings: Settings, subjects: pl.DataFrame, seen: Observation
+    ) -> None:
+        self._test, self._rule, self._settings = test, test.rule, settings
+        self._subjects, self._seen = subjects, seen
         self._names = subjects.select(*SUBJECT, "held_to").rows()
-        self._estimated = np.append(0, comparison.series["estimated"].to_numpy().cumsum())
-        self._smallest = comparison.smallest_changes()
+        self._estimated = np.append(0, test.series["estimated"].to_numpy().cumsum())
+        self._smallest = test.smallest_changes()
         self._positions: dict[int, Position] = {}
 
-    def of_span(self, state: str, span: int, cell: int) -> Finding:
-        comparison, rule = self._comparison, self._rule
-        subject, first = comparison.subject[cell], comparison.spans.first[span, cell]
-        value = float(comparison.spans.pooled.value[span, cell])
-        level, smallest = float(comparison.outcome.level[span, cell]), float(self._smallest[cell])
+    def of_span(self, state: str, span: int, cell: int) -> Alert:
+        test, rule = self._test, self._rule
+        subject, first = test.subject[cell], test.spans.first[span, cell]
+        value = float(test.spans.pooled.value[span, cell])
+        level, smallest = float(test.level[span, cell]), float(self._smallest[cell])
         estimated = bool(self._estimated[cell + 1] > self._estimated[first])
         _, segment, held_to = self._names[subject]
-        text, number = rule.figure.text, int(comparison.period[cell])
+        text, number = rule.figure.text, int(test.period[cell])
         detail = f"an estimated {text(value)}" if estimated else text(value)
         detail += f" over {cell - first + 1} periods" if cell > first else ""
         detail += f" against {text(level)}"
@@ -49,18 +52,20 @@ class Findings:
             detail += " for all rows, as the baseline lacks this segment"
         if state != FIRING:
             detail += f"; can detect a {'fall' if rule.sign > 0 else 'rise'} of {text(smallest)}"
-        return replace(
-            self.without_figures(subject, state, detail),
+        return self.alert(
+            subject,
+            state,
+            detail,
             value=value,
             reference=level,
             detectable_fall=smallest if np.isfinite(smallest) else None,
             estimated=estimated,
-            began=self._position(comparison.onset(span, cell)) if state == FIRING else None,
+            began=self._position(test.onset(span, cell)) if state == FIRING else None,
             evidence_through=self._position(number + 1),
             period=self._position(number),
         )
 
-    def standing(self, span: int, cell: int, shortage: Shortage | None, *, firing: bool) -> Finding:
+    def standing(self, span: int, cell: int, shortage: Shortage | None, *, firing: bool) -> Alert:
         """Where an alert stands, given its newest evidence."""
         state, why = shortage or (OK, "")
         found = self.of_span(FIRING if firing else state, span, cell)
@@ -70,21 +75,24 @@ class Findings:
             return replace(found, detail=f"{found.detail}; {state} since")
         return replace(found, detail=why or f"last seen: {found.detail}")
 
-    def without_figures(self, subject: int, state: str, detail: str) -> Finding:
+    def alert(self, subject: int, state: str, detail: str, **fields: Any) -> Alert:
         model, segment, _ = self._names[subject]
         values = self._seen.segments[segment] if segment else {}
-        return Finding(self._rule.name, state, detail, model, values, self._rule.figure.name)
+        return Alert(
+            self._rule.name, state, detail, model, values, self._rule.figure.name, **fields
+        )
 
-    def shortages(
-        self, history: pl.DataFrame, newest: Ints, *, labels_late: bool
-    ) -> list[Shortage | None]:
+    def shortages(self, history: pl.DataFrame, newest: Ints) -> list[Shortage | None]:
         """Why each subject lacks recent evidence, if it does. `newest` has its last cell, or -1."""
         if history.is_empty():
             return [("no period yet", "")] * len(newest)
-        latest, length = int(history["period"].to_numpy().max()), self._setting.period_length
-        lag = _RECENT_IF_LATE if labels_late and self._rule.needs_labels else _RECENT
+        latest, length = (
+            int(history["period"].to_numpy().max()),
+            self._settings.periods.typical_micros,
+        )
+        lag = _RECENT_IF_LATE if self._seen.labels_late and self._rule.needs_labels else _RECENT
         longest = max(_RECENT_IF_LATE + 1, 2 * DAY // length if length else 0)
-        if not (self._setting.by_period or length):  # a few thousand rows are no length of time
+        if not (self._settings.by_period or length):  # a few thousand rows are no length of time
             lag = longest = LONGEST_SHORT_SPAN
         recent = newest >= 0
         recent[recent] = self._is_recent(newest[recent], latest, lag, longest)
@@ -102,7 +110,7 @@ class Findings:
                 unlabelled=(2 * pl.col("rows") < pl.col("predictions")).tail(lag + 1).any(),
             )
         )
-        reference = self._comparison.reference
+        reference = self._test.reference
         facts = self._subjects.join(lately, SUBJECT, "left", maintain_order="left").with_columns(
             recent=recent,
             in_baseline=~np.isnan(reference.positives),
@@ -112,11 +120,11 @@ class Findings:
         return [None if row["recent"] else self._shortage(row) for row in facts.to_dicts()]
 
     def _is_recent(self, cells: Ints, latest: int, lag: int, longest: int) -> Bools:
-        period, spans = self._comparison.period, self._comparison.spans
+        period, spans = self._test.period, self._test.spans
         spread = period[cells] - period[spans.first[0, cells]]
         # A trickle of new labels must not make old evidence look new: it is dated by its weight.
         age = spans.mean((latest - period).astype(float), cells)[0]
-        enough = ~np.isnan(self._comparison.outcome.falls[0, cells])
+        enough = ~np.isnan(self._test.falls[0, cells])
         recent: Bools = enough & (spread < longest) & (age <= lag + 0.7 * spread + 1e-6)
         return recent
 
@@ -138,13 +146,12 @@ class Findings:
     def _position(self, period: int) -> Position:
         """Where a period starts. Evidence never reaches past the newest prediction."""
         if period not in self._positions:
-            seen, timed = self._seen, self._setting.periods.timed
-            start, through = self._setting.start(period), seen.intake.data_through
-            if period > seen.current and not timed:
-                so_far = seen.history if seen.own is None else seen.own
-                so_far = so_far.filter(period=seen.current, model=seen.models[0], segment="")
-                start = self._setting.start(seen.current) + int(so_far["predictions"].sum())
+            seen, periods = self._seen, self._settings.periods
+            start, through = periods.start(period), seen.intake.data_through
+            if period > seen.current and not periods.timed:
+                so_far = seen.totals().filter(period=seen.current)["predictions"].sum()
+                start = periods.start(seen.current) + int(so_far)
             elif period > seen.current and through is not None:
                 start = min(start, through)
-            self._positions[period] = iso(start) if timed else start
+            self._positions[period] = iso(start) if periods.timed else start
         return self._positions[period]

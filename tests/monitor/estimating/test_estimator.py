@@ -10,13 +10,13 @@ from tests.monitor.alerting.support import (
     JOINED,
     alerts,
     changes,
+    once,
     saved_baseline,
     states,
     traffic,
     write,
     write_joined,
 )
-from tests.monitor.support import once
 
 pytestmark = pytest.mark.usefixtures("no_pages")
 
@@ -92,6 +92,31 @@ def test_positives_still_to_come_leave_the_negatives_in_each_segment():
         points = [point for point in found["timeline"] if point["segment"] == segment][11:17]
         estimates = [point["estimated_average_precision"] for point in points]
         assert np.mean(estimates) == pytest.approx(true_ap(rows), abs=0.05)
+
+
+@pytest.mark.parametrize("only_positives", [True, False])
+def test_segments_whose_labels_are_quick_or_slow_are_corrected_by_their_own_delays(only_positives):
+    rows = traffic(*[0.9] * 20, rows=4000, rate=0.2).with_columns(group=pl.col("id") % 2)
+    quick = (rows["group"] == 0) if only_positives else (rows["group"] == 0) | (rows["label"] == 1)
+    delays = np.random.default_rng(0).uniform(0, np.where(quick, 1, 9) * HOUR)
+    reported = pl.when((pl.col("label") == 1) | (not only_positives)).then("label")
+    write_joined(rows.with_columns(reported), delays)
+    options = {"unlabelled": "negative"} if only_positives else {}
+    found = once("log.jsonl", label_wait="10h", by="group", threshold=1.0, **options, **HOURLY)
+    precision = rows.filter(pl.col("score") >= 1)["label"].mean()
+    for segment in ({}, {"group": "0"}, {"group": "1"}):
+        points = [point for point in found["timeline"] if point["segment"] == segment][14:18]
+        estimates = [point["estimated_precision"] for point in points]
+        assert np.mean(estimates) == pytest.approx(precision, abs=0.04)
+
+
+def test_periods_that_lack_the_same_few_labels_are_withheld_alike_and_undated_labels_are_named():
+    rows = traffic(*[0.9] * 8, rows=1000)
+    write(rows.drop("label"))
+    missing = (pl.col("id") % 50 == 0) | (pl.col("score") > 2) & (pl.col("id") % 8 == 1)
+    write(rows.filter(~missing).select("id", "label"), "labels.jsonl")
+    for point in once("log.jsonl", label_wait="1d", **HOURLY)["timeline"]:
+        assert "--label-time" in point["withheld"]
 
 
 @pytest.mark.parametrize("prevalence", [None, 0.01])

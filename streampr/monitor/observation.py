@@ -1,22 +1,23 @@
-"""What the monitor tells the alerts, and what it gets back. Times are microseconds since 1970."""
+"""What the monitor knows at a refresh, from which it estimates figures and checks alerts.
+
+Times are microseconds since 1970.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-from streampr.common.arrays import Ints
+from streampr.common.arrays import Floats, Ints
 from streampr.evaluation.baseline import Baseline
 from streampr.evaluation.periods import Periods
 from streampr.evaluation.segments import Segment
 from streampr.figures.request import Request
 
-Record = dict[str, Any]
-# The columns that say what an alert is about.
+# The columns that say whose figures a row has. The segment of all rows is "".
 SUBJECT = ["model", "segment"]
-_LONG_PERIOD_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -42,34 +43,12 @@ class BaselineFigures:
             timeline = timeline.with_columns(period=numbers).filter(pl.col("predictions") > 0)
         return cls(baseline.figures(request), timeline, baseline.prevalence)
 
-
-@dataclass(frozen=True)
-class Setting:
-    """The monitor's settings that alerts depend on. Unless `by_period`, `--every` was not given."""
-
-    periods: Periods
-    by_period: bool
-    wait: int
-    silence: int
-    unlabelled_negative: bool = False
-    threshold: float | None = None
-    prevalence: float | None = None
-    baseline: BaselineFigures | None = None
-
-    def start(self, period: int) -> int:
-        """The time, or the row, at which a period starts."""
-        return int(self.periods.starts(np.array([period]))[0])
-
-    @property
-    def checks_window(self) -> bool:
-        """Whether the periods are the long ones by rows of a monitor that began without rules."""
-        every = self.periods.every
-        return not self.by_period and isinstance(every, int) and every >= _LONG_PERIOD_ROWS
-
-    @property
-    def period_length(self) -> int:
-        """A typical period in microseconds, or 0 if periods are by rows."""
-        return (self.start(7) - self.start(0)) // 7 if self.periods.timed else 0
+    def positive_rates(self, model: str, segments: Sequence[str]) -> Floats:
+        """The rate at which each segment's AP is compared: its own, or else that of all rows."""
+        mixed = self.summary.filter(pl.col("positive_rate").is_between(0, 1, "none"), model=model)
+        rates = dict(mixed.select("segment", "positive_rate").rows())
+        found = [self.prevalence or rates.get(name, rates.get("")) for name in segments]
+        return np.array(found, float)
 
 
 @dataclass(frozen=True)
@@ -83,8 +62,10 @@ class Intake:
         lines: For each batch since the last update: its source, its lines, and the bad ones.
         trouble: Why intake has paused, if it has.
         newest: The latest few thousand predictions, oldest first: `time`, `score0`, `score1`...
-        label_times: The distinct times at which labels came, in order; None without such a source.
-        labels_through: The exact time of the newest label, where `label_times` are rounded.
+        label_times: The distinct times at which labels came that have found their prediction, in
+            order; None without a source of labels.
+        labels_through: The exact time of the newest of those, where `label_times` are rounded.
+        unmatched_through: The time of the newest label, whether or not it has found one.
         label_clock: The present, on the scale of `label_times`.
         waiting_since: The time of the first unlabelled prediction after the newest label.
     """
@@ -98,6 +79,7 @@ class Intake:
     newest: pl.DataFrame = field(default_factory=pl.DataFrame)
     label_times: Ints | None = None
     labels_through: int | None = None
+    unmatched_through: int | None = None
     label_clock: int | None = None
     waiting_since: int | None = None
 
@@ -107,42 +89,31 @@ class Observation:
     """Everything that the monitor knows at one refresh.
 
     Attributes:
-        history: A row for each `period`, `model` and `segment`, with `provisional`, `predictions`
-            and the figures.
-        own: The same with each period on its own, if the points of `history` cover longer windows.
+        own: A row for each `period`, `model` and `segment`, with `provisional`, `predictions` and
+            the figures of that period's own rows.
+        history: The timeline. It is `own` itself, unless each point covers a longer window.
         window: The figures of the current window, which lies in `window_periods`.
         current: The first period that has not ended.
         rows: Gives all predictions of some periods: `period`, `time`, `label` (-1 for none),
             `label_time`, `score0`... in the order of `models`, and any `segment` and `weight`.
             With several breakdowns, further columns whose names begin with `segment`.
         last: No refresh follows, so no work may be put off.
+        labels_late: Labels are known to come late. The estimator sets this.
     """
 
     models: Sequence[str]
     segments: Mapping[str, Segment]
+    own: pl.DataFrame
     history: pl.DataFrame
-    own: pl.DataFrame | None = None
     window: pl.DataFrame
     window_periods: range
     current: int
     rows: Callable[[range], pl.DataFrame]
     intake: Intake
     last: bool = False
+    labels_late: bool = False
 
-
-@dataclass(frozen=True)
-class Verdict:
-    """What to publish: the figures with their estimates, and the alerts.
-
-    `announcements` are the changes since the last update, and `past` the alerts that have ended.
-    """
-
-    history: pl.DataFrame
-    window: pl.DataFrame
-    alerts: list[Record]
-    past: list[Record]
-    announcements: list[Record]
-
-    @property
-    def firing(self) -> bool:
-        return any(alert["state"] == "firing" for alert in self.alerts)
+    def totals(self) -> pl.DataFrame:
+        """A row for each period that has predictions, in order, with the counts of all its rows."""
+        totals = self.own.filter(pl.col("predictions") > 0, model=self.models[0], segment="")
+        return totals.sort("period")

@@ -6,43 +6,39 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from streampr.evaluation.periods import Periods
 from streampr.figures.catalogue import figures_in
 from streampr.figures.figure import Figure
 from streampr.metrics.intervals import normal_quantile
-from streampr.monitor.alerting.estimation import ESTIMATED
-from streampr.monitor.alerting.inputs import SUBJECT, Observation, Setting
-from streampr.monitor.alerting.provisional import Amendments
+from streampr.monitor.estimating.weighted_figures import ESTIMATED
+from streampr.monitor.observation import SUBJECT
 
+# Measured figures are withheld if more than this share of their rows is in withheld periods.
+MOST_DOUBTFUL = 0.01
 # Finished periods contradict the baseline when they are off by this much, and by this many errors.
 _RATE_FACTOR, _AUC_GAP, _CLEAR = 1.5, 0.05, 4.0
 _POSITIVES_TO_COMPARE = 200
 
 
-def amended_periods(own: pl.DataFrame, amendments: Amendments) -> pl.DataFrame:
-    """The history in which each period stands alone, with all that alerts need of the estimates."""
-    reason = pl.col("period").replace_strict(
-        amendments.withheld, default=None, return_dtype=pl.String
-    )
-    return _amended(own, reason, amendments.estimates, ["period", *SUBJECT])
+def amended(table: pl.DataFrame, reason: pl.Expr, estimates: pl.DataFrame | None) -> pl.DataFrame:
+    """A table with its estimates, and without measured figures wherever there is a `reason`."""
+    if estimates is not None:
+        keys = [key for key in ("period", *SUBJECT) if key in estimates]
+        estimates = estimates.cast({key: table.schema[key] for key in keys})
+        table = table.join(estimates, keys, "left", maintain_order="left")
+    return _blanked(table.with_columns(withheld=reason.cast(pl.String)), "withheld", _is_biased)
 
 
-def amended_window(window: pl.DataFrame, amendments: Amendments) -> pl.DataFrame:
-    reason = pl.lit(amendments.window_withheld, pl.String)
-    window = _amended(window, reason, amendments.window_estimates, SUBJECT)
-    dates = {name: pl.lit(None, pl.String) for name in ("estimates_from", "estimates_through")}
-    return window.with_columns(**{name: dates[name] for name in dates if name not in window})
-
-
-def amended_points(points: pl.DataFrame, own: pl.DataFrame, setting: Setting) -> pl.DataFrame:
+def amended_points(points: pl.DataFrame, own: pl.DataFrame, periods: Periods) -> pl.DataFrame:
     """A timeline whose points cover several periods, given the amended periods.
 
     A point that covers a withheld period gets the mean of those of its periods that are known.
     """
-    first, stop = (int(slots[0]) for slots in setting.periods.windows(np.array([0])))
+    first, stop = (int(slots[0]) for slots in periods.windows(np.array([0])))
     length = -((first - stop) // 2)
     doubtful = own.filter(pl.col("withheld").is_not_null(), pl.col("rows") > 0)["period"]
     if doubtful.is_empty():
-        return _amended(points, pl.lit(None, pl.String), None, SUBJECT)
+        return amended(points, pl.lit(None), None)
     means, flagged = [], pl.col("flagged") * pl.col("rows")
     for name in (name for name in ESTIMATED if name in own):
         value, error, weight = (
@@ -53,10 +49,8 @@ def amended_points(points: pl.DataFrame, own: pl.DataFrame, setting: Setting) ->
                 ("_weight", flagged if name == "precision" else "positives"),
             )
         )
-        weight = weight.filter(known := (value + error).is_finite())
-        mean = (value.filter(known) * weight).sum() / weight.sum()
-        margin = ((error.filter(known) * weight) ** 2).sum().sqrt() / weight.sum()
-        margin *= normal_quantile(0.95)
+        mean, error = _pooled(value, error, weight)
+        margin = error * normal_quantile(0.95)
         parts = {"": mean, "_low": mean - margin, "_high": mean + margin}
         means += [x.clip(0, 1).alias(f"estimated_{name}{part}") for part, x in parts.items()]
     labelled = pl.col("rows")
@@ -69,18 +63,18 @@ def amended_points(points: pl.DataFrame, own: pl.DataFrame, setting: Setting) ->
             reason=pl.col("withheld").filter(labelled > 0).drop_nulls().last(),
             doubtful=labelled.filter(pl.col("withheld").is_not_null()).sum() / labelled.sum(),
         )
-        .filter(pl.col("doubtful") > 0.01)
+        .filter(pl.col("doubtful") > MOST_DOUBTFUL)
         .drop("doubtful")
     )
-    return _amended(points, pl.col("reason"), found, ["period", *SUBJECT]).drop("reason")
+    return amended(points, pl.col("reason"), found).drop("reason")
 
 
-def contradictions(own: pl.DataFrame, seen: Observation) -> dict[str, str]:
+def contradictions(own: pl.DataFrame, current: int) -> dict[str, str]:
     """For each model whose scores no longer mean what they did in the baseline, how that shows."""
     if "expected_positive_rate" not in own:
         return {}
     finished = own.filter(
-        ~pl.col("provisional"), pl.col("period") < seen.current, pl.col("rows") > 0, segment=""
+        ~pl.col("provisional"), pl.col("period") < current, pl.col("rows") > 0, segment=""
     ).sort("period")
     # The latest finished periods that have, or were expected to have, enough positives.
     positives = pl.max_horizontal("positives", pl.col("expected_positive_rate") * pl.col("rows"))
@@ -100,27 +94,8 @@ def without_expected(table: pl.DataFrame, contradicted: dict[str, str]) -> pl.Da
     return _blanked(table, "expected_withheld", lambda figure: figure.section == "expected")
 
 
-def published(table: pl.DataFrame, setting: Setting) -> pl.DataFrame:
-    """With the same estimated columns whether or not any period has an estimate now."""
-    names = ESTIMATED[: 2 if setting.threshold is None else None]
-    columns = [f"estimated_{name}{part}" for name in names for part in ("", "_low", "_high")]
-    return table.select(
-        ~cs.starts_with("estimated_"),
-        *(name if name in table else pl.lit(None, pl.Float64).alias(name) for name in columns),
-    )
-
-
-def _amended(
-    table: pl.DataFrame, reason: pl.Expr, estimates: pl.DataFrame | None, keys: list[str]
-) -> pl.DataFrame:
-    if estimates is not None:
-        estimates = estimates.cast({key: table.schema[key] for key in keys})
-        table = table.join(estimates, keys, "left", maintain_order="left")
-    return _blanked(table.with_columns(withheld=reason), "withheld", _rests_on_labels)
-
-
-def _rests_on_labels(figure: Figure) -> bool:
-    """Counts of what has come stay true, however unlike the rest it is."""
+def _is_biased(figure: Figure) -> bool:
+    """Whether labels that are unlike the rest distort a figure. Counts of them stay true."""
     counts = figure.style == "count" or figure.name in ("labelled_share", "threshold")
     return "labels" in figure.needs and not counts and figure.section != "estimated"
 
@@ -147,19 +122,21 @@ def _contradiction(periods: pl.DataFrame) -> str | None:
             f"finished periods have {rate:.2%} positives where the baseline implies {implied:.2%}:"
             " if its classes were sampled, save it with the real --prevalence"
         )
-    gap, weight = pl.col("roc_auc") - pl.col("expected_roc_auc"), pl.col("positives")
-    error = pl.col("roc_auc_standard_error")
-    difference, spread = (
-        periods.filter((gap + error).is_finite())
-        .select(
-            difference=(gap * weight).sum() / weight.sum(),
-            spread=((error * weight) ** 2).sum().sqrt() / weight.sum(),
-        )
-        .row(0)
-    )
+    gap = pl.col("roc_auc") - pl.col("expected_roc_auc")
+    mean, error = _pooled(gap, pl.col("roc_auc_standard_error"), pl.col("positives"))
+    difference, spread = periods.select(mean=mean, error=error).row(0)
     if float(positives) >= 20 and abs(difference) > max(_AUC_GAP, _CLEAR * spread):
         return (
             f"finished periods have a ROC AUC {abs(difference):.2f} away from what the baseline "
             "implies: a score no longer means what it did"
         )
     return None
+
+
+def _pooled(value: pl.Expr, error: pl.Expr, weight: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """The weighted mean of the periods in which a figure is known, and its standard error."""
+    known = (value + error).is_finite()
+    value, error, weight = (each.filter(known) for each in (value, error, weight))
+    return (value * weight).sum() / weight.sum(), (
+        (error * weight) ** 2
+    ).sum().sqrt() / weight.sum()

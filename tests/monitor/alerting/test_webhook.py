@@ -11,10 +11,9 @@ import jsonschema
 import pytest
 
 from streampr import InputError
-from streampr.monitor.alerting.board import FIRING, OK, Board, Finding
-from streampr.monitor.alerting.delivery import Pacing, Webhook
+from streampr.monitor.alerting.alerts import FIRING, OK, Alert, AlertLog
 from streampr.monitor.alerting.options import AlertOptions
-from streampr.monitor.alerting.receivers import Receiver
+from streampr.monitor.alerting.webhook import Pacing, Receiver, Webhook
 from streampr.monitor.records import wall_clock
 from tests.monitor.support import free_port, get, until
 
@@ -45,11 +44,11 @@ PAGERDUTY_EVENT = {
 }
 
 
-def announced(*states, board=None, segment=ODD):
-    board = board or Board()
+def announced(*states, log=None, segment=ODD):
+    log = log or AlertLog()
     for state in states:
-        board.post(Finding("roc_auc<0.8", state, "0.5", "model", segment), wall_clock())
-    return board.take_announcements()
+        log.post(Alert("roc_auc<0.8", state, "0.5", "model", segment), wall_clock())
+    return log.take_announcements()
 
 
 def deliver(receiver, records, pacing=QUICK):
@@ -119,10 +118,10 @@ def test_alertmanager_fires_is_reminded_after_its_restart_and_resolves(receiver,
         except (URLError, ConnectionError):
             return None
 
-    board, pacing = Board(), Pacing(first_pause=0.05, longest_pause=0.1, reminder=0.0)
+    log, pacing = AlertLog(), Pacing(first_pause=0.05, longest_pause=0.1, reminder=0.0)
     first = spawn(*command, "--storage.path=first")
     with closing(Webhook(Receiver(url, "alertmanager", monitor="m"), pacing)) as webhook:
-        webhook.send(announced(FIRING, board=board, segment={"shop": 'é "x"'}))
+        webhook.send(announced(FIRING, log=log, segment={"shop": 'é "x"'}))
         [alert] = until(active)
         names = {"rule": "roc_auc<0.8", "model": "model", "segment": 'shop="é \\"x\\""'}
         assert alert["labels"] == {"alertname": "streampr", "monitor": "m", **names}
@@ -131,9 +130,9 @@ def test_alertmanager_fires_is_reminded_after_its_restart_and_resolves(receiver,
         spawn(*command, "--storage.path=second")
         until(lambda: active() == [])
         receiver.calls.clear()
-        webhook.keep_firing(board.alerts.values())
+        webhook.keep_firing(log.current.values())
         until(lambda: active() and receiver.calls)
-        webhook.send(announced(OK, board=board, segment={"shop": 'é "x"'}))
+        webhook.send(announced(OK, log=log, segment={"shop": 'é "x"'}))
         until(lambda: receiver.calls[-1]["status"] == "resolved")
     assert active() == []
 

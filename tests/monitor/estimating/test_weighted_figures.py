@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from sklearn import metrics
 
-from streampr.monitor.alerting.delays import Delays
-from streampr.monitor.alerting.estimation import ESTIMATED, WeightedRows, estimate
+from streampr.monitor.estimating.delays import Delays
+from streampr.monitor.estimating.weighted_figures import ESTIMATED, WeightedRows, estimate
 
 
 def sample(random, count=3000):

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streampr.monitor.alerting.significance import Estimates, gap_and_variances
+from streampr.monitor.alerting.spans import Evidence, gap_and_variances
 
 
 def falls(counts, rows, limit):
     share, sizes = counts / rows, np.full(len(counts), float(rows))
-    observed = Estimates(share, share * (1 - share) / rows, sizes, sizes)
-    gap, own, theirs = gap_and_variances("share", observed, Estimates.exactly(np.array([limit])))
+    observed = Evidence(share, share * (1 - share) / rows, sizes, sizes)
+    gap, own, theirs = gap_and_variances("share", observed, Evidence.exactly(np.array([limit])))
     return gap / np.sqrt(own + theirs)
 
 
