@@ -1,6 +1,6 @@
 """Measure how often the 95% intervals hold the true value: the tables of docs/uncertainty.md.
 
-Run: python scripts/interval_coverage.py [SAMPLES]
+Run: python -m scripts.interval_coverage [SAMPLES]
 """
 
 import math
@@ -81,9 +81,8 @@ def coverage(population, samples):
         for done in range(0, samples, step)
     ]
     for name, truth in zip(AREAS, population.truth(), strict=True):
-        value, low, high = (
-            np.concatenate([block[name + end] for block in blocks]) for end in ("", "_low", "_high")
-        )
+        ends = [(getattr(x, name), x.intervals[name].low, x.intervals[name].high) for x in blocks]
+        value, low, high = np.concatenate(ends, axis=1)
         covered = np.mean((low <= truth) & (truth <= high))
         yield Measured(covered, np.nanmean(high - low) / (3.92 * np.nanstd(value)))
 

@@ -17,15 +17,16 @@ from streampr.evaluation.outputs import budget_of
 from streampr.evaluation.saving import load_scores
 from streampr.evaluation.segments import segment_name
 from streampr.evaluation.tables import BaselineReferences, ResultTables
+from streampr.figures import formats
 from streampr.figures.catalogue import AREAS
-from streampr.figures.context import BaselineReference, FigureContext
+from streampr.figures.context import BaselineReference
 from streampr.figures.request import Request
-from streampr.figures.settings import FigureSettings
 from streampr.figures.snapshot import Snapshot
-from streampr.metrics import stability
-from streampr.metrics.chances import fit_calibration
-from streampr.metrics.corners import ratio
-from streampr.metrics.expected import Calibration
+from streampr.metrics.baseline import psi
+from streampr.metrics.baseline.calibration_fit import fit_calibration
+from streampr.metrics.baseline.expected import Calibration
+from streampr.metrics.sample import Sample
+from streampr.metrics.traffic import Traffic
 from streampr.scores.budget import Budget
 from streampr.scores.ranges import Ranked, SortedRuns
 from streampr.values.labels import Labels
@@ -44,34 +45,15 @@ class Baseline:
     ) -> None:
         """`plan` is that of the later rows, and `prevalence` serves if the baseline has none."""
         own, self.name = grouped.plan, name
-        if own.classes != plan.classes:
-            raise InputError(
-                f"the baseline {name} was saved {'with' if own.classes else 'without'} classes "
-                "(--classes), so its positives are not those of these rows"
-            )
-        lone = len(own.models) == 1 and not plan.classes
-        self._models = {model: own.models[0] if lone else model for model in plan.models}
-        if not set(self._models.values()) <= set(own.models):
-            raise InputError(
-                f"the baseline {name} has the models {list(own.models)}, not {list(plan.models)}: "
-                "name the same score columns"
-            )
-        shared = {*map(frozenset, own.breakdowns)} & {*map(frozenset, plan.breakdowns)}
-        if own.by and plan.by and not shared:
-            raise InputError(f"the baseline {name} is by {list(own.by)}, not by {list(plan.by)}")
         self.periods, self._labels = own.periods, grouped.labels
         #: The positive rate at which its figures are taken, if that is not the observed one.
         self.prevalence = grouped.prevalence or prevalence
-        if plan.group is not None and own.group is None:
-            raise InputError(
-                f"the baseline {name} was saved without group (--group), so its errors take rows "
-                "as independent: save it again with --group"
-            )
-        if own.group is not None and self.prevalence != grouped.prevalence:
-            raise InputError(
-                f"the baseline {name} was saved with --group, so its errors are known only at its "
-                "own prevalence: save it again with --prevalence"
-            )
+        lone = len(own.models) == 1 and not plan.classes
+        self._models = {model: own.models[0] if lone else model for model in plan.models}
+        shared = {*map(frozenset, own.breakdowns)} & {*map(frozenset, plan.breakdowns)}
+        self._lacking = [by for by in plan.breakdowns if frozenset(by) not in shared]
+        if misfit := self._misfit(grouped, plan):
+            raise InputError(f"the baseline {name} {misfit}")
         self._tables = ResultTables(grouped)
         #: Its own name for each segment that the later rows may have too.
         self._segments = {
@@ -105,6 +87,18 @@ class Baseline:
                     f"the label {label!r} is {kinds[0]} in the baseline {self.name}, and "
                     f"{kinds[1]} here: give both the same pos_label (--pos-label)"
                 )
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the comparison needs to know."""
+        notes = [
+            f"The baseline was not saved by {' and '.join(by)}, so those segments are not compared."
+            for by in self._lacking
+        ]
+        if self.prevalence is not None:
+            rate = formats.percent(self.prevalence)
+            notes.append(f"The baseline and the change in AP are at a positive rate of {rate}.")
+        return notes
 
     @property
     def approximate(self) -> bool:
@@ -159,6 +153,31 @@ class Baseline:
             frame = frame.with_columns(**_change(frame, own, before, area))
         return frame
 
+    def _misfit(self, grouped: GroupedScores, plan: Plan) -> str:
+        """Why the later rows cannot be compared with these, if they cannot."""
+        own = grouped.plan
+        if own.classes != plan.classes:
+            return (
+                f"was saved {'with' if own.classes else 'without'} classes (--classes), so its "
+                "positives are not those of these rows"
+            )
+        if not set(self._models.values()) <= set(own.models):
+            models = f"{list(own.models)}, not {list(plan.models)}"
+            return f"has the models {models}: name the same score columns"
+        if own.by and plan.by and len(self._lacking) == len(plan.breakdowns):
+            return f"is by {list(own.by)}, not by {list(plan.by)}"
+        if plan.group is not None and own.group is None:
+            return (
+                "was saved without group (--group), so its errors take rows as independent: save "
+                "it again with --group"
+            )
+        if own.group is not None and self.prevalence != grouped.prevalence:
+            return (
+                "was saved with --group, so its errors are known only at its own prevalence: save "
+                "it again with --prevalence"
+            )
+        return ""
+
     def _own(self, request: Request) -> Request:
         return replace(request, prevalence=self.prevalence)
 
@@ -187,9 +206,9 @@ class Baseline:
         if not np.isnan(rates[0]):
             rates[:] = self.prevalence or rates
             calibration = fit_calibration(_as_runs(self._tables.totals[model].ranked), rates[0])
-        cuts = np.full((len(stability.QUANTILES), len(rates)), np.nan)
+        cuts = np.full((len(psi.QUANTILES), len(rates)), np.nan)
         shares = np.full((len(cuts) + 1, len(rates)), np.nan)
-        for place in (sizes["predictions"] >= stability.FEWEST_ROWS).arg_true():
+        for place in (sizes["predictions"] >= psi.FEWEST_ROWS).arg_true():
             snapshot = self._tables.snapshot(model, sizes["segment"][place])
             cuts[:, place], shares[:, place] = _bins(snapshot, self.prevalence)
         return BaselineReference(calibration, cuts, shares, rates, np.arange(len(rates)))
@@ -197,14 +216,10 @@ class Baseline:
 
 def _bins(snapshot: Snapshot, prevalence: float | None) -> tuple[Floats, Floats]:
     """The cuts of the stability index, and the share of the rows in each bin."""
-    context = FigureContext(
-        snapshot.sample, FigureSettings(prevalence=prevalence), unlabelled=snapshot.unlabelled
-    )
     parts = [_as_runs(part) for part in (snapshot.ranked, snapshot.unlabelled) if part is not None]
-    weights = np.array([[part.positives.weight, part.negatives.weight] for part in parts])
-    scales = np.nan_to_num(ratio(np.reshape(context.traffic_shares(), (-1, 2)), weights))
-    cuts = stability.cuts(list(zip(parts, scales.tolist(), strict=True)))
-    return cuts, stability.bin_shares(context.shares_above(cuts), cuts, context.predictions)
+    traffic = Traffic(list(map(Sample, parts)), prevalence)
+    cuts = psi.cuts_of(traffic, parts)
+    return cuts, psi.bin_shares(traffic, cuts)
 
 
 def _as_runs(ranked: Ranked) -> SortedRuns:

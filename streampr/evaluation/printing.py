@@ -1,22 +1,26 @@
 """The tables and notes of a printed evaluation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import Any
+from functools import partial
 
 import polars as pl
 
 from streampr.charts.content import ReportContent
-from streampr.evaluation.layout import Column, Table
+from streampr.evaluation.layout import Column, TextTable
 from streampr.evaluation.periods import Periods
 from streampr.figures import formats
-from streampr.figures.catalogue import AREAS, FIGURES, figures_in
-from streampr.figures.conditions import CheckResult, Condition
+from streampr.figures.catalogue import AREAS, COMPARED, FIGURES, figures_in
+from streampr.figures.conditions import Condition
 from streampr.figures.figure import SECTIONS, Figure, Row
 from streampr.figures.request import Request
 
 _DECIMALS = 4
 _MOST_SEGMENTED_PERIODS = 1000
+_ARE_FEW = (pl.min_horizontal("positives", "negatives") < formats.FEW_ROWS) & (pl.col("rows") > 0)
+
+# A column of values: its heading, and what gives its cell in a row.
+_Value = tuple[str, Callable[[Row], str]]
 
 
 class Printout:
@@ -33,6 +37,7 @@ class Printout:
         self._most_rows = most_rows
         self._model = {"model": "Model" if content.class_averages is None else "Class"}
         self._labelled = content.summary["rows"].sum() > 0 or "predictions" not in content.summary
+        self._approximate = any(content.summary.get_column("approximate", default=()))
         # With a label for every row, the flag rate would only repeat the share that is flagged.
         repeats = {"flag_rate"} - request.named if "predictions" not in content.summary else set()
         self._figures = [
@@ -43,18 +48,23 @@ class Printout:
             and figure.name not in repeats
         ]
 
-    def tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[TextTable]:
         content = self._content
         yield from self._by_section(content.summary, self._model, "")
-        if (averages := content.class_averages) is not None:
-            rows = self._rows(averages)
-            areas = [_column(FIGURES[name], rows) for name in AREAS]
-            keys = _keys(rows, {"average": "Average"})
-            yield Table(SECTIONS["classes"].title, [*keys, *areas], self._skipped(averages))
+        if content.class_averages is not None:
+            areas = {SECTIONS["classes"].title: [_figure(FIGURES[name]) for name in AREAS]}
+            yield from self._tables(content.class_averages, {"average": "Average"}, areas)
         if self._approximate:
-            yield self._bounds(content.summary)
+            bounds = [
+                (figure.short, partial(_bounds, figure.name))
+                for figure in figures_in(content.summary.columns)
+                if f"{figure.name}_at_least" in content.summary
+            ]
+            title = "The exact values are certain to lie within"
+            yield from self._tables(content.summary, self._model, {title: bounds})
         if content.comparisons is not None:
-            yield from self._comparisons(content.comparisons)
+            pair = {"model_a": "A", "model_b": "B"}
+            yield from self._tables(content.comparisons, pair, dict(_tests(content.comparisons)))
         if content.timeline is not None and self._periods is not None and not self._only_period:
             frame, title = content.timeline, f"Timeline: {self._periods}"
             if frame.height > _MOST_SEGMENTED_PERIODS and (frame["segment"] != "").any():
@@ -64,14 +74,21 @@ class Printout:
             heading = "Start" if self._periods.timed else "Period"
             yield from self._by_section(frame, {**self._model, "period": heading}, title)
         if content.checks:
-            yield self._checks(content.checks)
+            conditions = {str(each): each for each in self._request.conditions}
+            outcome: Sequence[_Value] = [
+                ("Value", partial(_checked, conditions)),
+                ("Result", _verdict),
+            ]
+            keys = {"condition": "Check", **self._model}
+            yield from self._tables(pl.DataFrame(content.checks), keys, {"Checks": outcome})
 
-    def notes(self, baseline_rate: float | None) -> Iterator[str]:
+    def notes(self) -> Iterator[str]:
         content = self._content
-        if not self._labelled and "unmatched_labels" not in content.left_out:
-            yield "No row has a label. If a column holds the labels, name it with --label."
+        if not self._labelled:
+            advice = " If a column holds the labels, name it with --label."
+            yield "No row has a label." + ("" if "unmatched_labels" in content.left_out else advice)
         if self._only_period:
-            yield f"All rows lie in one period: {self._only_period} ({self._periods})."
+            yield f"All rows lie in one period: {self._only_period}."
         if any(figure.interval for figure in self._figures):
             group = content.group_column
             units = "rows" if group is None else f"the groups of {group}"
@@ -82,9 +99,9 @@ class Printout:
         if content.prevalence is not None:
             rate = formats.percent(content.prevalence)
             yield f"Negatives are reweighted to a positive rate of {rate}."
-        if baseline_rate is not None:
-            rate = formats.percent(baseline_rate)
-            yield f"The baseline and the change in AP are at a positive rate of {rate}."
+        if (psi := FIGURES["psi"]) in self._figures:
+            yield f"{psi.heading} is {formats.mid_sentence(psi.meaning)}."
+        yield from content.notes
         yield from filter(None, dict.fromkeys(SECTIONS[f.section].caveat for f in self._figures))
         if self._approximate:
             yield "Figures are approximate: --max-scores has pooled neighbouring scores."
@@ -99,134 +116,99 @@ class Printout:
         alone = timeline.height == self._content.summary.height
         return _period_names(timeline.head(1), periods)[0] if alone else ""
 
-    @property
-    def _approximate(self) -> bool:
-        summary = self._content.summary
-        return "approximate" in summary and bool(summary["approximate"].any())
-
-    def _rows(self, frame: pl.DataFrame) -> list[dict[str, Any]]:
-        if self._most_rows and self._skipped(frame):
-            frame = pl.concat([frame.head(self._most_rows // 2), frame.tail(self._most_rows // 2)])
-        return frame.to_dicts()
-
-    def _skipped(self, frame: pl.DataFrame) -> int:
-        return max(0, frame.height - self._most_rows // 2 * 2) if self._most_rows else 0
-
-    def _by_section(self, frame: pl.DataFrame, keys: dict[str, str], lead: str) -> Iterator[Table]:
+    def _by_section(
+        self, frame: pl.DataFrame, keys: Mapping[str, str], lead: str
+    ) -> Iterator[TextTable]:
         """A table for each section of figures. The sizes stand in that of the main ones."""
-        rows = self._rows(frame.with_columns(few=_ARE_FEW))
-        titles = {name: section.title for name, section in SECTIONS.items()} | {
+        titles = {name: section.title for name, section in SECTIONS.items()}
+        titles |= {
+            "sizes": "",
             "main": "",
-            "threshold": f"Flagging score >= {self._content.threshold}",
+            "threshold": f"Flagging score >= {self._request.threshold}",
         }
-        key_columns = _keys(rows, keys)
+        tables: dict[str, Sequence[_Value]] = {}
         for section, title in titles.items():
-            columns = [
-                _column(figure, rows)
-                for figure in self._figures
-                if (figure.section if figure.section != "sizes" else "main") == section
-            ]
-            if columns:
-                title = ". ".join(filter(None, (lead, title)))
-                yield Table(title, [*key_columns, *columns], self._skipped(frame))
+            title = ". ".join(filter(None, (lead, title)))
+            if values := [_figure(f) for f in self._figures if f.section == section]:
+                tables[title] = [*tables.get(title, ()), *values]
+        return self._tables(frame.with_columns(few=_ARE_FEW), keys, tables)
 
-    def _bounds(self, frame: pl.DataFrame) -> Table:
-        rows = self._rows(frame)
-        columns = [
-            Column(f.short, [_bounds(row, f.name) for row in rows])
-            for f in self._request.figures
-            if f"{f.name}_at_least" in frame
-        ]
-        title = "The exact values are certain to lie within"
-        return Table(title, [*_keys(rows, self._model), *columns], self._skipped(frame))
-
-    def _comparisons(self, frame: pl.DataFrame) -> Iterator[Table]:
-        rows = self._rows(frame)
-        for name in (*AREAS, "group_auc"):
-            prefix = "" if name == "roc_auc" else f"{name}_"
-            if f"{prefix}difference" not in frame:
-                continue
-            differences = [
-                _with_interval(formats.signed(row[f"{prefix}difference"]), row, prefix)
-                for row in rows
-            ]
-            columns = [
-                *_keys(rows, {"model_a": "A", "model_b": "B"}),
-                Column("Difference", differences),
-            ]
-            tests = {"p_value": "p-value"} | ({"holm_p_value": "Holm"} if frame.height > 1 else {})
-            columns += [
-                Column(heading, [formats.p_value(row[prefix + test]) for row in rows])
-                for test, heading in tests.items()
-                if prefix + test in frame
-            ]
-            if not prefix:
-                columns.append(Column("Curves cross", list(map(_crossing, rows))))
-            heading = FIGURES[name].heading
-            heading = heading if heading[1].isupper() else heading[0].lower() + heading[1:]
-            yield Table(f"Difference in {heading}, A minus B", columns, self._skipped(frame))
-
-    def _checks(self, checks: Sequence[CheckResult]) -> Table:
-        frame, conditions = pl.DataFrame(checks), {str(c): c for c in self._request.conditions}
-        rows = self._rows(frame)
-        values, verdicts = zip(
-            *(_outcome(row, conditions[row["condition"]]) for row in rows), strict=True
-        )
-        keys = _keys(rows, {"condition": "Check", **self._model})
-        columns = [*keys, Column("Value", values), Column("Result", verdicts)]
-        return Table("Checks", columns, self._skipped(frame))
+    def _tables(
+        self, frame: pl.DataFrame, keys: Mapping[str, str], tables: Mapping[str, Sequence[_Value]]
+    ) -> Iterator[TextTable]:
+        """A table of a frame's rows under each title, given the headings of its key columns."""
+        half, cut = (self._most_rows or 0) // 2, ""
+        if self._most_rows and frame.height > 2 * half:
+            cut = f" (without {frame.height - 2 * half:,} rows in the middle)"
+            frame = pl.concat([frame.head(half), frame.tail(half)])
+        names: list[Column] = [[heading, *frame[name]] for name, heading in keys.items()]
+        if (frame["segment"] != "").any():  # a segment stands before a period
+            segments = frame["segment"].replace("", "all rows")
+            names.insert(len(names) - ("period" in keys), ["Segment", *segments])
+        rows = frame.to_dicts()
+        for title, values in tables.items():
+            columns = [[heading, *map(cell, rows)] for heading, cell in values]
+            yield TextTable((title + cut).strip(), names, columns)
 
 
-_ARE_FEW = (pl.min_horizontal("positives", "negatives") < formats.FEW_ROWS) & (pl.col("rows") > 0)
+def _figure(figure: Figure) -> _Value:
+    def cell(row: Row) -> str:
+        text = figure.cell(row, _DECIMALS)
+        if figure.interval:
+            return _with_interval(text, row, f"{figure.name}_")
+        return f"* {text}" if figure.name == "rows" and row["few"] else text
 
-
-def _keys(rows: Sequence[Row], headings: dict[str, str]) -> list[Column]:
-    """The columns that say what each row is about. A segment stands before a period."""
-    columns = [
-        Column(text, [row[name] for row in rows], key=True) for name, text in headings.items()
-    ]
-    if any(row["segment"] for row in rows):
-        segments = Column("Segment", [row["segment"] or "all rows" for row in rows], key=True)
-        columns.insert(len(columns) - ("period" in headings), segments)
-    return columns
-
-
-def _column(figure: Figure, rows: Sequence[Row]) -> Column:
-    cells = [figure.cell(row, _DECIMALS) for row in rows]
-    if figure.name == "rows":
-        cells = [f"* {cell}" if row["few"] else cell for cell, row in zip(cells, rows, strict=True)]
-    if figure.interval:
-        prefix = f"{figure.name}_"
-        cells = [_with_interval(cell, row, prefix) for cell, row in zip(cells, rows, strict=True)]
-    return Column(figure.short, cells)
+    return figure.short, cell
 
 
 def _with_interval(cell: str, row: Row, prefix: str) -> str:
     return f"{cell} {formats.interval(row.get(f'{prefix}low'), row.get(f'{prefix}high'))}".rstrip()
 
 
-def _bounds(row: Row, name: str) -> str:
+def _bounds(name: str, row: Row) -> str:
     ends = row[f"{name}_at_least"], row[f"{name}_at_most"]
-    return (
-        "unknown"
-        if formats.defined(row[name]) and not formats.defined(ends[0])
-        else formats.bounds(*ends)
-    )
+    unknown = formats.defined(row[name]) and not formats.defined(ends[0])
+    return "unknown" if unknown else formats.bounds(*ends)
+
+
+def _tests(comparisons: pl.DataFrame) -> Iterator[tuple[str, Sequence[_Value]]]:
+    """The title and the values of each figure that was compared."""
+
+    def difference(prefix: str, row: Row) -> str:
+        return _with_interval(formats.signed(row[f"{prefix}difference"]), row, prefix)
+
+    def p_value(column: str, row: Row) -> str:
+        return formats.p_value(row[column])
+
+    for name, prefix in COMPARED.items():
+        if f"{prefix}difference" in comparisons:
+            values: list[_Value] = [
+                ("Difference", partial(difference, prefix)),
+                ("p-value", partial(p_value, f"{prefix}p_value")),
+            ]
+            if comparisons.height > 1:
+                values.append(("Holm", partial(p_value, f"{prefix}holm_p_value")))
+            if name == "roc_auc":
+                values.append(("Curves cross", _crossing))
+            heading = formats.mid_sentence(FIGURES[name].heading)
+            yield f"Difference in {heading}, A minus B", values
 
 
 def _crossing(row: Row) -> str:
-    if row["curves_cross"] and formats.defined(row.get("crossing_fpr")):
-        return f"at FPR {row['crossing_fpr']:.2g}"
-    return "yes" if row["curves_cross"] else "no"
+    return f"at FPR {row['crossing_fpr']:.2g}" if row["curves_cross"] else "no"
 
 
-def _outcome(check: Row, condition: Condition) -> tuple[str, str]:
-    """The value and the verdict."""
-    if not formats.defined(check["value"]):
-        return check["reason"], "FAILED"
-    failed = f"FAILED: {check['reason']}" if check["reason"] else "FAILED"
-    value = condition.figure.text(check["value"], _DECIMALS, condition.limit)
-    return value, "passed" if check["passed"] else failed
+def _checked(conditions: Mapping[str, Condition], check: Row) -> str:
+    condition = conditions[check["condition"]]
+    if formats.defined(check["value"]):
+        return condition.figure.text(check["value"], _DECIMALS, condition.limit)
+    return str(check["reason"])
+
+
+def _verdict(check: Row) -> str:
+    if formats.defined(check["value"]) and check["reason"]:
+        return f"FAILED: {check['reason']}"
+    return "passed" if check["passed"] else "FAILED"
 
 
 def _period_names(frame: pl.DataFrame, periods: Periods) -> pl.Series:

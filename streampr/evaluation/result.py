@@ -26,7 +26,7 @@ from streampr.values.spelling import spell_segment
 
 if TYPE_CHECKING:
     from streampr.evaluation.baseline import Baseline
-    from streampr.evaluation.layout import Table
+    from streampr.evaluation.layout import TextTable
 
 
 # What an evaluation shows of itself at a prompt and in a notebook.
@@ -253,6 +253,7 @@ class Evaluation:
             summary=self._summary,
             segment_columns=self.grouped.plan.by,
             segment_snapshot=self.snapshot,
+            snapshot_since=self._tables.snapshot_since,
             baselines={model: rows for model, rows in baselines.items() if rows is not None},
             timeline=self._timeline,
             comparisons=self.paired_tests,
@@ -264,7 +265,8 @@ class Evaluation:
             group_column=self.grouped.plan.group,
             left_out=self.left_out,
             timezone=periods.timezone if periods else "UTC",
-            notes=[f"The timeline has a point {periods}."] if periods else [],
+            periods=str(periods or ""),
+            notes=baseline.notes if baseline else (),
         )
 
     def write_report(self, path: StrPath, *, title: str = OutputOptions.title) -> None:
@@ -329,14 +331,12 @@ class Evaluation:
 
         return as_html(*self._printed(_PROMPT_ROWS))
 
-    def _printed(self, most_rows: int | None) -> tuple[list["Table"], list[str]]:
+    def _printed(self, most_rows: int | None) -> tuple[list["TextTable"], list[str]]:
         from streampr.evaluation.printing import Printout
 
-        printout = Printout(
-            self.report_content(), self.grouped.plan.periods, self.request, most_rows
-        )
-        notes = printout.notes(self.baseline.prevalence if self.baseline else None)
-        return list(printout.tables()), list(notes)
+        periods = self.grouped.plan.periods
+        printout = Printout(self.report_content(), periods, self.request, most_rows)
+        return list(printout.tables()), list(printout.notes())
 
     @cached_property
     def _references(self) -> BaselineReferences | None:

@@ -1,6 +1,7 @@
 """The tidy frames of grouped scores: by segment, by period, and averaged over classes."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from functools import cached_property, partial
 from typing import Any
 
@@ -50,6 +51,15 @@ class ResultTables:
         bits, intervals = self.totals[model].score_bits, self._intervals(model, self.codes[segment])
         return Snapshot(labelled, bits, next(iter(others), None), intervals)
 
+    def snapshot_since(self, model: str, segment: str, start: datetime | int) -> Snapshot:
+        """A segment's labelled rows from a `start` or a `window_start` of the timeline on."""
+        periods, timeline = self.grouped.plan.periods, self.grouped.timeline
+        assert periods is not None
+        [first] = periods.slots(pl.Series([start]).to_physical().to_numpy())
+        segments, slots = timeline.index.keys.get_columns()
+        groups = ((segments == self.codes[segment]) & (slots >= first)).arg_true()
+        return Snapshot(timeline.stores[model].freeze(groups), self.totals[model].score_bits)
+
     def summary(
         self, request: Request, references: BaselineReferences | None = None
     ) -> pl.DataFrame:
@@ -86,15 +96,9 @@ class ResultTables:
         unions = _windows(
             self.grouped.timeline.index.keys, self._code_array, *periods.windows(numbers)
         )
-        edges = periods.edges(np.append(numbers, span.stop))
         segment, period = np.divmod(np.arange(len(unions)), len(numbers))
-        keys = {
-            "segment": pl.Series(list(self.codes))[segment],
-            "start": edges[period],
-            "end": edges[period + 1],
-        }
-        if periods.window != periods.every:
-            keys["window_start"] = periods.window_starts(numbers)[period]
+        keys = {name: column[period] for name, column in periods.columns(numbers).items()}
+        keys = {"segment": pl.Series(list(self.codes))[segment], **keys}
         timelines, frames = [part.timeline for part in self._parts], []
         for model in self.totals:
             reference = references[model][segment] if references else None

@@ -1,23 +1,28 @@
 """The context of a figure's formula: its rows and settings, and the passes that figures share."""
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from itertools import product
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from streampr.common.arrays import Floats, Ints
-from streampr.figures.rounding import as_score
-from streampr.figures.settings import CONFIDENCE_LEVEL, FigureSettings
-from streampr.metrics import calibration, stability, thresholds
-from streampr.metrics.class_means import ClassMean, Term, class_means, standard_error
-from streampr.metrics.confusion import Confusion, confusion
-from streampr.metrics.corners import Values, ratio
-from streampr.metrics.expected import Calibration, Expected
-from streampr.metrics.sample import Sample, SampleRows, where
-from streampr.metrics.summary import summarise
+from streampr.metrics import calibration, standard_errors, thresholds
+from streampr.metrics.baseline.expected import Calibration, Estimate, Expected
+from streampr.metrics.bounds import Bounds, enclosing
+from streampr.metrics.class_means import ClassMean, Term
+from streampr.metrics.confusion import Confusion, as_score, confusion
+from streampr.metrics.corners import Values
+from streampr.metrics.intervals import CONFIDENCE_LEVEL
+from streampr.metrics.sample import Sample, where
+from streampr.metrics.summary import Summary, summarise
+from streampr.metrics.traffic import Traffic
+
+if TYPE_CHECKING:
+    from streampr.figures.figure import Figure
+    from streampr.figures.request import Request
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,14 +43,19 @@ class BaselineReference:
     def __getitem__(self, sets: Any) -> "BaselineReference":
         return replace(self, segment=self.segment[sets])
 
+    @property
+    def bins(self) -> tuple[Floats, Floats]:
+        """For each set: the cuts of the stability index, and the baseline's share of each bin."""
+        return self.cuts[:, self.segment], self.bin_shares[:, self.segment]
 
-def memoized(method: F) -> F:
+
+def _memoized(method: F) -> F:
     """Keep a method's result for the other figures that need it."""
 
     def kept(self: "FigureContext", *arguments: Any) -> Any:
-        if (method, arguments) not in self.results:
-            self.results[method, arguments] = method(self, *arguments)
-        return self.results[method, arguments]
+        if (method, arguments) not in self._results:
+            self._results[method, arguments] = method(self, *arguments)
+        return self._results[method, arguments]
 
     return kept  # type: ignore[return-value]
 
@@ -58,71 +68,50 @@ class FigureContext:
 
     def __init__(
         self,
-        sample: Sample,
-        settings: FigureSettings,
-        score_bits: int = 64,
-        unlabelled: SampleRows | None = None,
+        samples: Sequence[Sample],
+        request: "Request",
+        score_bits: int,
         reference: BaselineReference | None = None,
     ) -> None:
-        self.reference = reference
-        self.settings, self.prevalence, self.score_bits = settings, settings.prevalence, score_bits
-        #: The labelled rows and any others.
-        self.samples = [sample] if unlabelled is None else [sample, Sample(unlabelled)]
-        self.results: dict[Any, Any] = {}
+        """`samples` are the labelled rows, which become `sample`, and any others."""
+        self.sample, self.traffic = samples[0], Traffic(samples, request.prevalence)
+        self.request, self.prevalence, self.score_bits = request, request.prevalence, score_bits
+        self.rows = self.sample.positives.rows + self.sample.negatives.rows
+        self._reference = reference
+        self._results: dict[Any, Any] = {}
 
     @property
-    def sample(self) -> Sample:
-        """The labelled rows."""
-        return self.samples[0]
-
-    @property
-    def approximate(self) -> Values:
-        """Whether `max_scores` has put different scores together."""
-        return np.any([s.approximate for s in self.samples if s.approximate is not None], axis=0)
-
-    @property
-    def rows(self) -> Values:
-        return self.sample.positives.rows + self.sample.negatives.rows
-
-    @property
-    def predictions(self) -> Values:
-        return sum(each.positives.rows + each.negatives.rows for each in self.samples)
+    def reference(self) -> BaselineReference:
+        assert self._reference
+        return self._reference
 
     @property
     def cut(self) -> Values:
         """The threshold as scores are compared with it."""
-        return as_score(self.settings.threshold, self.score_bits)
-
-    def at_tops(self, tops: Sequence[bool]) -> "FigureContext":
-        """The context of the same grid with some classes at their cells' tops: see `Sample`."""
-        moved = copy(self)
-        moved.samples, moved.results = [each.at_tops(tops) for each in self.samples], {}
-        return moved
+        return as_score(self.request.threshold, self.score_bits)
 
     def filled(self, value: Values) -> Values:
         """One value for every group."""
         return np.full(np.shape(self.rows), value, np.float64)[()]
 
-    @memoized
-    def summary(self) -> dict[str, Values]:
+    @_memoized
+    def summary(self) -> Summary:
         return summarise(self.sample, CONFIDENCE_LEVEL, self.prevalence)
 
-    @memoized
-    def summary_at_baseline_rate(self) -> dict[str, Values]:
-        assert self.reference
-        return summarise(
-            self.sample, CONFIDENCE_LEVEL, self.reference.positive_rate[self.reference.segment]
-        )
+    @_memoized
+    def summary_at_baseline_rate(self) -> Summary:
+        rate = self.reference.positive_rate[self.reference.segment]
+        return summarise(self.sample, CONFIDENCE_LEVEL, rate)
 
-    @memoized
+    @_memoized
     def confusion(self) -> Confusion[Any]:
         counts = confusion(self.sample, self.cut, self.prevalence)
-        return replace(counts, threshold=self.filled(self.settings.threshold))
+        return replace(counts, threshold=self.filled(self.request.threshold))
 
-    @memoized
+    @_memoized
     def best(self) -> Confusion[Any]:
-        assert self.settings.goal
-        threshold = thresholds.best_threshold(self.sample, self.settings.goal, self.prevalence)
+        assert self.request.goal
+        threshold = thresholds.best_threshold(self.sample, self.request.goal, self.prevalence)
         return confusion(self.sample, threshold, self.prevalence)
 
     def confusion_error(self, rate: str) -> Values:
@@ -132,76 +121,59 @@ class FigureContext:
             (tp, fn), (fp, tn) = ((c.weight * c.mean, c.weight * (1 - c.mean)) for c in flagged)
             return getattr(Confusion(0.0, tp, fp, tn, fn).at_prevalence(self.prevalence), rate)
 
-        return standard_error(formula, self.flagged_means()[:2])
+        return standard_errors.of_means(formula, self.flagged_means()[:2])
 
-    @memoized
+    @_memoized
     def probability_means(self, term: Term) -> list[ClassMean]:
-        return calibration.probability_means(self.sample, term, self.settings.errors)
+        return calibration.probability_means(self.sample, term, self.request.errors)
 
-    @memoized
+    @_memoized
     def score_means(self) -> list[ClassMean]:
-        return self._means(calibration.score)
+        return self.traffic.class_means(calibration.score, self.request.errors)
 
-    @memoized
+    @_memoized
     def flagged_means(self) -> list[ClassMean]:
-        return self._means(partial(_is_flagged, self.cut))
+        return self.traffic.class_means(partial(_is_flagged, self.cut), self.request.errors)
 
-    def _means(self, term: Term) -> list[ClassMean]:
-        """Those of the labelled classes, and then of the unlabelled rows."""
-        return [x for each in self.samples for x in class_means(each, term, self.settings.errors)]
+    @_memoized
+    def expected(self, figure: Callable[[Expected], Estimate]) -> Estimate:
+        """The result of a method of `Expected`."""
+        if self._expected is None:
+            return Estimate(self.filled(np.nan), self.filled(np.nan))
+        return figure(self._expected)
 
-    def over_predictions(self, means: Sequence[ClassMean]) -> Values:
-        """The mean of a term over all rows, labelled or not."""
-        shares = self.traffic_shares([each.weight for each in means])
-        with np.errstate(invalid="ignore"):
-            return sum(share * each.mean for share, each in zip(shares, means, strict=True))
+    @cached_property
+    def _expected(self) -> Expected | None:
+        chances = self.reference.calibration
+        return Expected(self.traffic, chances, self.cut) if chances else None
 
-    def traffic_shares(self, weights: Sequence[Values] = ()) -> list[Values]:
-        """The share of all weight that each class of each sample has, at the `prevalence`."""
-        weights = weights or [c.weight for s in self.samples for c in (s.positives, s.negatives)]
-        positives, negatives, *others = weights
-        if self.prevalence is not None:
-            both, labelled = (positives > 0) & (negatives > 0), positives + negatives
-            positives = where(both, labelled * self.prevalence, positives)
-            negatives = where(both, labelled * (1 - self.prevalence), negatives)
-        return [ratio(weight, sum(weights)) for weight in (positives, negatives, *others)]
+    @property
+    def approximate(self) -> Values:
+        """Whether `max_scores` has put different scores together."""
+        flags = (each.approximate for each in self.traffic.samples)
+        return np.any([flag for flag in flags if flag is not None], axis=0)
 
-    def shares_above(self, cuts: Floats) -> Values:
-        """The share of all rows at or above each of some scores."""
-        sizes = [size for each in self.samples for size in (each.positives, each.negatives)]
-        above = [
-            side for each in self.samples for side in each.total(stability.weights_above, cuts)
+    @_memoized
+    def extremes(self) -> list["FigureContext"]:
+        """A grid with each class at the bottom or top of its cells, from all low to all high."""
+        settings = self.request, self.score_bits, self._reference
+        return [
+            FigureContext([each.at_tops(tops) for each in self.traffic.samples], *settings)
+            for tops in product((False, True), repeat=2)
         ]
-        classes = zip(above, sizes, self.traffic_shares(), strict=True)
-        return sum(np.nan_to_num(ratio(x, size.weight)) * share for x, size, share in classes)
 
-    def baseline_bins(self) -> tuple[Floats, Floats]:
-        """The cuts of the stability index, and the baseline's share of each bin."""
-        assert self.reference
-        segment = self.reference.segment
-        return self.reference.cuts[:, segment], self.reference.bin_shares[:, segment]
-
-    def psi(self) -> Values:
-        cuts, baseline = self.baseline_bins()
-        shares = stability.bin_shares(self.shares_above(cuts), cuts, self.predictions)
-        return stability.psi(shares, baseline, self.predictions)
-
-    @memoized
-    def expected(self, figure: Callable[[Expected], Sequence[Values]]) -> Sequence[Values]:
-        """The value and the standard error of a method of `Expected`."""
-        assert self.reference
-        if self.reference.calibration is None:
-            return self.filled(np.nan), self.filled(np.nan)
-        return figure(self._expected())
-
-    @memoized
-    def _expected(self) -> Expected:
-        assert self.reference
-        assert self.reference.calibration
-        shares = self.traffic_shares()
-        samples = [(each, shares[2 * i : 2 * i + 2]) for i, each in enumerate(self.samples)]
-        cut = None if self.settings.threshold is None else self.cut
-        return Expected(samples, self.reference.calibration, cut)
+    def bounds(self, figure: "Figure") -> Bounds:
+        """Values that enclose the exact figure, or NaN where none are known."""
+        assert figure.compute
+        value = figure.compute(self) * 1.0
+        if figure.bounds == "exact" or not np.any(self.approximate):
+            return Bounds(value, value)
+        if figure.bounds == "monotone":
+            values = [figure.compute(each) for each in self.extremes()]
+        else:
+            values = figure.bounds(self) if figure.bounds else [value * np.nan]
+        ends = enclosing(values, figure.limits)
+        return Bounds(*(where(self.approximate, end, value) for end in ends))
 
 
 def _is_flagged(threshold: float, scores: Floats, positive: bool) -> Floats:

@@ -23,13 +23,15 @@ def metric(value: float | None, decimals: int = 3, limit: float | None = None) -
     """
     if not defined(value):
         return UNDEFINED
+    if limit is None and 0.1 <= value <= 0.9:  # most cells of a long table
+        return f"{value:.{decimals}f}"
     if abs(value) < _ROUNDING and limit is None:
         value = 0.0
     if not math.isfinite(value) or abs(value) >= 1e9 or 0 < abs(value) < 1e-9:
         return f"{value:.{decimals}g}"
     places = decimals
     if 0 < abs(value) < 0.1:
-        places = max(places, 2 - math.floor(math.log10(abs(value))))
+        places = max(places, _places(value, 3))
     while places < 6 and abs(round(value, places)) == 1:
         places += 1
     while limit is not None and places < _MOST_DECIMALS and _misleads(value, places, limit):
@@ -47,7 +49,7 @@ def signed(value: float | None, decimals: int = 4) -> str:
     if not defined(value):
         return UNDEFINED
     if 1e-9 < abs(value) < 1:
-        decimals = max(decimals, 1 - math.floor(math.log10(abs(value))))
+        decimals = max(decimals, _places(value, 2))
     return f"{value:+z.{decimals}f}"
 
 
@@ -61,10 +63,8 @@ def percent(share: float | None) -> str:
         return UNDEFINED
     value = 100 * share
     if 0 < abs(value) < 1:
-        return (
-            f"{value:.{min(2 - math.floor(math.log10(abs(value))), 9)}f}".rstrip("0").rstrip(".")
-            + "%"
-        )
+        digits = f"{value:.{min(_places(value, 3), 9)}f}"
+        return f"{digits.rstrip('0').rstrip('.')}%"
     decimals = next((n for n in range(1, 6) if round(value, n) not in (0, 100)), 0)
     return f"{value:.{decimals}f}%"
 
@@ -86,7 +86,7 @@ def interval(low: float | None, high: float | None, decimals: int = 3) -> str:
     if not (defined(low) and defined(high)):
         return ""
     if 0 < (size := max(abs(low), abs(high))) < 0.01:
-        decimals = min(max(decimals, 1 - math.floor(math.log10(size))), 9)
+        decimals = min(max(decimals, _places(size, 2)), 9)
     return f"[{low:.{decimals}f}, {high:.{decimals}f}]"
 
 
@@ -112,6 +112,16 @@ def why_undefined(positives: float, negatives: float) -> str:
     if positives or negatives:
         return "no negatives" if positives else "no positives"
     return "no rows"
+
+
+def mid_sentence(heading: str) -> str:
+    """A heading as it stands inside a sentence: "average precision", but "ROC AUC"."""
+    return heading if heading[1].isupper() else heading[0].lower() + heading[1:]
+
+
+def _places(value: float, digits: int) -> int:
+    """The decimals that show so many significant digits."""
+    return digits - 1 - math.floor(math.log10(abs(value)))
 
 
 def _misleads(value: float, places: int, limit: float) -> bool:

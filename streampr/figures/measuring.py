@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.cpu import threaded_map
-from streampr.figures.certainty import bound_columns
 from streampr.figures.context import BaselineReference, FigureContext
 from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot
-from streampr.metrics import sliding
+from streampr.metrics import bounds, sliding
+from streampr.metrics.intervals import CONFIDENCE_LEVEL, interval_columns
 from streampr.metrics.sample import Sample, SampleRows
-from streampr.metrics.summary import interval_columns
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.groups import GroupBlock, GroupStore, SortedGroups, Unions
 
@@ -31,8 +30,9 @@ def measure(
     snapshot: Snapshot, request: Request, reference: BaselineReference | None = None
 ) -> Columns:
     """A number for each column of a result. On a grid, some figures get certain bounds too."""
-    bits, unlabelled = snapshot.score_bits, snapshot.unlabelled
-    return _columns(FigureContext(snapshot.sample, request, bits, unlabelled, reference), request)
+    others = [] if snapshot.unlabelled is None else [Sample(snapshot.unlabelled)]
+    samples = [snapshot.sample, *others]
+    return _columns(FigureContext(samples, request, snapshot.score_bits, reference))
 
 
 def measure_groups(
@@ -77,9 +77,9 @@ class _SetMeasurer:
     def __getitem__(self, sets: Any) -> "_SetMeasurer":
         return _SetMeasurer(self.request, self.score_bits, self.reference and self.reference[sets])
 
-    def __call__(self, rows: SampleRows, others: SampleRows | None = None) -> Columns:
-        context = FigureContext(Sample(rows), self.request, self.score_bits, others, self.reference)
-        return _columns(context, self.request)
+    def __call__(self, *rows: SampleRows) -> Columns:
+        samples = list(map(Sample, rows))
+        return _columns(FigureContext(samples, self.request, self.score_bits, self.reference))
 
     def by_plan(self, stores: Sequence[SortedGroups], unions: Unions) -> Iterator[Columns]:
         plan = _common_plan([store.plan(unions) for store in stores])
@@ -104,7 +104,8 @@ class _SetMeasurer:
         return _joined([self[sets](*scores) for sets, scores in sliding.slide(stores, windows)])
 
 
-def _columns(context: FigureContext, request: Request) -> Columns:
+def _columns(context: FigureContext) -> Columns:
+    request = context.request
     columns: dict[str, Any] = {}
     for figure in request.figures:
         if figure.compute is None:
@@ -119,7 +120,20 @@ def _columns(context: FigureContext, request: Request) -> Columns:
         columns["effective_negatives"] = context.sample.negatives.effective_rows * 1.0
     if context.sample.approximate is not None:
         columns["approximate"] = context.approximate
-        columns |= bound_columns(request, context)
+        columns |= _bound_columns(context)
+    return columns
+
+
+def _bound_columns(context: FigureContext) -> Columns:
+    """NAME_at_least and NAME_at_most, for the areas and for what is checked."""
+    columns: dict[str, Any] = {}
+    found = {figure.name: context.bounds(figure) for figure in context.request.bounded}
+    for name, ends in found.items():
+        columns |= {f"{name}_at_least": ends.low, f"{name}_at_most": ends.high}
+    if any(x.column in ("roc_auc_low", "roc_auc_high") for x in context.request.conditions):
+        error = context.summary().intervals["roc_auc"].standard_error
+        ends = bounds.of_roc_auc_interval(context.sample, found["roc_auc"], error, CONFIDENCE_LEVEL)
+        columns |= {"roc_auc_low_at_least": ends.low, "roc_auc_high_at_most": ends.high}
     return columns
 
 

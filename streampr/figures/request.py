@@ -1,27 +1,44 @@
 """A request: the figures that options ask for, and the conditions that they must meet."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
 
 from streampr.common.errors import InputError
 from streampr.common.options import as_tuple
 from streampr.figures.catalogue import AREAS, FIGURES, figure_named, figure_of
 from streampr.figures.conditions import Condition
 from streampr.figures.figure import NEEDS, Figure
-from streampr.figures.options import FigureOptions, ResultOptions
-from streampr.figures.settings import FigureSettings, checked_setting
+from streampr.figures.options import FigureOptions
 from streampr.metrics.thresholds import Goal
 
 _GOAL_OPTIONS = ("maximize", "min_precision", "min_recall", "max_fpr", "fp_cost", "fn_cost")
+_SHARE = "between 0 and 1", lambda value: 0 < value < 1
+_RATE = "above 0 and at most 1", lambda value: 0 < value <= 1
+_RULES: dict[str, tuple[str, Callable[[float], bool]]] = {
+    "threshold": ("a number", lambda value: not math.isnan(value)),
+    "partial_auc": _RATE,
+    "max_fpr": _RATE,
+    "prevalence": _SHARE,
+    "level": _SHARE,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request(FigureSettings):
+class Request:
     """The figures to compute, their settings and the conditions on them.
 
     It is checked when it is made, so that no mistake waits for the end of a long read.
     """
 
+    threshold: float | None = None
+    prevalence: float | None = None
+    partial_auc: float | None = None
+    goal: Goal | None = None
+    #: Whether to add the standard errors of figures that have no interval.
+    errors: bool = False
     #: The figures that options name, beside those that are given anyway.
     named: frozenset[str] = frozenset()
     #: What there is beyond these settings: keys of `NEEDS`, and "unlabelled".
@@ -41,14 +58,9 @@ class Request(FigureSettings):
         """Check the options. `also` names further figures, such as those that alerts watch."""
         if options.prevalence is not None and max_scores is not None:
             raise InputError("max_scores has no bounds at another prevalence: choose one of them")
-        goal, checks = None, as_tuple(None)
-        if isinstance(options, ResultOptions):
-            aims, checks = (
-                [getattr(options, name) for name in _GOAL_OPTIONS],
-                as_tuple(options.check),
-            )
-            goal = Goal.of(*aims) if any(aim is not None for aim in aims) else None
-        conditions = tuple(map(Condition.parse, checks))
+        aims = [getattr(options, name, None) for name in _GOAL_OPTIONS]  # the monitor has none
+        goal = Goal.of(*aims) if any(aim is not None for aim in aims) else None
+        conditions = tuple(map(Condition.parse, as_tuple(getattr(options, "check", None))))
         # Each figure that is named, and what named it.
         named = {figure_named(name).name: f"the metric {name}" for name in as_tuple(options.metric)}
         named |= {figure_of(name).name: f"the figure {name}" for name in also}
@@ -68,7 +80,7 @@ class Request(FigureSettings):
                 raise InputError(f"{asker} needs {' and '.join(lacking)}")
         return request
 
-    @property
+    @cached_property
     def figures(self) -> list[Figure]:
         """Those that results have, in the catalogue's order."""
         kinds = ["always", *(["unlabelled"] if self.given & {"unlabelled", "baseline"} else [])]
@@ -78,7 +90,7 @@ class Request(FigureSettings):
             if (figure.included in kinds or figure.name in self.named) and not self.lacking(figure)
         ]
 
-    @property
+    @cached_property
     def bounded(self) -> list[Figure]:
         """Those that get certain bounds under `max_scores`: the areas, and all that is checked."""
         checked = {*AREAS, *(condition.figure.name for condition in self.conditions)}
@@ -95,3 +107,11 @@ class Request(FigureSettings):
             for need, option in NEEDS.items()
             if need in figure.needs and need not in self.given and getattr(self, need, None) is None
         ]
+
+
+def checked_setting(name: str, value: float | None) -> float | None:
+    """The value of a numeric setting, if it is sound."""
+    wording, allows = _RULES[name]
+    if value is not None and not (isinstance(value, Real) and allows(float(value))):
+        raise InputError(f"{name} must be {wording}, not {value!r}")
+    return None if value is None else float(value)

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING, Any
 
 from streampr.common.errors import InputError
-from streampr.figures import display, frames
-from streampr.figures.catalogue import AREAS, FIGURES
-from streampr.figures.certainty import bounds_of
+from streampr.figures import curve_frames, formats
+from streampr.figures.catalogue import FIGURES
 from streampr.figures.context import FigureContext
-from streampr.figures.settings import FigureSettings, checked_setting
-from streampr.metrics import areas, calibration, summary
+from streampr.figures.request import Request, checked_setting
+from streampr.metrics import areas, calibration
 from streampr.metrics.bounds import Bounds
 from streampr.metrics.confusion import Confusion
-from streampr.metrics.intervals import Interval
+from streampr.metrics.intervals import Interval, interval_columns
 from streampr.metrics.sample import Sample
+from streampr.metrics.summary import Summary, area_sums, kept_area_sums, summarise
 from streampr.metrics.thresholds import Goal
 from streampr.scores.grid import Grid
 from streampr.scores.ranges import Ranked, SortedRuns
@@ -301,7 +301,7 @@ class Snapshot:
         >>> round(interval.low, 2), round(interval.high, 2)
         (0.67, 0.81)
         """
-        return summary.interval_in(self.summary(level=level), "roc_auc")
+        return self._interval("roc_auc", level, None)
 
     def average_precision_interval(
         self, level: float = 0.95, *, prevalence: float | None = None
@@ -316,8 +316,7 @@ class Snapshot:
         >>> round(rows.average_precision_interval(0.9).high, 2)
         0.87
         """
-        figures = self.summary(level=level, prevalence=prevalence)
-        return summary.interval_in(figures, "average_precision")
+        return self._interval("average_precision", level, prevalence)
 
     def roc_auc_bounds(self) -> Bounds:
         """Certain bounds on the exact ROC AUC. They meet unless the snapshot is approximate.
@@ -349,17 +348,18 @@ class Snapshot:
         >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).summary()["break_even"]
         0.5
         """
-        checked_setting("level", level)
-        figures = summary.summarise(self.sample, level, checked_setting("prevalence", prevalence))
-        if self._intervals:
-            for name in AREAS:
-                figures |= summary.interval_columns(name, self._intervals(name, level, prevalence))
+        found = self._summary(level, prevalence)
+        figures: dict[str, float] = {}
+        for name, interval in found.intervals.items():
+            interval = self._intervals(name, level, prevalence) if self._intervals else interval
+            figures |= {name: getattr(found, name), **interval_columns(name, interval)}
         return {
             "positives": self.positives,
             "negatives": self.negatives,
             "positive_weight": self.positive_weight,
             "negative_weight": self.negative_weight,
             **{name: float(value) for name, value in figures.items()},
+            "break_even": float(found.break_even),
         }
 
     def curve(
@@ -378,7 +378,9 @@ class Snapshot:
         >>> Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).curve()["recall"].to_list()
         [0.5, 0.5, 1.0, 1.0]
         """
-        return frames.curve(self.ranked, max_points, checked_setting("prevalence", prevalence))
+        return curve_frames.curve(
+            self.ranked, max_points, checked_setting("prevalence", prevalence)
+        )
 
     def curve_chunks(self, *, prevalence: float | None = None) -> Iterator["pl.DataFrame"]:
         """The whole of `curve()` in pieces, for a curve that is too large for memory.
@@ -389,7 +391,7 @@ class Snapshot:
         >>> sum(map(len, Snapshot.of([1, 0, 1, 0], [0.9, 0.6, 0.4, 0.1]).curve_chunks()))
         4
         """
-        return frames.curve_chunks(self.ranked, checked_setting("prevalence", prevalence))
+        return curve_frames.curve_chunks(self.ranked, checked_setting("prevalence", prevalence))
 
     def score_range(self) -> tuple[float, float]:
         """The lowest and the highest score.
@@ -414,7 +416,7 @@ class Snapshot:
         """
         if (self.positive_weight or self.negative_weight) and not self.is_probability:
             raise InputError(f"scores span {self.score_range()}, so they are not probabilities")
-        return frames.reliability(self.sample, bins, self.score_bits)
+        return curve_frames.reliability(self.sample, bins, self.score_bits)
 
     def score_distribution(self, bins: int = 50) -> "pl.DataFrame":
         """A histogram of each class's scores.
@@ -428,28 +430,35 @@ class Snapshot:
         >>> Snapshot.of([1, 0, 0], [0.9, 0.6, 0.1]).score_distribution(2)["positives"].to_list()
         [0.0, 1.0]
         """
-        return frames.score_distribution(self.sample, bins)
+        return curve_frames.score_distribution(self.sample, bins)
 
     def __repr__(self) -> str:
-        return f"<Snapshot: {display.as_text(self)}>"
+        return f"<Snapshot: {as_text(self)}>"
 
     def _repr_html_(self) -> str:
-        return display.as_html(self, "Snapshot")
+        return as_html(self, "Snapshot")
 
     def _area(self, which: int) -> float:
         """Both areas come from one light pass, since they may be read after every batch."""
         if self._areas is None:
-            kept = self._sample and summary.kept_area_sums(self._sample)
-            self._areas = kept or list(self.ranked.map(summary.area_sums))
+            kept = self._sample and kept_area_sums(self._sample)
+            self._areas = kept or list(self.ranked.map(area_sums))
         total = sum([part[which] for part in self._areas])
         mean: float = areas.mean_over_positives(total, self.ranked.positives.weight)
         return mean
 
+    def _summary(self, level: float, prevalence: float | None) -> Summary:
+        checked_setting("level", level)
+        return summarise(self.sample, level, checked_setting("prevalence", prevalence))
+
+    def _interval(self, name: str, level: float, prevalence: float | None) -> Interval:
+        interval = self._summary(level, prevalence).intervals[name]
+        interval = self._intervals(name, level, prevalence) if self._intervals else interval
+        return Interval(*map(float, astuple(interval)))
+
     def _context(self, prevalence: float | None = None, **settings: Any) -> FigureContext:
-        rate = checked_setting("prevalence", prevalence)
-        return FigureContext(
-            self.sample, FigureSettings(prevalence=rate, **settings), self.score_bits
-        )
+        request = Request(prevalence=checked_setting("prevalence", prevalence), **settings)
+        return FigureContext([self.sample], request, self.score_bits)
 
     def _figure(self, name: str, prevalence: float | None = None, **settings: Any) -> float:
         compute = FIGURES[name].compute
@@ -466,5 +475,30 @@ class Snapshot:
     def _bounds(self, name: str, value: float) -> Bounds:
         if not self.approximate:
             return Bounds(value, value)
-        bounds = bounds_of(FIGURES[name], self._context())
+        bounds = self._context().bounds(FIGURES[name])
         return Bounds(float(bounds.low), float(bounds.high))
+
+
+def as_text(snapshot: Snapshot) -> str:
+    """The size and both areas, as a snapshot or an accumulator shows them at a prompt."""
+    return ", ".join(f"{name} {value}" for name, value in _headline(snapshot).items())
+
+
+def as_html(snapshot: Snapshot, title: str) -> str:
+    """The same for a notebook."""
+    rows = (f"<tr><th>{name}</th><td>{x}</td></tr>" for name, x in _headline(snapshot).items())
+    return f"<table><caption>{title}</caption>{''.join(rows)}</table>"
+
+
+def _headline(snapshot: Snapshot) -> dict[str, str]:
+    def shown(value: float) -> str:
+        if math.isnan(value):
+            return f"undefined (no {'negatives' if snapshot.positive_weight else 'positives'})"
+        return formats.metric(value, 4) + (" (approximate)" if snapshot.approximate else "")
+
+    return {
+        "rows": f"{len(snapshot):,}",
+        "positives": f"{snapshot.positives:,}",
+        FIGURES["roc_auc"].heading: shown(snapshot.roc_auc()),
+        FIGURES["average_precision"].heading.lower(): shown(snapshot.average_precision()),
+    }

@@ -6,10 +6,15 @@ of the positives gives the metric: see `mean_over_positives`.
 
 import numpy as np
 
+from streampr.common.arrays import Floats
 from streampr.metrics.corners import Corners, Values, ratio
 from streampr.metrics.sample import Sample, SortedScores, where
 
 AREAS = ("roc_auc", "average_precision")
+# Chosen by simulation: see scripts/interval_coverage.py.
+_FADING_ROWS = 5
+# The least that flagged rows count for beside all negatives, to keep squared influences finite.
+_LEAST_FLAGGED = 1e-100
 
 
 def mean_over_positives(total: Values, positives: Values) -> Values:
@@ -33,6 +38,25 @@ def roc_auc_sum(corners: Corners) -> Values:
 def average_precision_sum(corners: Corners) -> Values:
     """Each positive scores the precision at its own threshold."""
     return corners.weigh(corners.tp / (corners.tp + corners.fp))
+
+
+def cautious_precision_sum(corners: Corners, negative_rows: Values) -> Values:
+    """AP's sum with one more typical negative at the top, which fades as true positives add up.
+
+    Precision is convex in the false positives, so a sample with few of them overstates it.
+    """
+    typical = corners.negatives / np.maximum(negative_rows, 1.0)
+    unseen = typical * (typical * _FADING_ROWS / (typical * _FADING_ROWS + corners.tp))
+    return corners.weigh(corners.tp / (corners.tp + corners.fp + unseen))
+
+
+def precision_steps(corners: Corners) -> tuple[Floats, Floats, Floats]:
+    """Each corner's precision, and how a positive lifts and a negative drags AP by reaching it."""
+    flagged = corners.tp + corners.fp
+    precision = corners.tp / flagged
+    lift = corners.gain / flagged * (1 - precision)
+    leverage = corners.negatives / np.maximum(flagged, corners.negatives * _LEAST_FLAGGED)
+    return precision, lift, corners.gain / corners.positives * precision * leverage
 
 
 def break_even_sum(corners: Corners, rows: float = 1.0) -> Values:

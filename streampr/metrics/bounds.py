@@ -1,4 +1,4 @@
-"""The best and worst values that metrics could have, when only each score's cell is known."""
+"""Certain bounds: the best and worst that metrics could be, once `max_scores` pools scores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -58,7 +58,7 @@ def of_roc_auc_interval(sample: Sample, auc: Bounds, error: Values, level: float
     Ordering a cell moves a row's placement by a half at most, and on average by half the width of
     the area's bounds. With weights, only the placements' range of 1 is certain.
     """
-    sizes = sample.positives.effective_rows, sample.negatives.effective_rows
+    sizes = sample.effective_rows
     unit = np.sqrt(intervals.delong_variance((1.0, 1.0), sizes))
     error = unit if sample.weighted else error + unit * np.sqrt(auc.high - auc.low) / 2
     spreads = [end * (1 - end) for end in (auc.low, auc.high)]
@@ -76,8 +76,9 @@ def of_average_precision(sample: Sample) -> list[Values]:
     return [ratio(end, sample.positives.weight) for end in sample.total(_precision_sums)]
 
 
-def of_calibration_error(sample: Sample, inner_edges: Floats) -> list[Values]:
+def of_calibration_error(sample: Sample, score_bits: int) -> list[Values]:
     """A row adds its cell's width to the gaps at most, or 2 if it may belong in another bin."""
+    inner_edges = calibration.tenths(score_bits)
 
     def reach(scores: SortedScores) -> Values:
         total = 0.0
@@ -88,7 +89,7 @@ def of_calibration_error(sample: Sample, inner_edges: Floats) -> list[Values]:
             total += side.weigh(np.where(first == last, high - low, 2.0))
         return total
 
-    error = calibration.calibration_error(sample, inner_edges)
+    error = calibration.calibration_error(sample, score_bits)
     room = ratio(sample.total(reach), sample.weight)
     return [error - room, error + room]
 
@@ -102,7 +103,7 @@ def _roc_auc_sums(scores: SortedScores) -> Floats:
 def _precision_sums(scores: SortedScores) -> Floats:
     corners = scores.corners
     flagged_before = corners.tp - corners.gain + corners.fp
-    growth = corners.gain / np.where(corners.fp > 0, flagged_before, np.inf)
+    growth = corners.gain / np.where(corners.fp > corners.gain * 1e-300, flagged_before, np.inf)
     trickled = corners.gain - corners.fp * np.log1p(growth)  # the integral of precision over them
     tied = corners.gain * (corners.tp / (corners.tp + corners.fp))
     worst = corners.sum(np.where(_unordered(scores), trickled, tied))

@@ -6,6 +6,7 @@ import numpy as np
 
 from streampr.common.arrays import Floats
 from streampr.metrics.class_means import ClassMean, Term, class_means, first_share, overall_mean
+from streampr.metrics.confusion import as_score
 from streampr.metrics.corners import Values, ratio
 from streampr.metrics.sample import Sample, SortedScores, where
 
@@ -39,6 +40,7 @@ def log_loss(scores: Floats, positive: bool) -> Floats:
     return -np.log(np.maximum(scores if positive else 1 - scores, _LEAST_PROBABILITY))
 
 
+@np.errstate(over="ignore")  # a class may have next to no weight
 def normalized_entropy(log_losses: Sequence[ClassMean]) -> Values:
     """The log loss over that of always predicting the positive rate."""
     shares = first_share(log_losses), first_share(log_losses[::-1])
@@ -46,14 +48,20 @@ def normalized_entropy(log_losses: Sequence[ClassMean]) -> Values:
     return ratio(overall_mean(log_losses), entropy)
 
 
+@np.errstate(over="ignore")
 def calibration_ratio(scores: Sequence[ClassMean]) -> Values:
     """The positives that the scores predict, over those that there are."""
     return ratio(overall_mean(scores), first_share(scores))
 
 
-def calibration_error(sample: Sample, inner_edges: Floats) -> Values:
-    """The mean gap between score and outcome over some bins, each counted by its weight."""
-    positives, _, score_sums = sample.total(bin_sums, inner_edges)
+def tenths(score_bits: int) -> Values:
+    """The inner edges of ten equal bins of probabilities. A score of 0.7 opens the eighth."""
+    return as_score(np.arange(1, 10) / 10, score_bits)
+
+
+def calibration_error(sample: Sample, score_bits: int) -> Values:
+    """The mean gap between score and outcome over ten bins, each counted by its weight."""
+    positives, _, score_sums = sample.total(bin_sums, tenths(score_bits))
     gap = ratio(abs(positives - score_sums).sum(axis=-1), sample.weight)
     return where(is_probability(sample), gap)
 

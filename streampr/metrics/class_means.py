@@ -1,4 +1,4 @@
-"""The mean of some term over each class, and the standard error of any formula of such means."""
+"""The mean of some term over each class, of which losses, rates and mean scores are formulas."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,12 +7,10 @@ import numpy as np
 
 from streampr.common.arrays import Floats
 from streampr.metrics.corners import Values, ratio
-from streampr.metrics.sample import ClassSize, Sample, SortedScores, where
+from streampr.metrics.sample import Sample, SortedScores, where
 
 # Gives a term for each of some scores, and is told whether they are the positives'.
 Term = Callable[[Floats, bool], Floats]
-
-_STEP = 1e-6
 
 
 class ClassMean(NamedTuple):
@@ -27,11 +25,6 @@ class ClassMean(NamedTuple):
     effective_rows: Values
     bias: Values = 0.0
     square: Values = 0.0
-
-    @classmethod
-    def of_size(cls, size: ClassSize) -> "ClassMean":
-        """For a formula that needs only the weights of the classes."""
-        return cls(size.weight, 0.0, size.effective_rows)
 
 
 MeansFormula = Callable[[Sequence[ClassMean]], Values]
@@ -61,33 +54,6 @@ def overall_mean(means: Sequence[ClassMean]) -> Values:
 def first_share(means: Sequence[ClassMean]) -> Values:
     """The first class's share of all weight."""
     return ratio(means[0].weight, sum(each.weight for each in means))
-
-
-@np.errstate(all="ignore")
-def standard_error(formula: MeansFormula, means: Sequence[ClassMean]) -> Values:
-    """The delta method's error, for independent rows and a formula free of the weights' scale.
-
-    A row moves the formula through the weight of its class and through the mean.
-    """
-
-    def slope(index: int, field: str, unit: Values) -> Values:
-        ends = []
-        for step in (_STEP, -_STEP):
-            moved = list(means)
-            moved[index] = moved[index]._replace(
-                **{field: getattr(moved[index], field) + step * unit}
-            )
-            ends.append(formula(moved))
-        return (ends[0] - ends[1]) / (2 * _STEP)
-
-    variance = formula(means) * 0.0
-    for index, each in enumerate(means):
-        spread = np.sqrt(each.square)
-        by_weight, by_mean = slope(index, "weight", each.weight), slope(index, "mean", spread)
-        both = where(spread > 0, 2 * by_weight * by_mean * np.divide(each.bias, spread), 0.0)
-        square = np.maximum(by_weight**2 + both + by_mean**2, 0.0)
-        variance = variance + where(each.weight > 0, ratio(square, each.effective_rows), 0.0)
-    return np.sqrt(variance)
 
 
 @np.errstate(invalid="ignore", over="ignore")

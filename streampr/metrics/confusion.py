@@ -7,15 +7,17 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from streampr.common.arrays import Floats, Ints
-from streampr.metrics.corners import Values, negative_scale, ratio, weight_from
+from streampr.metrics.corners import Values, ratio, reweighted, weight_from
 from streampr.metrics.sample import Sample, SortedScores, where
 from streampr.scores.ranges import ClassRange, ScoreRange
 from streampr.scores.run import Run, distinct_starts, join
+from streampr.values.rows import BFLOAT16
 
 N = TypeVar("N", float, Floats)
 
 # A share of a class's weight that is too small to be told from rounding.
 ROUNDING = 1e-12
+_NARROW_TYPES = {32: np.float32, 16: np.float16, BFLOAT16: np.float32}
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,24 +106,41 @@ class Confusion(Generic[N]):
         """
         if prevalence is None:
             return self
-        scale = negative_scale(self.tp + self.fn, self.fp + self.tn, prevalence)
-        return replace(self, fp=self.fp * scale, tn=self.tn * scale)
+        positives, negatives = self.tp + self.fn, self.fp + self.tn
+        fp, tn = (reweighted(x, positives, negatives, prevalence) for x in (self.fp, self.tn))
+        return replace(self, fp=fp, tn=tn)
 
     def _rate(self, part: N, whole: N) -> N:
         rate: N = ratio(part, whole)
         return rate
 
 
-def columns(table: Confusion[Floats]) -> list[Floats]:
+def as_score(threshold: Values, score_bits: int) -> Values:
+    """A threshold, or an array of them, rounded to the scores' type as NumPy and PyTorch do.
+
+    >>> bool(as_score(0.7, 32) == np.float32(0.7))
+    True
+    """
+    if threshold is None or score_bits not in _NARROW_TYPES:
+        return threshold
+    with np.errstate(over="ignore"):
+        narrow = np.array(threshold, np.float64, ndmin=1).astype(_NARROW_TYPES[score_bits])
+    if score_bits == BFLOAT16:  # the upper half of a float32, with ties going to even
+        bits = narrow.view(np.uint32)
+        narrow = ((bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000).view(np.float32)
+    return narrow.astype(np.float64).reshape(np.shape(threshold))[()]
+
+
+def _columns(table: Confusion[Floats]) -> list[Floats]:
     return [getattr(table, field.name) for field in fields(table)]
 
 
 def select(table: Confusion[Floats], rows: Any) -> Confusion[Floats]:
-    return Confusion(*(column[rows] for column in columns(table)))
+    return Confusion(*(column[rows] for column in _columns(table)))
 
 
 def stack(tables: Iterable[Confusion[Floats]]) -> Confusion[Floats]:
-    return Confusion(*map(np.concatenate, zip(*map(columns, tables), strict=True)))
+    return Confusion(*map(np.concatenate, zip(*map(_columns, tables), strict=True)))
 
 
 def confusion_at(scores: ScoreRange, thresholds: Floats) -> Confusion[Floats]:

@@ -60,18 +60,23 @@ class Corners:
         """The table with negatives weighted so that positives are this share of all rows."""
         if prevalence is None:
             return self
-        scale = negative_scale(self.positives, self.negatives, self.each(prevalence))
-        return replace(
-            self,
-            fp=self.fp * scale,
-            fp_above=self.fp_above * scale,
-            negatives=self.negatives * scale,
+        rate = self.each(prevalence)
+        fp, fp_above, negatives = (
+            reweighted(weight, self.positives, self.negatives, rate)
+            for weight in (self.fp, self.fp_above, self.negatives)
         )
+        return replace(self, fp=fp, fp_above=fp_above, negatives=negatives)
+
+
+def reweighted(weight: Values, positives: Values, negatives: Values, prevalence: Values) -> Values:
+    """What a `weight` of negatives becomes, for positives to be `prevalence` of all rows."""
+    if prevalence is None:
+        return weight
+    return ratio(weight, negatives) * (positives * (1 - prevalence) / prevalence)
 
 
 def negative_scale(positives: Values, negatives: Values, prevalence: Values) -> Values:
-    """What each negative must weigh for positives to be `prevalence` of all rows."""
-    return ratio(positives * (1 - prevalence), negatives * prevalence)
+    return reweighted(1.0, positives, negatives, prevalence)
 
 
 def ratio(numerator: Values, denominator: Values) -> Values:
@@ -110,7 +115,7 @@ def corners_of_groups(
     positives: Run, positive_bounds: Ints, negatives: Run, negative_bounds: Ints
 ) -> Corners:
     """The tables of groups that stand end to end, each sorted, and with weight in every entry."""
-    group = np.arange(len(positive_bounds) - 1).repeat(np.diff(positive_bounds))
+    group = group_numbers(positive_bounds)
     starts = distinct_starts(positives.scores, group)
     threshold, gain = _pooled(positives, starts)
     group, bounds = group[starts], starts.searchsorted(positive_bounds)
@@ -146,6 +151,29 @@ def for_each_row(values: Values, bounds: Ints | None) -> Values:
     return values.repeat(np.diff(bounds)) if bounds is not None and np.ndim(values) else values
 
 
+def cumsum_groups(terms: NDArray[Any], bounds: Ints) -> Floats:
+    """The running sum within each group."""
+    if terms.dtype.kind == "i":
+        running = bounds_from(terms)
+        return (running[1:] - running[bounds[:-1]].repeat(np.diff(bounds))).astype(np.float64)
+    # With floats, that would drown a light group in the rounding of a heavy one before it.
+    sums = terms.astype(np.float64)
+    for start, stop in pairwise(bounds.tolist()):
+        part = sums[start:stop]
+        np.add.accumulate(part, out=part)
+    return sums
+
+
+def upward_sums(terms: NDArray[Any], bounds: Ints) -> Floats:
+    """The sum of the terms from each row to the end of its group."""
+    return cumsum_groups(terms[::-1], (len(terms) - bounds)[::-1])[::-1]
+
+
+def group_numbers(bounds: Ints) -> Ints:
+    """The group of each row."""
+    return np.arange(len(bounds) - 1).repeat(np.diff(bounds))
+
+
 def _pooled(run: Run, starts: Ints) -> tuple[Floats, Floats]:
     """The score and the weight of each stretch of entries."""
     mass = run.mass()
@@ -168,18 +196,5 @@ def _weight_until(run: Run, bounds: Ints, positions: Sequence[Ints], end: Ints) 
     mass = run.mass()
     if mass is None:
         return [(end - entries).astype(np.float64) for entries in positions]
-    from_top = np.append(cumsum_groups(mass[::-1], (len(mass) - bounds)[::-1])[::-1], 0.0)
+    from_top = np.append(upward_sums(mass, bounds), 0.0)
     return [np.where(entries < end, from_top[entries], 0.0) for entries in positions]
-
-
-def cumsum_groups(terms: NDArray[Any], bounds: Ints) -> Floats:
-    """The running sum within each group."""
-    if terms.dtype.kind == "i":
-        running = bounds_from(terms)
-        return (running[1:] - running[bounds[:-1]].repeat(np.diff(bounds))).astype(np.float64)
-    # With floats, that would drown a light group in the rounding of a heavy one before it.
-    sums = terms.astype(np.float64)
-    for start, stop in pairwise(bounds.tolist()):
-        part = sums[start:stop]
-        np.add.accumulate(part, out=part)
-    return sums

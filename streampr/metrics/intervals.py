@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streampr.metrics.corners import Corners, Values, ratio
-from streampr.metrics.influence import ClassMoments, mean, spread
+from streampr.metrics.areas import cautious_precision_sum as cautious_precision_sum
+from streampr.metrics.corners import Values, ratio
 
-# Both were chosen by simulation: see scripts/interval_coverage.py.
-_FADING_ROWS = 5
-_SETTLED_ROWS = 100
+#: The confidence level of every interval in a result.
+CONFIDENCE_LEVEL = 0.95
 # Anything below this is the rounding of sums of weights.
 ROUNDING = 1e-10
-
-# For each range, highest first: its moments by weight and then, with weights, by squared weight.
-RangeMoments = Sequence[Sequence[ClassMoments]]
+# Chosen by simulation: see scripts/interval_coverage.py.
+_SETTLED_ROWS = 100
+# So many degrees of freedom that Student's t is the normal distribution.
+_NORMAL = 1e30
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,69 +54,46 @@ class Uncertainty(NamedTuple):
     freedom: Values  # for Student's t
     size: Values  # the effective number of independent rows or groups
 
+    @classmethod
+    def of_rows(cls, variances: Sequence[Values], rows: Values) -> "Uncertainty":
+        """That of independent rows, from Kish's variance and, with weights, the sandwich variance.
+
+        Kish's is right only if weights have nothing to do with scores. The sandwich needs no such
+        thing, but is too small until a sample has met enough of the heavy rows.
+        """
+        kish, sandwich = variances[0], variances[-1]
+        safe = sandwich + np.maximum(kish - sandwich, 0.0) * _SETTLED_ROWS / (_SETTLED_ROWS + rows)
+        return cls(np.sqrt(kish), np.sqrt(safe), _NORMAL, rows)
+
     def of(self, index: slice) -> "Uncertainty":
         """That of some elements, if every field is an array."""
         return Uncertainty(*(field[index] for field in self))
 
-
-def roc_auc_interval(
-    auc: Values, moments: RangeMoments, sizes: EffectiveSizes, level: float
-) -> Interval:
-    """The interval around DeLong's standard error, which needs two rows of each class."""
-    variances = [delong_variance(kind, sizes) for kind in _spreads(moments, (1 - auc, 1 - auc))]
-    return _for_rows(auc, variances, np.minimum(*sizes), level)
+    def interval(self, value: Values, level: float, caution: Values = 1.0) -> Interval:
+        """The interval of a share. `caution` scales its low end: see `cautious_precision_sum`."""
+        margin = t_quantile(normal_quantile(level), self.freedom) * self.safe_error
+        low, high = share_interval(value, margin, self.size, level)
+        return Interval(low * caution, high, self.standard_error)
 
 
-def average_precision_interval(
-    ap: Values,
-    cautious_ap: Values,
-    moments: RangeMoments,
-    sizes: EffectiveSizes,
-    level: float,
-    *,
-    fixed_rate: bool,
-) -> Interval:
-    """The interval around the influence function's standard error.
+def interval_columns(name: str, interval: Interval) -> dict[str, Values]:
+    """The interval of a figure, as results have it."""
+    return {f"{name}_{end}": getattr(interval, end) for end in ("low", "high", "standard_error")}
 
-    AP also moves with the share of positives that a sample happens to have, unless that is fixed.
-    """
-    drag = mean([by_weight.negatives for by_weight, *_ in moments]) if fixed_rate else 0.0
-    variances = [sum(map(ratio, kind, sizes)) for kind in _spreads(moments, (ap + drag, drag))]
-    interval = _for_rows(ap, variances, sizes.positives, level)
-    low = interval.low * np.minimum(ratio(cautious_ap, ap), 1.0)
-    return Interval(low, interval.high, interval.standard_error)
+
+def class_variance(spreads: Iterable[Values], sizes: Iterable[Values]) -> Values:
+    """The variance of a figure, from each class's mean squared influence and effective rows."""
+    return sum(map(ratio, spreads, sizes))
 
 
 def delong_variance(spreads: Iterable[Values], sizes: Iterable[Values]) -> Values:
-    """The variance of an area, or of a difference, from each class's mean squared influence.
-
-    A class with a single row shows no spread, which leaves it undefined.
-    """
-    return sum(map(ratio, spreads, map(degrees_of_freedom, sizes)))
+    """DeLong's form of it, for an area or a difference: undefined if a class has a single row."""
+    return class_variance(spreads, map(degrees_of_freedom, sizes))
 
 
 def degrees_of_freedom(size: Values) -> Values:
     """One less than an effective size, and 0 for what only rounding tells from a size of 1."""
     return (size - 1) * (size > 1 + ROUNDING)
-
-
-def cautious_precision_sum(corners: Corners, negative_rows: Values) -> Values:
-    """AP's sum with one more typical negative at the top, which fades as true positives add up.
-
-    Precision is convex in the false positives, so a sample with few of them overstates it.
-    """
-    typical = corners.negatives / np.maximum(negative_rows, 1.0)
-    unseen = typical * (typical / (typical + corners.tp / _FADING_ROWS))
-    return corners.weigh(corners.tp / (corners.tp + corners.fp + unseen))
-
-
-def safe_variance(kish: Values, sandwich: Values, rows: Values) -> Values:
-    """The variance to build on, for this many effective rows.
-
-    Kish's is right only if weights have nothing to do with scores. The sandwich needs no such
-    thing, but is too small until a sample has met enough of the heavy rows.
-    """
-    return sandwich + np.maximum(kish - sandwich, 0.0) * _SETTLED_ROWS / (_SETTLED_ROWS + rows)
 
 
 @cache
@@ -143,13 +120,19 @@ def share_interval(
         return np.fmin(low, value * (1 - unseen)), np.fmax(high, value + (1 - value) * unseen)
 
 
-def _spreads(moments: RangeMoments, centres: Sequence[Values]) -> list[list[Values]]:
-    """Of each class: by weight, for Kish's variance, and by squared weight, for the sandwich."""
-    kinds = zip(*moments, strict=True)
-    return [list(map(spread, zip(*kind, strict=True), centres)) for kind in kinds]
+def t_quantile(z: Values, freedom: Values) -> Values:
+    """The value of Student's t that is as far out as the normal deviate `z`, without its sign.
+
+    This is Wallace's approximation. The 95% quantile is 0.3% too large at 5 degrees of freedom,
+    closer above that, and further on the safe side below.
+    """
+    return np.sqrt(freedom * np.expm1((z / _shrinkage(freedom)) ** 2 / freedom))
 
 
-def _for_rows(value: Values, variances: Sequence[Values], rows: Values, level: float) -> Interval:
-    with np.errstate(all="ignore"):
-        margin = normal_quantile(level) * np.sqrt(safe_variance(variances[0], variances[-1], rows))
-        return Interval(*share_interval(value, margin, rows, level), np.sqrt(variances[0]))
+def normal_deviate(t: Values, freedom: Values) -> Values:
+    """The inverse of `t_quantile`."""
+    return _shrinkage(freedom) * np.sqrt(freedom * np.log1p(t**2 / freedom))
+
+
+def _shrinkage(freedom: Values) -> Values:
+    return 1 - 2 / (8 * freedom + 3)

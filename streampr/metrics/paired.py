@@ -13,15 +13,13 @@ from streampr.metrics.intervals import (
     ROUNDING,
     Uncertainty,
     delong_variance,
+    normal_deviate,
     normal_quantile,
-    safe_variance,
+    t_quantile,
 )
 from streampr.metrics.placements import sum_cells
-from streampr.metrics.student import normal_deviate, t_quantile
 
 TEST_COLUMNS = ("difference", "low", "high", "standard_error", "p_value")
-# So many degrees of freedom that Student's t is the normal distribution.
-_NORMAL = 1e30
 
 
 class GapSums(NamedTuple):
@@ -59,14 +57,13 @@ class GapSums(NamedTuple):
         return np.nan_to_num(ratio(self.weight[0] ** 2, self.weight[1]))
 
     def uncertainty(self, area: int) -> Uncertainty:
-        """Of each pair's difference in each set."""
-        kish, sandwich = (
+        """Of each pair's difference in each set. That of ROC AUC, area 0, is DeLong's."""
+        variances = [
             delong_variance(np.moveaxis(ratio(gaps[area], weight), -1, 0), self.sizes.T)
             for weight, gaps in zip(*self, strict=True)
-        )
-        fewest = self.sizes.min(axis=1)
-        error = np.sqrt(safe_variance(kish, sandwich, fewest))
-        return Uncertainty(error, error, _NORMAL, fewest)
+        ]
+        _, error, freedom, fewest = Uncertainty.of_rows(variances, self.sizes.min(axis=1))
+        return Uncertainty(error, error, freedom, fewest)
 
 
 def paired_test(difference: Floats, uncertainty: Uncertainty, level: float) -> dict[str, Floats]:

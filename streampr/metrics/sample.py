@@ -22,11 +22,11 @@ from streampr.metrics.corners import (
     Values,
     corners_of,
     corners_of_groups,
-    cumsum_groups,
     for_each_row,
     max_groups,
     ratio,
     sum_groups,
+    upward_sums,
 )
 from streampr.scores.grid import Grid
 from streampr.scores.grid_blocks import GridBlock
@@ -105,10 +105,10 @@ class ClassScores:
 
     def weight_upward(self) -> Floats:
         """The weight of the class from each entry upward."""
-        mass = _mass(self.run)[::-1]
+        mass = _mass(self.run)
         if self.bounds is None:
-            return np.append(self.above, mass).cumsum(dtype=np.float64)[:0:-1]
-        return cumsum_groups(mass, (len(mass) - self.bounds)[::-1])[::-1]
+            return np.append(self.above, mass[::-1]).cumsum(dtype=np.float64)[:0:-1]
+        return upward_sums(mass, self.bounds)
 
     def highest(self, terms: Floats) -> Values:
         """The highest of a term for each entry, leaving out NaN. NaN if there is none."""
@@ -196,6 +196,11 @@ class Sample:
         return self.positives.weight + self.negatives.weight
 
     @property
+    def effective_rows(self) -> tuple[Values, Values]:
+        """Those of the positives, and those of the negatives."""
+        return self.positives.effective_rows, self.negatives.effective_rows
+
+    @property
     def weighted(self) -> bool:
         if isinstance(self._rows, SortedScores):
             return self._rows.weighted
@@ -233,6 +238,11 @@ class Sample:
         """The lowest and the highest score. NaN without rows."""
         low, high = self.highest(_outermost)
         return 0.0 - low, high + 0.0  # neither is then -0.0
+
+    def finite_range(self) -> tuple[float, float] | None:
+        """The lowest and the highest finite score of one set of rows, if it has any."""
+        finite = [score for part in self.fold(_finite_ends) for score in part]
+        return (min(finite), max(finite)) if finite else None
 
     def at_tops(self, tops: Sequence[bool]) -> "Sample":
         """The rows of a grid with the positives, the negatives or both at their cells' tops."""
@@ -280,6 +290,11 @@ def _outermost(scores: SortedScores) -> Floats:
     lows = [side.ends()[0] for side in scores]
     highs = [side.ends()[1] if side.tops is None else side.highest(side.tops) for side in scores]
     return np.array([-np.fmin(*lows), np.fmax(*highs)])
+
+
+def _finite_ends(scores: SortedScores) -> list[float]:
+    finite = (side.run.scores[np.isfinite(side.run.scores)] for side in scores)
+    return [float(values[end]) for values in finite if len(values) for end in (0, -1)]
 
 
 def _mass(run: Run) -> NDArray[Any]:

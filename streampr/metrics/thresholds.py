@@ -10,7 +10,7 @@ import numpy as np
 from streampr.common.arrays import Bools, Floats
 from streampr.common.errors import InputError
 from streampr.metrics.confusion import ROUNDING, Confusion
-from streampr.metrics.corners import Values, negative_scale
+from streampr.metrics.corners import Values, reweighted
 from streampr.metrics.sample import Sample, SortedScores, where
 
 _RATES = ("youden", "mcc", "recall", "precision")
@@ -151,12 +151,12 @@ def _best_candidates(
 def _break_even_candidate(scores: SortedScores, prevalence: float | None) -> Values:
     """The highest score here that flags enough rows: a positive's, or a negative's above that."""
     (positives, negatives), table = scores, scores.corners
-    cut, scale = positives.size.weight * (1 - _slack(scores, prevalence)), 1.0
-    if prevalence is not None:
-        scale = negative_scale(positives.size.weight, negatives.size.weight, prevalence)
-    enough = table.tp + table.fp * table.each(scale) >= table.each(cut)
+    cut = positives.size.weight * (1 - _slack(scores, prevalence))
+    enough = table.tp + table.at_prevalence(prevalence).fp >= table.each(cut)
     tp = np.fmax(table.highest(where(~enough, table.tp)), positives.above)
-    flagged = negatives.each(tp) + negatives.weight_upward() * negatives.each(scale)
+    totals = [negatives.each(side.size.weight) for side in scores]
+    fp = reweighted(negatives.weight_upward(), totals[0], totals[1], prevalence)
+    flagged = negatives.each(tp) + fp
     return np.fmax(
         table.highest(where(enough, table.threshold)),
         negatives.highest(where(flagged >= negatives.each(cut), negatives.run.scores)),

@@ -54,6 +54,8 @@ def psi(before, later, weights=(None, None)):
     edges = np.unique(np.quantile(before, levels, method="inverted_cdf", weights=weights[0]))
     distinct = np.unique(before if weights[0] is None else before[weights[0] > 0])
     edges = (edges + np.append(distinct, distinct[-1])[distinct.searchsorted(edges) + 1]) / 2
+    lowest, second = np.quantile(before, [0.1, 0.2], method="inverted_cdf", weights=weights[0])
+    edges = np.append(lowest - 1e-9, edges) if lowest == second else edges
     shares = []
     for scores, w in zip((before, later), weights, strict=True):
         counts = np.bincount(edges.searchsorted(scores), w, len(edges) + 1)
@@ -114,6 +116,20 @@ def test_tied_scores_that_pass_through_float32_have_not_moved(saved):
     narrow = rounded.cast({"score": pl.Float32})
     assert first(evaluate(narrow, baseline=saved(rounded)))["psi"] == pytest.approx(0)
     assert first(evaluate(rounded, baseline=saved(narrow)))["psi"] == pytest.approx(0)
+
+
+@pytest.mark.parametrize("floor", [0.0, 0.05, 1.0])
+def test_the_index_sees_many_tied_scores_fall_as_it_sees_them_rise(saved, floor):
+    before = BEFORE.with_columns(pl.col("score").clip(floor) * (pl.col("score") > 0.05 - floor))
+    state, tie = saved(before), before["score"].min()
+    for moved, least, most in ((tie, 0, 1e-12), (tie - 0.01, 1, 99), (tie + 0.1, 1, 99)):
+        later = before.with_columns(pl.col("score").replace(tie, moved))
+        assert least <= first(evaluate(later, baseline=state))["psi"] <= most
+
+
+def test_segments_that_the_baseline_was_not_saved_by_are_explained_once(saved):
+    assert evaluate(LATER, baseline=saved(), by="shop").to_text().count("not saved by shop") == 1
+    assert "not saved by" not in evaluate(LATER, baseline=saved(by="shop"), by="shop").to_text()
 
 
 def test_what_cannot_be_compared_is_undefined_and_fails_a_check(saved):

@@ -127,3 +127,20 @@ def test_a_prompt_shows_both_ends_of_a_long_table():
     lines = repr(evaluate(FRAME.with_row_index(), score="a", by="index")).splitlines()
     assert lines[0] == "(without 581 rows in the middle)"
     assert "index=599" in lines[22]
+
+
+def test_with_groups_and_a_prevalence_a_snapshot_has_the_summarys_intervals():
+    result = evaluate(FRAME, score="a", group="country", prevalence=0.1)
+    row, snapshot = result.summary().row(0, named=True), result.snapshot()
+    assert snapshot.roc_auc_interval().low == row["roc_auc_low"]
+    assert snapshot.average_precision_interval(prevalence=0.1).low == row["average_precision_low"]
+
+
+@pytest.mark.parametrize(
+    "periods", [{"every": 70, "window": 100}, {"time": "time", "every": "1d", "window": "36h"}]
+)
+def test_a_report_can_have_a_segments_rows_since_a_window_began(periods):
+    result = evaluate(FRAME, score="a", by="plan", **periods)
+    for last in result.timeline().group_by("segment").tail(1).to_dicts():
+        rows = result.report_content().snapshot_since("a", last["segment"], last["window_start"])
+        assert (len(rows), rows.roc_auc()) == pytest.approx((last["rows"], last["roc_auc"]))

@@ -98,6 +98,20 @@ def test_figures_agree_with_a_reference_in_every_segment_and_period(weight, stor
         assert isinstance(row["tp"], float if weight else int)
 
 
+@pytest.mark.parametrize("prevalence", [None, 0.01])
+@pytest.mark.parametrize("weights", [(1e100, 1e-300), (1e-300, 1e100)])
+def test_classes_of_vastly_different_weight_give_every_figure_without_a_warning(
+    weights, prevalence
+):
+    frame = rows().with_columns(w=pl.when(y=1).then(weights[0]).otherwise(weights[1]))
+    options = {**OPTIONS, "by": "half", "prevalence": prevalence}
+    found, plain = (evaluate(frame, weight=w, **options).summary() for w in ("w", None))
+    same = ["roc_auc", "roc_auc_low", "eer", "recall"]
+    same += ["average_precision", "average_precision_high", "precision"] if prevalence else []
+    assert found[same].to_numpy() == pytest.approx(plain[same].to_numpy())
+    assert found["average_precision_standard_error"].is_finite().all()
+
+
 def test_ks_is_scipys_statistic():
     y, score = rows().select("y", "score").to_numpy().T
     expected = ks_2samp(score[y == 1], score[y == 0]).statistic

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streampr.metrics.student import normal_deviate, t_quantile
+from streampr.metrics.intervals import normal_deviate, t_quantile
 
 FREEDOM = np.array([5, 9.5, 30, 1e3, 1e9])
 

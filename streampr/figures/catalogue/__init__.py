@@ -14,6 +14,7 @@ from streampr.metrics.areas import AREAS
 __all__ = [
     "AREAS",
     "AVERAGES",
+    "COMPARED",
     "FIGURES",
     "column_named",
     "figure_named",
@@ -21,6 +22,8 @@ __all__ = [
     "figures_in",
 ]
 
+#: The figures that paired tests compare, and what their columns in the comparisons begin with.
+COMPARED = {"roc_auc": "", "average_precision": "average_precision_", "group_auc": "group_auc_"}
 _SHORT_NAMES = {"auc": "roc_auc", "ap": "average_precision", "brier": "brier_score"}
 _ENTRIES = (
     *quality.sizes(),

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from streampr.figures.figure import AVERAGES, SIGNED, Figure, lacking_class
+from streampr.figures.formats import mid_sentence
 from streampr.metrics.areas import AREAS
-from streampr.metrics.expected import Expected
-from streampr.metrics.summary import interval_in
+from streampr.metrics.baseline.expected import Expected
 
 
 def derived(plain: Mapping[str, Figure]) -> Iterator[Figure]:
@@ -17,14 +17,11 @@ def derived(plain: Mapping[str, Figure]) -> Iterator[Figure]:
     ) -> Figure:
         """Each text has {} where the plain figure's stands."""
         figure = plain[name]
-        inside = [
-            text if text[1].isupper() or heading.startswith("{") else text.lower()
-            for text in (figure.heading, figure.short)
-        ]
+        inside = str if heading.startswith("{") else mid_sentence
         fields: dict[str, Any] = {
             "name": new_name.format(name),
-            "heading": heading.format(inside[0]),
-            "abbreviation": heading.format(inside[1]),
+            "heading": heading.format(inside(figure.heading)),
+            "abbreviation": heading.format(inside(figure.short)),
             "meaning": meaning.format(figure.heading),
             "needs": figure.needs | set(needs),
             **dict.fromkeys(("compute", "error", "bounds")),
@@ -38,8 +35,8 @@ def derived(plain: Mapping[str, Figure]) -> Iterator[Figure]:
             "expected_{}",
             "Expected {}",
             "{} that the scores imply, if a score still means what it did in the baseline",
-            compute=lambda c: c.expected(method)[0],
-            error=lambda c: c.expected(method)[1],
+            compute=lambda c: c.expected(method).value,
+            error=lambda c: c.expected(method).standard_error,
             section="expected",
             needs=plain[name].needs - {"labels"} | {"baseline"},
             follows_positive_rate=False,
@@ -71,8 +68,8 @@ def derived(plain: Mapping[str, Figure]) -> Iterator[Figure]:
         "{} at the baseline's rate",
         "{}, with negatives weighted to the baseline's positive rate",
         "baseline",
-        compute=lambda c: c.summary_at_baseline_rate()["average_precision"],
-        error=lambda c: interval_in(c.summary_at_baseline_rate(), "average_precision"),
+        compute=lambda c: c.summary_at_baseline_rate().average_precision,
+        error=lambda c: c.summary_at_baseline_rate().intervals["average_precision"],
         section="change",
         detail=True,
         follows_positive_rate=False,

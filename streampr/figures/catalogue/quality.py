@@ -4,20 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from streampr.figures import certainty
 from streampr.figures.figure import ANY, NOT_NEGATIVE, Figure, lacking_class
-from streampr.figures.rounding import tenths
-from streampr.metrics import areas, bounds, calibration, ranking_errors, thresholds
-from streampr.metrics.class_means import (
-    ClassMean,
-    MeansFormula,
-    Term,
-    first_share,
-    overall_mean,
-    standard_error,
-)
+from streampr.metrics import areas, bounds, calibration, standard_errors, thresholds
+from streampr.metrics.class_means import MeansFormula, Term, overall_mean
 from streampr.metrics.corners import ratio
-from streampr.metrics.summary import interval_in
 
 
 def sizes() -> Iterator[Figure]:
@@ -34,9 +24,7 @@ def sizes() -> Iterator[Figure]:
         style="share",
         limits=(0.0, 1.0),
         follows_positive_rate=True,
-        error=lambda c: standard_error(
-            first_share, [*map(ClassMean.of_size, (c.sample.positives, c.sample.negatives))]
-        ),
+        error=lambda c: standard_errors.of_positive_rate(c.sample),
     )
     yield size(
         "positive_weight",
@@ -58,36 +46,36 @@ def ranking() -> Iterator[Figure]:
         "roc_auc",
         "ROC AUC",
         "The chance that a positive scores higher than a negative",
-        lambda c: c.summary()["roc_auc"],
+        lambda c: c.summary().roc_auc,
         interval=True,
-        error=lambda c: interval_in(c.summary(), "roc_auc"),
+        error=lambda c: c.summary().intervals["roc_auc"],
         bounds=lambda c: bounds.of_roc_auc(c.sample),
     )
     yield entry(
         "average_precision",
         "Average precision",
         "The mean, over the positives, of the precision at each one's score",
-        lambda c: c.summary()["average_precision"],
+        lambda c: c.summary().average_precision,
         abbreviation="Avg precision",
         follows_positive_rate=True,
         interval=True,
-        error=lambda c: interval_in(c.summary(), "average_precision"),
+        error=lambda c: c.summary().intervals["average_precision"],
         bounds=lambda c: bounds.of_average_precision(c.sample),
     )
     yield entry(
         "break_even",
         "Break-even",
         "The precision that equals recall",
-        lambda c: c.summary()["break_even"],
-        error=lambda c: ranking_errors.of_break_even(c.sample, c.prevalence),
+        lambda c: c.summary().break_even,
+        error=lambda c: standard_errors.of_break_even(c.sample, c.prevalence),
         follows_positive_rate=True,
     )
     yield entry(
         "partial_auc",
         "Partial AUC",
         "The ROC AUC up to a false positive rate, standardised so that chance is 0.5",
-        lambda c: areas.partial_auc(c.sample, c.settings.partial_auc or 1.0),
-        error=lambda c: ranking_errors.of_partial_auc(c.sample, c.settings.partial_auc or 1.0),
+        lambda c: areas.partial_auc(c.sample, c.request.partial_auc or 1.0),
+        error=lambda c: standard_errors.of_partial_auc(c.sample, c.request.partial_auc or 1.0),
         needs=frozenset({"labels", "partial_auc"}),
     )
     entry = partial(entry, included="named")
@@ -96,14 +84,14 @@ def ranking() -> Iterator[Figure]:
         "KS",
         "The widest gap between the classes' distributions",
         lambda c: areas.ks(c.sample),
-        error=lambda c: ranking_errors.of_ks(c.sample),
+        error=lambda c: standard_errors.of_ks(c.sample),
     )
     yield entry(
         "eer",
         "Equal error rate",
         "The error rate at which the false positive and false negative rates are equal",
         lambda c: areas.equal_error_rate(c.sample),
-        error=lambda c: ranking_errors.of_equal_error_rate(c.sample),
+        error=lambda c: standard_errors.of_equal_error_rate(c.sample),
         abbreviation="EER",
         better="lower",
     )
@@ -123,7 +111,7 @@ def probabilities() -> Iterator[Figure]:
     def of_means(formula: MeansFormula, term: Term) -> dict[str, Any]:
         return {
             "compute": lambda c: formula(c.probability_means(term)),
-            "error": lambda c: standard_error(formula, c.probability_means(term)),
+            "error": lambda c: standard_errors.of_means(formula, c.probability_means(term)),
         }
 
     loss = partial(
@@ -168,8 +156,8 @@ def probabilities() -> Iterator[Figure]:
         "calibration_error",
         "Calibration error",
         "The mean gap between score and outcome, over ten equal bins",
-        lambda c: calibration.calibration_error(c.sample, tenths(c.score_bits)),
-        bounds=certainty.of_calibration_error,
+        lambda c: calibration.calibration_error(c.sample, c.score_bits),
+        bounds=lambda c: bounds.of_calibration_error(c.sample, c.score_bits),
     )
 
 
@@ -191,8 +179,9 @@ def of_groups() -> Iterator[Figure]:
     )
     yield entry(
         "groups",
-        "Groups",
-        "The groups that have both classes",
+        "Groups with both classes",
+        "The groups that have both classes, and so a ROC AUC of their own",
+        abbreviation="Groups",
         better=None,
         limits=NOT_NEGATIVE,
         style="count",

@@ -6,15 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from streampr.figures import certainty
-from streampr.figures.figure import (
-    ANY,
-    NOT_NEGATIVE,
-    SIGNED,
-    Figure,
-    Row,
-    lacking_class,
-)
+from streampr.figures.context import FigureContext
+from streampr.figures.figure import ANY, NOT_NEGATIVE, SIGNED, Figure, Row, lacking_class
 
 
 def at_threshold() -> Iterator[Figure]:
@@ -70,6 +63,11 @@ def at_best_threshold() -> Iterator[Figure]:
         reached = row.get("best_tp") is not None and not math.isnan(row["best_tp"])
         return lacking_class(row, "undefined" if reached else "unreachable")
 
+    def extremes(rate: str, c: FigureContext) -> list[Any]:
+        """Every threshold of a grid is one of the exact scores too, so their best is no worse."""
+        maximized = c.request.goal and c.request.goal.maximize == rate
+        return [getattr(c.best(), rate), c.filled(1.0 if maximized else math.nan)]
+
     for figure in at_threshold():
         yield replace(
             figure,
@@ -83,6 +81,6 @@ def at_best_threshold() -> Iterator[Figure]:
             detail=False,
             follows_positive_rate=True,
             error=None,
-            bounds=certainty.of_best(figure.name),
+            bounds=partial(extremes, figure.name),
             undefined=unreachable,
         )

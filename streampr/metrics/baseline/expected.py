@@ -4,7 +4,6 @@ A row counts as a positive of weight p and a negative of weight 1 - p. Rows are 
 narrow bins of the calibration, so labelled and unlabelled ones need no common order.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,12 +11,15 @@ import numpy as np
 
 from streampr.common.arrays import Floats, Ints
 from streampr.metrics import areas
-from streampr.metrics.corners import Corners, Values, cumsum_groups, ratio, sum_groups
-from streampr.metrics.sample import ClassSize, Sample, SortedScores, where
+from streampr.metrics.corners import Corners, Values, group_numbers, ratio, sum_groups, upward_sums
+from streampr.metrics.sample import SortedScores, where
+from streampr.metrics.traffic import Traffic
 from streampr.scores.run import distinct_starts
 
 # A chance of exactly 0 or 1 would leave bins without one class.
 _LEAST_CHANCE = 1e-12
+# A bin with a smaller share of the weight is left out, since its square would round to 0.
+_LEAST_SHARE = 1e-150
 
 
 @dataclass(frozen=True)
@@ -43,57 +45,19 @@ class Estimate(NamedTuple):
     standard_error: Values
 
 
-class Bins(NamedTuple):
-    """The occupied bins of one class. The last two are shares of the whole class."""
-
-    group: Ints
-    number: Ints
-    weight: Floats
-    squared_weight: Floats
-
-
-def occupied_bins(scores: SortedScores, inner_edges: Floats) -> list[Bins]:
-    """Those of the positives, and those of the negatives."""
-    found = []
-    for side in scores:
-        number = inner_edges.searchsorted(side.run.scores, "right")
-        bounds = np.array([0, len(number)]) if side.bounds is None else side.bounds
-        group = np.arange(len(bounds) - 1).repeat(np.diff(bounds))
-        starts = np.append(distinct_starts(number, group), len(number))
-        mass, whole = side.run.mass(), np.atleast_1d(side.size.weight)[group[starts[:-1]]]
-        squares = weight = (np.diff(starts) if mass is None else sum_groups(mass, starts)) / whole
-        if scores.weighted and (mass := side.squared().run.mass()) is not None:
-            squares = sum_groups(mass, starts)
-        found.append(Bins(group[starts[:-1]], number[starts[:-1]], weight, squares))
-    return found
-
-
 class Expected:
-    """The expected figures of some samples taken together.
+    """The expected figures of some traffic. Precision and recall are taken at `threshold`."""
 
-    Args:
-        samples: Each with the share of all weight that its positives and its negatives have.
-        threshold: Where precision and recall are taken.
-    """
-
-    def __init__(
-        self,
-        samples: Sequence[tuple[Sample, Sequence[Values]]],
-        calibration: Calibration,
-        threshold: float | None,
-    ) -> None:
+    def __init__(self, traffic: Traffic, calibration: Calibration, threshold: float | None) -> None:
         if threshold is not None:
             calibration = calibration.cut_at(threshold)
         edges = calibration.inner_edges
-        self._shape = np.shape(samples[0][0].weight)
-        group, number, weight, self._squares = _pooled(samples, edges)
+        self._shape = np.shape(traffic.rows)
+        group, number, weight, self._squares = _pooled(traffic, edges)
         self._chance = calibration.chances[number].clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
         bounds = group.searchsorted(np.arange(np.prod(self._shape, dtype=int) + 1))
         gain, self._loss = weight * self._chance, weight * (1 - self._chance)
-        tp, fp = (
-            cumsum_groups(part[::-1], (len(part) - bounds)[::-1])[::-1]
-            for part in (gain, self._loss)
-        )
+        tp, fp = upward_sums(gain, bounds), upward_sums(self._loss, bounds)
         low, first = np.append(-np.inf, edges)[number], bounds[group]
         self._table = Corners(low, gain, tp, fp, fp - self._loss, tp[first], fp[first], bounds)
         self._flagged = (low >= (np.inf if threshold is None else threshold)).astype(np.float64)
@@ -116,11 +80,10 @@ class Expected:
     def average_precision(self) -> Estimate:
         table = self._table
         ap = areas.mean_over_positives(areas.average_precision_sum(table), self._positives)
-        flagged = table.tp + table.fp
-        precision, step = table.tp / flagged, table.gain / flagged
-        lift = precision + table.cumsum(step * (1 - precision)) - table.each(ap)
-        drag = table.cumsum(step * precision)
-        return self._estimate(ap, lift / table.positives, -drag / table.positives)
+        precision, lift, drag = areas.precision_steps(table)
+        by_positive = precision + table.cumsum(lift) - table.each(ap)
+        by_negative = -table.cumsum(drag)
+        return self._estimate(ap, by_positive / table.positives, by_negative / table.negatives)
 
     def precision(self) -> Estimate:
         table = self._table
@@ -141,29 +104,36 @@ class Expected:
         return Estimate(value.reshape(self._shape)[()], error.reshape(self._shape)[()])
 
 
-def _pooled(samples: Sequence[tuple[Sample, Sequence[Values]]], edges: Floats) -> Bins:
-    """The bins of all classes and ranges as one, in order of group and score."""
-    parts = [
-        _scaled(bins, size, share)
-        for sample, shares in samples
-        for classes in sample.fold(occupied_bins, edges)
-        for bins, size, share in zip(
-            classes, (sample.positives, sample.negatives), shares, strict=True
-        )
-    ]
-    group, number, weight, squares = map(np.concatenate, zip(*parts, strict=True))
-    cell = group * (len(edges) + 1) + number
+def _pooled(traffic: Traffic, edges: Floats) -> tuple[Ints, Ints, Floats, Floats]:
+    """The occupied bins of all classes and ranges as one, in order of group and score.
+
+    Returns each one's group and number, its share of the weight, and its rows' squared shares.
+    """
+    shares, parts = np.reshape(traffic.shares(), (len(traffic.samples), 2, -1)), []
+    for sample, of_classes in zip(traffic.samples, shares, strict=True):
+        for classes in sample.fold(_occupied_bins, edges):
+            for (cell, weight, squares), share in zip(classes, of_classes, strict=True):
+                share = share[cell // (len(edges) + 1)]
+                parts.append((cell, weight * share, squares * share**2))
+    cell, weight, squares = map(np.concatenate, zip(*parts, strict=True))
     order = cell.argsort(kind="stable")
-    order = order[weight[order] > 0]
+    order = order[weight[order] > _LEAST_SHARE]
     starts = np.append(distinct_starts(cell[order]), len(order))
-    first = order[starts[:-1]]
-    return Bins(
-        group[first], number[first], *(sum_groups(x[order], starts) for x in (weight, squares))
-    )
+    group, number = np.divmod(cell[order[starts[:-1]]], len(edges) + 1)
+    return group, number, sum_groups(weight[order], starts), sum_groups(squares[order], starts)
 
 
-def _scaled(bins: Bins, size: ClassSize, share: Values) -> Bins:
-    share, rows = (np.atleast_1d(each)[bins.group] for each in (share, size.effective_rows))
-    return bins._replace(
-        weight=bins.weight * share, squared_weight=bins.squared_weight * share**2 / rows
-    )
+def _occupied_bins(scores: SortedScores, edges: Floats) -> list[tuple[Ints, Floats, Floats]]:
+    """The same within each class, with the bins numbered on through all groups."""
+    found = []
+    for side in scores:
+        group = group_numbers(np.array([0, len(side.run)]) if side.bounds is None else side.bounds)
+        cell = group * (len(edges) + 1) + edges.searchsorted(side.run.scores, "right")
+        starts = np.append(distinct_starts(cell), len(cell))
+        first, mass = starts[:-1], side.run.mass()
+        whole, rows = (np.atleast_1d(x)[group[first]] for x in side.size[1:])
+        squares = weight = (np.diff(starts) if mass is None else sum_groups(mass, starts)) / whole
+        if scores.weighted and (mass := side.squared().run.mass()) is not None:
+            squares = sum_groups(mass, starts)
+        found.append((cell[first], weight, squares / rows))
+    return found

@@ -1,4 +1,4 @@
-"""The tables that a snapshot returns. Polars is loaded only when one is asked for."""
+"""The curves and histograms of a snapshot, as frames. Polars is loaded only when one is made."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streampr.common.arrays import Floats
-from streampr.figures.rounding import as_score
 from streampr.metrics import calibration
-from streampr.metrics.confusion import Confusion, full_curve, stack
+from streampr.metrics.confusion import Confusion, as_score, full_curve, stack
 from streampr.metrics.sample import Sample
 from streampr.metrics.thinning import range_curve, thin
 from streampr.scores.ranges import Ranked
@@ -51,8 +50,7 @@ def reliability(sample: Sample, bins: int, score_bits: int) -> "pl.DataFrame":
 
 
 def score_distribution(sample: Sample, bins: int) -> "pl.DataFrame":
-    finite = [score for part in sample.fold(calibration.finite_extremes) for score in part]
-    low, high = min(finite, default=0.0), max(finite, default=1.0)
+    low, high = sample.finite_range() or (0.0, 1.0)
     if low == high:
         low, high = low - 0.5, high + 0.5
     edges, (positives, negatives, _) = _binned(sample, low, high, bins)

@@ -1,4 +1,4 @@
-"""The chance of a positive at each score, as labelled rows show it.
+"""The fit of a calibration: the chance of a positive at each score, as labelled rows show it.
 
 Several curves are fitted, from the scores as they are to an isotonic one, which can take any rising
 shape but is the noisiest. They are averaged by Akaike's weights, so a simple curve counts for as
@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from streampr.common.arrays import Floats
+from streampr.metrics.baseline.expected import Calibration
+from streampr.metrics.baseline.psi import quantiles
 from streampr.metrics.calibration import bin_sums, is_probability
-from streampr.metrics.expected import Calibration
 from streampr.metrics.sample import Sample
-from streampr.metrics.stability import quantiles
 from streampr.scores.ranges import SortedRuns
 
 _KNOTS = 400
@@ -99,9 +99,8 @@ def _isotonic(axis: Floats, positives: Floats, negatives: Floats) -> tuple[Float
             step = step + steps.pop()
         steps.append(step)
     hits, sizes, positions = np.array(steps).T
-    return _log_odds(np.interp(axis, positions / sizes, hits / sizes)), _PARAMETERS_PER_STEP * len(
-        steps
-    )
+    chances = np.interp(axis, positions / sizes, hits / sizes)
+    return _log_odds(chances), _PARAMETERS_PER_STEP * len(steps)
 
 
 def _likelihood(log_odds: Floats, positives: Floats, negatives: Floats) -> float:
@@ -115,5 +114,5 @@ def _chance(log_odds: Floats) -> Floats:
 
 def _log_odds(chances: Floats) -> Floats:
     with np.errstate(divide="ignore"):
-        log_odds: Floats = np.log(chances) - np.log1p(-chances)
+        log_odds: Floats = np.log(chances) - np.log1p(-np.minimum(chances, 1.0))
     return log_odds.clip(-_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)

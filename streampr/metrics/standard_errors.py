@@ -1,18 +1,55 @@
-"""Standard errors of the lesser ranking metrics, for independent rows and Kish's class sizes.
+"""The standard errors of figures that have no interval, to first order and for independent rows.
 
-Each is that of the ROC curve at one point or along one stretch, to first order.
+Those of the ranking metrics are the ROC curve's at a point or along a stretch, with Kish's sizes.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from streampr.common.arrays import Floats
 from streampr.metrics import areas
+from streampr.metrics.class_means import ClassMean, MeansFormula, first_share
 from streampr.metrics.confusion import ROUNDING
 from streampr.metrics.corners import Values, ratio
+from streampr.metrics.intervals import class_variance
 from streampr.metrics.sample import Sample, SortedScores, where
 
 # A slope is taken from this share below a point to as far above it.
 _REACH = 0.4
+_STEP = 1e-6
+
+
+@np.errstate(all="ignore")
+def of_means(formula: MeansFormula, means: Sequence[ClassMean]) -> Values:
+    """The delta method's error, for independent rows and a formula free of the weights' scale.
+
+    A row moves the formula through the weight of its class and through the mean.
+    """
+
+    def slope(index: int, field: str, unit: Values) -> Values:
+        ends = []
+        for step in (_STEP, -_STEP):
+            moved = list(means)
+            moved[index] = moved[index]._replace(
+                **{field: getattr(moved[index], field) + step * unit}
+            )
+            ends.append(formula(moved))
+        return (ends[0] - ends[1]) / (2 * _STEP)
+
+    variance = formula(means) * 0.0
+    for index, each in enumerate(means):
+        spread = np.sqrt(each.square)
+        by_weight, by_mean = slope(index, "weight", each.weight), slope(index, "mean", spread)
+        both = where(spread > 0, 2 * by_weight * by_mean * np.divide(each.bias, spread), 0.0)
+        square = np.maximum(by_weight**2 + both + by_mean**2, 0.0)
+        variance = variance + where(each.weight > 0, ratio(square, each.effective_rows), 0.0)
+    return np.sqrt(variance)
+
+
+def of_positive_rate(sample: Sample) -> Values:
+    sizes = sample.positives, sample.negatives
+    return of_means(first_share, [ClassMean(x.weight, 0.0, x.effective_rows) for x in sizes])
 
 
 def of_partial_auc(sample: Sample, max_fpr: float) -> Values:
@@ -21,10 +58,8 @@ def of_partial_auc(sample: Sample, max_fpr: float) -> Values:
         sample.total(_partial_sums, max_fpr), sample.positives.weight
     )
     recall = _recall_at(sample, max_fpr)
-    lost, lost_square = (
-        recall * max_fpr - area,
-        recall * (recall * max_fpr - 2 * area) + recall_square,
-    )
+    lost = recall * max_fpr - area
+    lost_square = recall * (lost - area) + recall_square
     return _error(sample, square - area**2, lost_square - lost**2) / (2 * max_fpr - max_fpr**2)
 
 
@@ -49,7 +84,7 @@ def of_break_even(sample: Sample, prevalence: float | None) -> Values:
     fewer, value, more = ratio(sample.total(_recalled, prevalence), sample.positives.weight)
     near = (more - fewer) / (2 * _REACH)
     rate = ratio(sample.positives.weight, sample.weight) if prevalence is None else prevalence
-    odds = np.nan_to_num(ratio(1 - rate, rate))  # the negatives' weight for each positive
+    odds = (1 - rate) / np.maximum(rate, 1e-100)  # the negatives' weight for each positive
     if prevalence is None:
         positives = value * (1 - value) ** 2 + (1 - value) * (near - value) ** 2
         return _error(sample, positives, near**2 * (1 - value) * odds)
@@ -59,8 +94,7 @@ def of_break_even(sample: Sample, prevalence: float | None) -> Values:
 
 def _error(sample: Sample, positives: Values, negatives: Values) -> Values:
     """From the variance of each class's influence."""
-    sizes = sample.positives.effective_rows, sample.negatives.effective_rows
-    return np.sqrt(np.maximum(sum(map(ratio, (positives, negatives), sizes)), 0.0))
+    return np.sqrt(np.maximum(class_variance((positives, negatives), sample.effective_rows), 0.0))
 
 
 def _recall_at(sample: Sample, fpr: Values) -> Values:
@@ -81,20 +115,17 @@ def _partial_sums(scores: SortedScores, max_fpr: float) -> Floats:
     return np.array([corners.weigh(stretch * term) for term in (1.0, stretch, 2 * recall)])
 
 
-def _rates_at_gap(scores: SortedScores, gap: Values) -> Floats:
+def _rates_at_gap(scores: SortedScores, gap: Values) -> Values:
     corners = scores.corners
     start, end = areas.fpr_across(corners)
     recall = corners.tp / corners.positives
-    points = (recall, end), (recall - corners.gain / corners.positives, start)
-    widest = [
-        [
-            corners.highest(where(abs(point[0] - point[1]) >= corners.each(gap), rate))
-            for rate in point
-        ]
-        for point in points
-    ]
-    rates: Floats = np.fmax(widest[0], widest[1])
-    return rates
+    before = recall - corners.gain / corners.positives
+
+    def widest(*rates: Floats) -> list[Values]:
+        reached = abs(rates[0] - rates[1]) >= corners.each(gap)
+        return [corners.highest(where(reached, rate)) for rate in rates]
+
+    return np.fmax(widest(recall, end), widest(before, start))
 
 
 def _recalled(scores: SortedScores, prevalence: float | None) -> Floats:

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from streampr import Snapshot, evaluate, merge_states
-from streampr.figures.rounding import as_score
+from streampr.metrics.confusion import as_score
 from streampr.values.rows import BFLOAT16
 
 VALUES = np.arange(1, 100) / 100

@@ -1,0 +1,1 @@
+"""The metrics that judge scores, with or without labels, by those of a baseline."""
