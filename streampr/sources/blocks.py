@@ -1,8 +1,9 @@
-"""Turn a stream of bytes into UTF-8 blocks that end where a record ends."""
+"""The cutting of a stream of bytes into blocks of UTF-8 text that end where a record ends."""
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,7 +43,38 @@ class TextBlock:
 
 
 # Given a buffer and whether it is the last, take the whole records at its start.
-Take = Callable[[bytes, bool], TextBlock]
+RecordSplitter = Callable[[bytes, bool], TextBlock]
+
+
+class RecordBuffer:
+    """The bytes of a file, a pipe or a growing log that have come, but make no whole record yet."""
+
+    def __init__(self, *, skipping: bool = False) -> None:
+        self.rest = b""
+        #: A line was too long, and its end is still to come.
+        self.skipping = skipping
+        self._is_overfull = False
+
+    def add(self, data: bytes) -> bytes:
+        """Append the next bytes. Returns those that are skipped, as part of a line too long."""
+        end = (data.find(b"\n") + 1 or len(data)) if self.skipping else 0
+        self.skipping = self.skipping and b"\n" not in data
+        self._is_overfull = len(self.rest) > LONGEST_LINE
+        self.rest += data[end:]
+        return data[:end]
+
+    def cut(self, take: RecordSplitter, *, final: bool) -> tuple[bytes, TextBlock]:
+        """Remove the whole records, and return them as they were written and as a block.
+
+        The start of a line that is too long is removed with an empty block, and sets `skipping`.
+        """
+        # A quote that stays open for this long was never meant to open a field.
+        block = take(self.rest, final or self._is_overfull)
+        if self._is_overfull and not block.used:
+            block, self.skipping = TextBlock(b"", len(self.rest)), True
+        written, self.rest = self.rest[: block.used], self.rest[block.used :]
+        self._is_overfull = False
+        return written, block
 
 
 def octets(data: bytes) -> NDArray[np.uint8]:
@@ -60,8 +92,9 @@ def line_bounds(data: bytes) -> Ints:
 
 
 def after_lines(data: bytes, lines: int) -> bytes:
-    pieces = data.split(b"\n", lines)
-    return pieces[lines] if lines < len(pieces) else b""
+    """What follows the first lines."""
+    parts = data.split(b"\n", lines)
+    return parts[lines] if lines < len(parts) else b""
 
 
 def whole_lines(data: bytes, final: bool) -> TextBlock:
@@ -141,22 +174,19 @@ def split_head(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head_of(start), all_chunks(start)
 
 
-def cut(chunks: Iterator[bytes], take: Take, where: str) -> Iterator[TextBlock]:
-    """Regroup chunks into blocks of whole records, and number their lines."""
-    rest, line, final = b"", 1, False
-    while not final:
-        chunk = next(chunks, None)
-        final = chunk is None
-        unterminated = final and not rest.endswith(b"\n") and bool(rest)
-        data = rest + (b"\n" if unterminated else chunk or b"")
-        # A quote that stays open for this long was never meant to open a field.
-        block = take(data, final or (len(rest) > LONGEST_LINE and b"\n" in rest))
-        is_long = block.used > LONGEST_LINE and block.data.find(b"\n") > LONGEST_LINE
-        if is_long or (not block.used and len(rest) > LONGEST_LINE):
+def numbered_blocks(
+    chunks: Iterator[bytes], take: RecordSplitter, where: str
+) -> Iterator[TextBlock]:
+    """The chunks of a whole file as blocks of records, each with the number of its first line."""
+    buffer, line = RecordBuffer(), 1
+    for chunk in chain(chunks, [None]):
+        unterminated = chunk is None and buffer.rest[-1:] not in (b"", b"\n")
+        buffer.add(b"\n" if unterminated else chunk or b"")
+        written, block = buffer.cut(take, final=chunk is None)
+        if buffer.skipping or block.data.find(b"\n") > LONGEST_LINE:
             raise InputError(f"{where}, line {line}: {TOO_LONG}")
         if block.data:
             yield replace(block, first_line=line, unterminated=unterminated)
-        rest = data[block.used :]
-        line += count(data, NEWLINE) - count(rest, NEWLINE)
-    if rest.strip():
+        line += count(written, NEWLINE)
+    if buffer.rest.strip():
         raise InputError(f"{where}, line {line}: the file is cut off in the middle of a record")

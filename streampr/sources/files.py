@@ -1,29 +1,27 @@
-"""Open a file or a pipe, undo its compression, and tell its format from its first bytes."""
+"""Files and pipes of any format, which their first bytes tell, compressed or not."""
 
 import io
 import os
 import re
 import shutil
+import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
 from streampr.common.errors import InputError, StreamprError
 from streampr.sources.blocks import SIZES, not_text
-from streampr.sources.frames import scan_pieces, stream_pieces
-from streampr.sources.names import Request
+from streampr.sources.frames import scan_chunks, stream_chunks
+from streampr.sources.names import ReadRequest
 from streampr.sources.options import Columns, ReadingOptions
-from streampr.sources.paths import partitions_of
+from streampr.sources.paths import absolute, partitions_of
 from streampr.sources.rows import UnparsedChunk
-from streampr.sources.text import text_pieces
-
-if TYPE_CHECKING:
-    from streampr.sources.remote import RemoteObject
+from streampr.sources.text.layout import text_chunks
 
 _FIRST_BYTES = re.compile(
     rb"(?P<gz>\x1f\x8b)|(?P<zst>\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18)|(?P<bz2>BZh[1-9](?:1AY|\x17))"
@@ -38,124 +36,150 @@ _SCANNERS: dict[str, Callable[..., pl.LazyFrame]] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class FilePart:
-    """A file, a remote object, or some rows of a table in a file. With no path, standard input."""
+    """A local file, or some rows of a table in it. With no path, standard input."""
 
     name: str
-    path: "Path | RemoteObject | None" = None
+    path: str | None = None
+    #: None for a pipe, which can be read only once.
+    size: int | None = None
     rows: range | None = None
+
+    @classmethod
+    def at(cls, name: str) -> "FilePart":
+        """The file of this name. If it cannot be read, that is said when it is opened."""
+        path = absolute(name)
+        try:
+            status = os.stat(path)  # noqa: PTH116
+        except OSError:
+            return cls(name, path)
+        return cls(name, path, status.st_size if stat.S_ISREG(status.st_mode) else None)
 
     @property
     def files(self) -> list[Path | int]:
-        return [self.path] if isinstance(self.path, Path) else [0] * (self.path is None)
+        return [Path(self.path) if self.path else 0]
 
-    @property
-    def size(self) -> int | None:
-        """None for a pipe, which can be read only once."""
-        if isinstance(self.path, Path):
-            return self.path.stat().st_size if self.path.is_file() else None
-        return self.path.size if self.path else None
-
-    def pieces(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
-        folders = partitions_of(self.path if isinstance(self.path, Path) else self.name)
-        request = Request(self.name, columns, options, folders)
-        size = self.size
-        with self._explained(options), ExitStack() as stack:
-            raw = stack.enter_context(self.path.open("rb")) if self.path else sys.stdin.buffer
-            for piece in self._read(raw, request, stack):
-                if size and piece.progress is None:
-                    piece = replace(piece, progress=raw.tell() / size)
-                yield replace(piece, load=self._explained(options)(piece.load))
+    def chunks(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
+        request = ReadRequest(self.name, columns, options, partitions_of(self.path or ""))
+        return naming_damage(self._read(request), request)
 
     def split(self) -> list["FilePart"]:
         """Ranges of rows, for which Polars decodes only the row groups that they touch."""
-        if not isinstance(self.path, Path):
-            return [self]
-        with self._explained(ReadingOptions()), self.path.open("rb") as file:
-            if (kind := _kind(file)) not in _SCANNERS:
+        assert self.path is not None
+        with _damage_named(self.name), Path(self.path).open("rb") as file:
+            if (kind := format_of(file.peek(8))) not in _SCANNERS:
                 return [self]
-            rows = self.rows or _scan(self.path, kind)[1]
-        size = SIZES.part_rows
-        return [replace(self, rows=rows[at : at + size]) for at in range(0, len(rows), size)] or [
-            self
-        ]
+            rows = self.rows or _scan(Path(self.path), kind)[1]
+        starts = range(0, max(len(rows), 1), SIZES.part_rows)
+        return [replace(self, rows=rows[at : at + SIZES.part_rows]) for at in starts]
 
-    def _read(self, raw: Any, request: Request, stack: ExitStack) -> Iterator[UnparsedChunk]:
-        stream = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
-        if (kind := _kind(stream)) in ARCHIVES:
-            from xopen import xopen
-
-            unpacked = xopen(stream, "rb", threads=0, format=kind)
-            stream = io.BufferedReader(stack.enter_context(unpacked))
-        kind, is_plain = _kind(stream), stream is raw and self.size is not None
-        local = self.path if is_plain and isinstance(self.path, Path) else None
-        if kind == "text":
-            return text_pieces(_chunks(stream, can_seek=local is not None), request)
-        if kind == "stream":
-            from arro3.io import read_ipc_stream
-
-            return stream_pieces(read_ipc_stream(stream), request)
-        if kind == "parquet" and is_plain and getattr(self.path, "has_ranges", False):
-            from streampr.sources.remote import parquet_pieces
-
-            return parquet_pieces(self.path, request)  # type: ignore[arg-type]
-        source: Any = local
-        if source is None:  # the other formats keep their index at the end
-            from tempfile import TemporaryFile
-
-            source = stack.enter_context(TemporaryFile())  # noqa: SIM115
-            shutil.copyfileobj(stream, source)
-            source.seek(0)
-        if kind in _SCANNERS:
-            scan, rows = _scan(source, kind)
-            return scan_pieces(scan, self.rows or rows, request)
-        from streampr.sources.numpy_files import is_archive_of_arrays, numpy_pieces
-
-        if kind == "numpy" or is_archive_of_arrays(stream if local else source):
-            return numpy_pieces(source, request)
-        if kind in ARCHIVES:
-            raise InputError(f"{self.name} is compressed twice: unpack it first")
-        from streampr.sources.text.workbooks import workbook_pieces
-
-        return workbook_pieces(io.BytesIO((stream if local else source).read()), request)
-
-    @contextmanager
-    def _explained(self, options: ReadingOptions) -> Iterator[None]:
-        try:
-            yield
-        except (StreamprError, MemoryError):
-            raise
-        except UnicodeError:
-            raise InputError(f"{self.name}: {not_text(options.encoding)}") from None
-        except (Exception, pl.exceptions.PanicException) as error:  # each library has its own
-            if isinstance(error, OSError) and error.errno:
-                raise InputError(f"cannot read {self.name}: {os.strerror(error.errno)}") from None
-            detail = str(error).partition("\n")[0]
-            raise InputError(f"{self.name}: the file is cut off or damaged ({detail})") from error
+    def _read(self, request: ReadRequest) -> Iterator[UnparsedChunk]:
+        if self.path is None:
+            stdin: Any = sys.stdin.buffer
+            file = stdin if hasattr(stdin, "peek") else io.BufferedReader(stdin)
+            yield from file_chunks(file, request)
+        else:
+            with (path := Path(self.path)).open("rb") as file:
+                local = None if self.size is None else path
+                yield from file_chunks(file, request, self.size, local, self.rows)
 
 
 def format_of(start: bytes) -> str:
-    """The format that a file's first 8 bytes tell: one of `ARCHIVES` or `TABLES`, or another."""
+    """The format that a file's first 8 bytes tell: one of `ARCHIVES` or `TABLES`, or "text"."""
     return ((match := _FIRST_BYTES.match(start)) and match.lastgroup) or "text"
 
 
-def _kind(stream: Any) -> str:
-    return format_of(stream.peek(8)[:8])
+def unpacked(file: io.BufferedReader) -> io.BufferedReader:
+    """The contents of a compressed file. Any other file is returned as it is."""
+    if (kind := format_of(file.peek(8))) not in ARCHIVES:
+        return file
+    from xopen import xopen
+
+    return io.BufferedReader(xopen(file, "rb", threads=0, format=kind))  # type: ignore[arg-type]
 
 
-def _chunks(stream: BinaryIO, *, can_seek: bool) -> Iterator[bytes]:
+def file_chunks(
+    file: io.BufferedReader,
+    request: ReadRequest,
+    size: int | None = None,
+    path: Path | None = None,
+    rows: range | None = None,
+) -> Iterator[UnparsedChunk]:
+    """The chunks of an open file. Its `size` gives the progress, and its `path` spares a copy."""
+    contents = unpacked(file)
+    path = path if contents is file else None
+    with ExitStack() as cleanup:
+        if (kind := format_of(contents.peek(8))) in ARCHIVES:
+            raise InputError(f"{request.where} is compressed twice: unpack it first")
+        if kind == "text":
+            chunks = text_chunks(_byte_chunks(contents, can_seek=path is not None), request)
+        elif kind == "stream":
+            from arro3.io import read_ipc_stream
+
+            chunks = stream_chunks(read_ipc_stream(contents), request)
+        elif path is not None:
+            chunks = _table_chunks(kind, contents, path, rows, request)
+        else:  # the other formats keep their index at the end
+            from tempfile import TemporaryFile
+
+            shutil.copyfileobj(contents, copy := cleanup.enter_context(TemporaryFile()))
+            copy.seek(0)
+            chunks = _table_chunks(kind, copy, None, None, request)
+        for chunk in chunks:
+            is_untold = chunk.progress is None
+            yield replace(chunk, progress=file.tell() / size) if size and is_untold else chunk
+
+
+def naming_damage(chunks: Iterator[UnparsedChunk], request: ReadRequest) -> Iterator[UnparsedChunk]:
+    """The same chunks, with any library's error in fetching or parsing them as an InputError."""
+    guard = request.where, request.options.encoding
+    with _damage_named(*guard):
+        for chunk in chunks:
+            yield replace(chunk, load=_damage_named(*guard)(chunk.load))
+
+
+@contextmanager
+def _damage_named(name: str, encoding: str = "utf-8") -> Iterator[None]:
+    try:
+        yield
+    except (StreamprError, MemoryError):
+        raise
+    except UnicodeError:
+        raise InputError(f"{name}: {not_text(encoding)}") from None
+    except (Exception, pl.exceptions.PanicException) as error:  # each library has its own
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"cannot read {name}: {os.strerror(error.errno)}") from None
+        detail = str(error).partition("\n")[0]
+        raise InputError(f"{name}: the file is cut off or damaged ({detail})") from error
+
+
+def _byte_chunks(file: BinaryIO, *, can_seek: bool) -> Iterator[bytes]:
     """Where it can, each chunk ends with a line, which spares two copies of every byte."""
     while True:
         size = SIZES.block_bytes
         if can_seek:
-            start = stream.tell()
-            stream.seek(start + size)
-            size += len(stream.readline(size // 64))
-            stream.seek(start)
-        if not (chunk := stream.read(size)):
+            start = file.tell()
+            file.seek(start + size)
+            size += len(file.readline(size // 64))
+            file.seek(start)
+        if not (chunk := file.read(size)):
             return
         yield chunk
+
+
+def _table_chunks(
+    kind: str, file: BinaryIO, path: Path | None, rows: range | None, request: ReadRequest
+) -> Iterator[UnparsedChunk]:
+    if kind in _SCANNERS:
+        scan, all_rows = _scan(path or file, kind)
+        return scan_chunks(scan, rows or all_rows, request)
+    from streampr.sources.numpy_files import is_archive_of_arrays, numpy_chunks
+    from streampr.sources.text.workbooks import workbook_chunks
+
+    if kind == "numpy" or is_archive_of_arrays(file):
+        return numpy_chunks(path or file, request)
+    return workbook_chunks(io.BytesIO(file.read()), request)
 
 
 def _scan(source: Path | BinaryIO, kind: str) -> tuple[pl.LazyFrame, range]:

@@ -10,7 +10,7 @@ import polars as pl
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
 from streampr.sources.blocks import SIZES
-from streampr.sources.names import Match, Request
+from streampr.sources.names import ColumnMatch, ReadRequest
 from streampr.sources.rows import RawRows, UnparsedChunk
 from streampr.values.checking import score_bits
 from streampr.values.columns.converting import as_series, as_sliceable
@@ -21,7 +21,7 @@ FieldPath = tuple[int, ...]
 
 
 def is_table(source: object) -> bool:
-    """Whether `table_pieces` reads this object."""
+    """Whether `table_chunks` reads this object."""
     if isinstance(source, np.ndarray):
         return source.dtype.names is not None
     is_stream = hasattr(type(source), "__arrow_c_stream__") and not _is_column(source)
@@ -37,12 +37,12 @@ def table_rows(table: Any) -> int | None:
     return table.num_rows if hasattr(type(table), "num_rows") else None
 
 
-def table_pieces(table: Any, request: Request) -> Iterator[UnparsedChunk]:
+def table_chunks(table: Any, request: ReadRequest) -> Iterator[UnparsedChunk]:
     """The chunks of a frame, a query, a dict of columns, or whatever offers an Arrow stream."""
     if isinstance(table, pl.DataFrame):
         match, paths = match_schema(table.schema, request)
         slices = table.iter_slices(SIZES.chunk_rows)
-        return _pieces(match, (each.select(fields(match, paths)) for each in slices), len(table))
+        return _chunks(match, (each.select(fields(match, paths)) for each in slices), len(table))
     if isinstance(table, pl.LazyFrame):
         match, paths = match_schema(table.collect_schema(), request)
 
@@ -51,31 +51,31 @@ def table_pieces(table: Any, request: Request) -> Iterator[UnparsedChunk]:
                 chunk_size=SIZES.chunk_rows
             )
 
-        return _pieces(match, results())
+        return _chunks(match, results())
     if _is_pandas(table):
         levels = [name for name in table.index.names if name is not None and name not in table]
         frame = table.reset_index(levels) if levels else table
-        return column_pieces(frame.columns, lambda position: frame.iloc[:, position], request)
+        return column_chunks(frame.columns, lambda position: frame.iloc[:, position], request)
     if isinstance(table, Mapping | np.ndarray):
         keys = list(table if isinstance(table, Mapping) else table.dtype.names or ())
-        return column_pieces(keys, lambda position: table[keys[position]], request)
+        return column_chunks(keys, lambda position: table[keys[position]], request)
     from arro3.core import RecordBatchReader
 
-    return _explained(stream_pieces(RecordBatchReader.from_arrow(table), request), request.where)
+    return _explained(stream_chunks(RecordBatchReader.from_arrow(table), request), request.where)
 
 
-def _explained(pieces: Iterator[UnparsedChunk], where: str) -> Iterator[UnparsedChunk]:
+def _explained(chunks: Iterator[UnparsedChunk], where: str) -> Iterator[UnparsedChunk]:
     """Arrow's interface passes on a producer's error as a bare `Exception`."""
     try:
-        yield from pieces
+        yield from chunks
     except (InputError, MemoryError):
         raise
     except Exception as error:
         raise InputError(f"{where}: the Arrow stream failed: {error}") from error
 
 
-def column_pieces(
-    keys: Iterable[object], column_at: Callable[[int], Any], request: Request
+def column_chunks(
+    keys: Iterable[object], column_at: Callable[[int], Any], request: ReadRequest
 ) -> Iterator[UnparsedChunk]:
     """Slices of columns that are kept apart. Only the wanted ones are fetched and converted."""
     match = request.match([str(key) for key in keys])
@@ -108,7 +108,7 @@ def column_pieces(
         yield UnparsedChunk(match, partial(load, start), min(1, (start + SIZES.chunk_rows) / total))
 
 
-def scan_pieces(scan: pl.LazyFrame, rows: range, request: Request) -> Iterator[UnparsedChunk]:
+def scan_chunks(scan: pl.LazyFrame, rows: range, request: ReadRequest) -> Iterator[UnparsedChunk]:
     """Slices of a Parquet or Arrow file, which hold far less memory than a running query."""
     match, paths = match_schema(scan.collect_schema(), request)
 
@@ -122,9 +122,9 @@ def scan_pieces(scan: pl.LazyFrame, rows: range, request: Request) -> Iterator[U
         yield UnparsedChunk(match, partial(load, chunk), (start + len(chunk)) / len(rows))
 
 
-def stream_pieces(
+def stream_chunks(
     stream: Any,
-    request: Request,
+    request: ReadRequest,
     select: Callable[[list[int]], Iterable[Any]] | None = None,
     total: int = 0,
 ) -> Iterator[UnparsedChunk]:
@@ -160,10 +160,10 @@ def stream_pieces(
         if held:
             yield pl.concat(held).select(fields(match, inner))
 
-    return _pieces(match, chunks(), total)
+    return _chunks(match, chunks(), total)
 
 
-def match_schema(schema: pl.Schema, request: Request) -> tuple[Match, list[FieldPath]]:
+def match_schema(schema: pl.Schema, request: ReadRequest) -> tuple[ColumnMatch, list[FieldPath]]:
     """The wanted columns among a schema's columns and struct fields, and the path of each."""
     leaves = list(
         _leaves(schema.items(), lambda dtype: dict(dtype).items() if dtype == pl.Struct else ())
@@ -171,7 +171,7 @@ def match_schema(schema: pl.Schema, request: Request) -> tuple[Match, list[Field
     return request.match([name for name, _ in leaves]), [path for _, path in leaves]
 
 
-def fields(match: Match, paths: Sequence[FieldPath]) -> list[pl.Expr]:
+def fields(match: ColumnMatch, paths: Sequence[FieldPath]) -> list[pl.Expr]:
     """The wanted columns by position, as Polars would take a name such as "*" for a pattern."""
     selected = []
     for name, position in match.positions.items():
@@ -223,15 +223,15 @@ def _is_plain(dtype: Any) -> bool:
     return any(getattr(DataType, f"is_{kind}")(dtype) for kind in kinds)
 
 
-def _pieces(
-    match: Match, chunks: Iterable[pl.DataFrame], total: int = 0
+def _chunks(
+    match: ColumnMatch, chunks: Iterable[pl.DataFrame], total: int = 0
 ) -> Iterator[UnparsedChunk]:
     yield UnparsedChunk.opening(match)
     done = 0
-    for chunk in chunks:
-        rows = partial(RawRows, match, chunk, done + 1, unit="row")
-        done += chunk.height
-        yield UnparsedChunk(match, rows, done / total if total else None)
+    for frame in chunks:
+        rows = RawRows(match, frame, done + 1, unit="row")
+        done += frame.height
+        yield UnparsedChunk.of(rows, done / total if total else None)
 
 
 def _is_column(source: object) -> bool:

@@ -16,11 +16,11 @@ from streampr.common.errors import InputError
 from streampr.common.text import quoted
 from streampr.sources.blocks import LONGEST_LINE, TOO_LONG, after_lines, as_utf8, line_bounds
 from streampr.sources.checking import Checker, Fault
-from streampr.sources.names import Request
+from streampr.sources.names import ReadRequest
 from streampr.sources.options import Columns, ReadingOptions
 from streampr.sources.paths import partitions_of
 from streampr.sources.rows import RawRows
-from streampr.sources.text import layout_of
+from streampr.sources.text.layout import layout_of
 from streampr.values.batch import Batch
 from streampr.values.columns.categories import as_text, encode, label_name
 from streampr.values.columns.times import TimeStyle, settle_times
@@ -99,7 +99,7 @@ class BlockParser:
             )
         if b"\n" not in head and b"\r" in head[:-1]:
             raise InputError(f"{path}: lines that end in a lone CR cannot be followed: use LF")
-        request = Request(path, columns, options, partitions_of(Path(path)))
+        request = ReadRequest(path, columns, options, partitions_of(Path(path)))
         self._layout = layout_of(self._utf8(head), request, by_line=True)
         body = after_lines(head, self._layout.header_lines)
         self.header_bytes = len(head) - len(body)

@@ -36,7 +36,7 @@ _SOUNDS_LIKE_A_SCORE = re.compile("prob|score|confidence", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Match:
+class ColumnMatch:
     """Where the wanted columns stand in one file or frame."""
 
     where: str
@@ -55,7 +55,7 @@ class Match:
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadRequest:
     """What is wanted of one file or frame."""
 
     where: str
@@ -63,12 +63,12 @@ class Request:
     options: ReadingOptions
     partitions: Mapping[str, str | None] = field(default_factory=dict)
 
-    def match(self, own_names: Sequence[str], *, open_ended: bool = False) -> Match:
+    def match(self, own_names: Sequence[str], *, open_ended: bool = False) -> ColumnMatch:
         """Locate each column. In an open-ended source, one that is absent may still appear."""
         keys = set(map(name_key, own_names))
         names = [*own_names, *(name for name in self.partitions if name_key(name) not in keys)]
         columns = self._filled(names, open_ended)
-        match = Match(self.where, own_names, columns, {}, {}, {})
+        match = ColumnMatch(self.where, own_names, columns, {}, {}, {})
         for name in columns.names:
             position, whole = self._position(name, names), name
             if position is None and name in columns.scores and (parts := _ELEMENT.fullmatch(name)):

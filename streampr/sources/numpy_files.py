@@ -7,8 +7,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from streampr.common.errors import InputError
-from streampr.sources.frames import column_pieces, table_pieces
-from streampr.sources.names import Request
+from streampr.sources.frames import column_chunks, table_chunks
+from streampr.sources.names import ReadRequest
 from streampr.sources.rows import UnparsedChunk
 
 
@@ -19,18 +19,18 @@ def is_archive_of_arrays(file: BinaryIO) -> bool:
     return start[30 : 30 + int.from_bytes(start[26:28], "little")].endswith(b".npy")
 
 
-def numpy_pieces(file: Path | BinaryIO, request: Request) -> Iterator[UnparsedChunk]:
+def numpy_chunks(file: Path | BinaryIO, request: ReadRequest) -> Iterator[UnparsedChunk]:
     """The named arrays of an archive, the fields of a structured array, or a plain array."""
     try:
         loaded = np.load(file, "r" if isinstance(file, Path) else None, allow_pickle=False)
         if not isinstance(loaded, np.ndarray):
             with loaded:
-                yield from table_pieces(loaded, request)
+                yield from table_chunks(loaded, request)
         elif loaded.dtype.names:
-            yield from table_pieces(loaded, request)
+            yield from table_chunks(loaded, request)
         else:
             columns = _plain_columns(np.atleast_1d(loaded), request)
-            yield from column_pieces(columns, list(columns.values()).__getitem__, request)
+            yield from column_chunks(columns, list(columns.values()).__getitem__, request)
     except InputError:
         raise
     except ValueError as error:
@@ -42,7 +42,7 @@ def numpy_pieces(file: Path | BinaryIO, request: Request) -> Iterator[UnparsedCh
         ) from None
 
 
-def _plain_columns(array: Any, request: Request) -> dict[str, Any]:
+def _plain_columns(array: Any, request: ReadRequest) -> dict[str, Any]:
     """Where only labels or only scores are wanted, the array is those. Else its columns are."""
     columns = request.columns
     if not columns.scored and array.size == len(array):

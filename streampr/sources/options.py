@@ -34,7 +34,7 @@ class Columns:
     predicted: str | None = None
     #: "label" and "time" are taken if the source has them, and are otherwise settled as None.
     optional: Collection[str] = ()
-    #: Other columns that may show the label or the score to be the wrong one, for `doubts`.
+    #: Other columns that may show the label or the score to be the wrong one, for `misleading`.
     #: None has them chosen, and a part that lacks one reads it as empty.
     witnesses: tuple[str, ...] | None = ()
     #: The label was found by a name that some tools give to the predicted class.

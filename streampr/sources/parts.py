@@ -2,11 +2,10 @@
 
 import os
 import re
-import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Protocol
 
 import polars as pl
@@ -15,10 +14,16 @@ from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.sources.blocks import SIZES
 from streampr.sources.files import FilePart
-from streampr.sources.frames import is_table, table_pieces, table_rows
-from streampr.sources.names import Request
+from streampr.sources.frames import is_table, table_chunks, table_rows
+from streampr.sources.names import ReadRequest
 from streampr.sources.options import Columns, ReadingOptions
-from streampr.sources.paths import file_names, natural_key, refuse_copies, refuse_local_tables
+from streampr.sources.paths import (
+    file_names,
+    natural_key,
+    real_paths,
+    refuse_copies,
+    refuse_local_tables,
+)
 from streampr.sources.rows import UnparsedChunk
 
 if TYPE_CHECKING:
@@ -48,7 +53,7 @@ class SourcePart(Protocol):
     def files(self) -> Sequence[Path | int]:
         """The local files that it reads, with 0 for standard input."""
 
-    def pieces(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
+    def chunks(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
         """Its chunks, in order."""
 
     def split(self) -> Iterable["SourcePart"]:
@@ -67,8 +72,8 @@ class TablePart:
     def size(self) -> int | None:
         return table_rows(self.table)
 
-    def pieces(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
-        return table_pieces(self.table, Request(self.name, columns, options))
+    def chunks(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
+        return table_chunks(self.table, ReadRequest(self.name, columns, options))
 
     def split(self) -> list["TablePart"]:
         return [self]
@@ -115,79 +120,47 @@ def _each_part(items: Iterable[Any], *, are_several: bool = True) -> Iterator[So
 
 def _file_parts(sources: list[str], *, are_several: bool) -> list[SourcePart]:
     """The files of paths and addresses, in natural order."""
-    found = [each for source in sources for each in _found(source)]
+    found = [part for source in sources for part in _found(source)]
+    paths = [part.path for part in found if isinstance(part, FilePart) and part.path]
     if len(sources) > 1:
-        found.sort(key=lambda each: natural_key(each[0]))
-        for place, times in Counter(place for _, place, _ in found).most_common(1):
+        found.sort(key=lambda part: natural_key(part.name))
+        others = [part.name for part in found if not (isinstance(part, FilePart) and part.path)]
+        for place, times in Counter([*real_paths(paths, os.path.islink), *others]).most_common(1):
             if times > 1:
-                name = getattr(place, "name", place) or "-"
-                raise InputError(f"{name} is named twice, which would count its rows twice")
+                raise InputError(f"{place} is named twice, which would count its rows twice")
     # A single file of a table that is named in full is what the user wants to see.
-    if (
-        are_several
-        or len(found) != 1
-        or os.path.normpath(found[0][0]) != os.path.normpath(sources[0])
-    ):
-        refuse_local_tables(place for _, place, _ in found if isinstance(place, str))
-        if objects := [place for _, place, _ in found if not isinstance(place, str | None)]:
+    if are_several or [PurePath(part.name) for part in found[:2]] != [PurePath(*sources[:1])]:
+        refuse_local_tables(paths)
+        if objects := [part for part in found if not isinstance(part, FilePart)]:
             from streampr.sources.remote import refuse_remote_tables
 
             refuse_remote_tables(objects)
-    return list(_bundled(found))
+    if len(found) <= SIZES.many_files:
+        return list(found)
+    from streampr.sources.small_files import with_small_files_joined
+
+    # The first file settles the columns, on its own.
+    return [found[0], *with_small_files_joined(found[1:])]
 
 
-# A file's name; its absolute path, its remote object or None for standard input; and its size.
-_Found = tuple[str, "str | RemoteObject | None", int | None]
-
-
-def _found(source: str) -> list[_Found]:
-    found: list[_Found]
+def _found(source: str) -> Sequence["FilePart | RemoteObject"]:
+    found: Sequence[FilePart | RemoteObject]
     if source == "-":
-        return [("standard input", None, None)]
+        return [FilePart("standard input")]
     if _ADDRESS.match(source):
         from streampr.sources.remote import list_objects
 
-        found = [(each.name, each, each.size) for each in list_objects(source)]
+        found = list_objects(source)
     else:
-        names = file_names(source) if source else []
-        here = "" if os.path.isabs(source) else os.getcwd()  # noqa: PTH109, PTH117
-        found = [(name, os.path.join(here, name), _size(name)) for name in names]  # noqa: PTH118
+        found = list(map(FilePart.at, file_names(source))) if source else []
     if not found:
-        problem = "holds no data files" if os.path.isdir(source) else "matches no file"  # noqa: PTH112
+        problem = "holds no data files" if source and Path(source).is_dir() else "matches no file"
         raise InputError(f"{shown_name(source)!r} {problem}")
-    refuse_copies(name for name, _, _ in found)
+    refuse_copies(part.name for part in found)
     # Spark writes a file of no bytes for a partition without rows.
     return [
-        each for each in found if each[2] != 0 or not Path(each[0]).name.startswith("part-")
+        part for part in found if part.size != 0 or not Path(part.name).name.startswith("part-")
     ] or found
-
-
-def _bundled(found: list[_Found]) -> Iterator[SourcePart]:
-    """Runs of small files as one part each. The first file settles the columns, on its own."""
-    run: list[tuple[str, str]] = []
-    held = 0
-    for index, (name, place, size) in enumerate(found):
-        is_small = index > 0 and len(found) > SIZES.many_files and isinstance(place, str)
-        is_small = is_small and size is not None and size <= SIZES.block_bytes // 4
-        if is_small:
-            run.append((name, str(place)))
-            held += size or 0
-        if run and (not is_small or held > SIZES.block_bytes or index + 1 == len(found)):
-            from streampr.sources.small_files import SmallFiles
-
-            yield SmallFiles(run, held)
-            run, held = [], 0
-        if not is_small:
-            yield FilePart(name, Path(place) if isinstance(place, str) else place)
-
-
-def _size(path: str) -> int | None:
-    """None for a pipe, and for what cannot be read, which is said when it is opened."""
-    try:
-        status = os.stat(path)  # noqa: PTH116
-    except OSError:
-        return None
-    return status.st_size if stat.S_ISREG(status.st_mode) else None
 
 
 def _unreadable(source: object) -> InputError:

@@ -2,12 +2,13 @@
 
 Paths are text here: making a `Path` costs more than reading a small file.
 """
-# ruff: noqa: PTH111, PTH112, PTH114, PTH118, PTH120, PTH206, PTH207, PTH208
+# ruff: noqa: PTH109, PTH111, PTH112, PTH114, PTH117, PTH118, PTH120, PTH206, PTH207, PTH208
 
 import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
@@ -100,6 +101,11 @@ def refuse_local_tables(names: Iterable[str]) -> None:
             folder = os.path.dirname(folder)
 
 
+def absolute(name: str) -> str:
+    """As `Path.absolute`, which leaves ".." for the system to resolve."""
+    return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+
+
 def natural_key(path: StrPath) -> tuple[list[str | int], str]:
     """Sort "part-2" before "part-10"."""
     runs: list[str | int] = _DIGITS.split(text := str(path))
@@ -114,14 +120,27 @@ def partitions_of(path: StrPath) -> dict[str, str | None]:
     return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
 
 
+def real_paths(names: Iterable[str], is_link: Callable[[str], bool]) -> Iterator[str]:
+    """As `os.path.realpath` gives them, but with one look at each folder."""
+    real_folder = cache(lambda folder: os.path.join(os.path.realpath(folder), ""))
+    for name in names:
+        folder, slash, base = name.rpartition(os.sep)
+        yield os.path.realpath(name) if is_link(name) else real_folder(folder + slash) + base
+
+
 def _in_order(files: Iterable[tuple[str, bool]]) -> list[str]:
-    """Each file once: a link such as `latest.csv` is left out if its target is there too."""
-    is_link = dict(files)
-    names = {name for name, linked in is_link.items() if not linked}
-    if len(names) < len(is_link):
-        targets = set(map(os.path.realpath, names))
-        names |= {link for link in is_link.keys() - names if os.path.realpath(link) not in targets}
-    return sorted(names, key=natural_key)
+    """Each file once, though links such as `latest` or `latest.csv` may lead to it too."""
+    is_link, names = dict(files), dict[str, str]()
+    for name, real in zip(is_link, real_paths(is_link, is_link.__getitem__), strict=True):
+        # The name that ends as the real one does has the right `key=value` folders.
+        if (other := names.setdefault(real, name)) != name:
+            names[real] = max((_shared_end(each, real), each) for each in (name, other))[1]
+    return sorted(names.values(), key=natural_key)
+
+
+def _shared_end(name: str, other: str) -> int:
+    pairs = zip(reversed(name.split(os.sep)), reversed(other.split(os.sep)), strict=False)
+    return sum(mine == theirs for mine, theirs in pairs)
 
 
 def _data_files(folder: str) -> Iterator[tuple[str, bool]]:

@@ -46,18 +46,18 @@ class Reader:
         self._opened = list(listed or ())
         self._is_whole, self._is_settled = True, False
 
-        pieces = self._pieces(replace(columns, witnesses=None))
-        first = next(pieces, None)
+        chunks = self._chunks(replace(columns, witnesses=None))
+        first = next(chunks, None)
         if first is None:
             raise InputError("there is nothing to read: the source has no files or frames")
         self.columns = first.match.columns
         # What has been fetched from a pipe, and the rest of it.
         self._held: list[UnparsedChunk] = []
-        self._unread = None if self.rereadable else pieces
+        self._unread = None if self.rereadable else chunks
 
         self._refuse_doubtful()
-        for piece in (first, *self._held):
-            piece.match.dismiss_witnesses()
+        for chunk in (first, *self._held):
+            chunk.match.dismiss_witnesses()
         self._is_settled = True
         for name, problem in first.match.awaited.items():
             # Where the first row must have a value, reading it finds the fault sooner.
@@ -77,9 +77,9 @@ class Reader:
     def __iter__(self) -> Iterator[Batch]:
         checker = Checker(self.columns, self.options, self.labels, self._time_style)
 
-        def load(piece: UnparsedChunk) -> tuple[RawRows, pl.DataFrame | None, float | None]:
-            rows = piece.load()
-            return rows, checker.segments(rows), piece.progress
+        def load(chunk: UnparsedChunk) -> tuple[RawRows, pl.DataFrame | None, float | None]:
+            rows = chunk.load()
+            return rows, checker.segments(rows), chunk.progress
 
         rows_read = used = dropped = ignored = 0
         for rows, segments, progress in threaded_map(load, self._from_the_start()):
@@ -107,14 +107,14 @@ class Reader:
 
     def _from_the_start(self) -> Iterator[UnparsedChunk]:
         if self.rereadable:
-            return self._pieces(self.columns)
+            return self._chunks(self.columns)
         if self._unread is None:
             raise InputError(f"{self.name} can be read only once: save it to a file first")
         held, self._held, unread, self._unread = self._held, [], self._unread, None
         return chain((held.pop(0) for _ in range(len(held))), unread)
 
-    def _pieces(self, columns: Columns) -> Iterator[UnparsedChunk]:
-        """Every part's pieces. The first part settles the columns that were not named."""
+    def _chunks(self, columns: Columns) -> Iterator[UnparsedChunk]:
+        """Every part's chunks. The first part settles the columns that were not named."""
         parts: list[SourcePart] | Iterator[SourcePart] = self._parts
         total = sum(part.size or 0 for part in parts) if self.rereadable else 0
         done = 0
@@ -124,17 +124,17 @@ class Reader:
             size = part.size or 0
             if self._is_settled:
                 columns = replace(columns, witnesses=())
-            for piece in part.pieces(columns, self.options):
-                columns = piece.match.columns
-                progress = (done + size * (piece.progress or 0)) / total if total else None
-                yield replace(piece, progress=progress)
+            for chunk in part.chunks(columns, self.options):
+                columns = chunk.match.columns
+                progress = (done + size * (chunk.progress or 0)) / total if total else None
+                yield replace(chunk, progress=progress)
             done += size
 
     def _refuse_doubtful(self) -> None:
         """Read the witnesses only if the first rows leave a doubt, and only until none is left."""
         doubted, self.columns = self.columns, replace(self.columns, witnesses=())
         if doubted.witnesses:
-            from streampr.sources.doubts import refuse_doubtful, worth_hearing
+            from streampr.sources.misleading import refuse_doubtful, worth_hearing
 
             witnesses = worth_hearing(doubted, self._rows_ahead(self.columns))
             if witnesses:
@@ -151,14 +151,14 @@ class Reader:
     def _rows_ahead(self, columns: Columns) -> Iterator[RawRows]:
         """The first chunks of a pipe, which has settled its columns, or all chunks of files."""
         if self._unread is None:
-            yield from (piece.load() for piece in self._pieces(columns))
+            yield from (chunk.load() for chunk in self._chunks(columns))
             return
         count = index = 0
         while count < LOOK_AHEAD_ROWS:
             if index == len(self._held):
-                if (piece := next(self._unread, None)) is None:
+                if (chunk := next(self._unread, None)) is None:
                     return
-                self._held.append(piece)
+                self._held.append(chunk)
             rows = self._held[index].load()
             count, index = count + rows.frame.height, index + 1
             yield rows

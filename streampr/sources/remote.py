@@ -17,15 +17,17 @@ from typing import Any
 
 from streampr.common.errors import InputError, StreamprError, import_extra
 from streampr.sources.blocks import SIZES
-from streampr.sources.frames import stream_pieces
-from streampr.sources.names import Request
-from streampr.sources.paths import is_data, is_stray, natural_key, refuse_table
+from streampr.sources.files import file_chunks, format_of, naming_damage
+from streampr.sources.frames import stream_chunks
+from streampr.sources.names import ReadRequest
+from streampr.sources.options import Columns, ReadingOptions
+from streampr.sources.paths import is_data, is_stray, natural_key, partitions_of, refuse_table
 from streampr.sources.rows import UnparsedChunk
 
 _WEB, _S3 = ("http", "https"), ("s3", "s3a")
 _OTHER_CLOUDS = ("gs", "az", "abfs", "abfss")
 _WILDCARD = re.compile(r"[*?\[]")
-_FIRST_BYTES = 64  # enough to tell the format
+_FIRST_BYTES = 16 << 10  # enough to tell the format, and all of a small object
 _DENIED = re.compile(r"^\w*(Permission|Unauth|Credential|Token)|\b40[13] (Unauthorized|Forbidden)")
 _SHORT_CAUSE = re.compile(
     r"(?<=<Code>)\w+(?=</Code>)|(?<=status code: )\d{3}[ A-Za-z]*|redirect|dns error|timed out"
@@ -93,7 +95,7 @@ class Bucket:
 
 @dataclass(frozen=True)
 class RemoteObject:
-    """One object. Its `name` may be shown."""
+    """One object, as a part of a source. Its `name` may be shown."""
 
     name: str
     bucket: Bucket
@@ -101,11 +103,26 @@ class RemoteObject:
     size: int
     etag: str | None
     has_ranges: bool = True
+    files = ()
 
-    def open(self, mode: str = "rb") -> io.BufferedReader:
-        """The object as a file that fetches what is read of it."""
-        raw = _RangeFile(self) if self.has_ranges else _StreamFile(self)
-        return io.BufferedReader(raw, SIZES.block_bytes)
+    def chunks(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
+        request = ReadRequest(self.name, columns, options, partitions_of(self.name))
+        return naming_damage(self._read(request), request)
+
+    def split(self) -> list["RemoteObject"]:
+        return [self]
+
+    def _read(self, request: ReadRequest) -> Iterator[UnparsedChunk]:
+        raw: Any = _RangeFile(self, _FIRST_BYTES) if self.has_ranges else _StreamFile(self)
+        with io.BufferedReader(raw, SIZES.block_bytes) as file:
+            if (
+                format_of(file.peek(8)) == "parquet"
+                and self.has_ranges
+                and self.size > _FIRST_BYTES
+            ):
+                yield from _parquet_chunks(_RangeFile(self, self.size), request)
+            else:
+                yield from file_chunks(file, request, self.size)
 
     def get(self, **options: Any) -> Any:
         result = self.bucket.store.get(self.key, options=options)
@@ -150,10 +167,10 @@ def refuse_remote_tables(objects: list[RemoteObject]) -> None:
             refuse_table(f"{address}/{root}", partial(bucket.names_in, root))
 
 
-def parquet_pieces(source: RemoteObject, request: Request) -> Iterator[UnparsedChunk]:
+def _parquet_chunks(source: io.RawIOBase, request: ReadRequest) -> Iterator[UnparsedChunk]:
     """The wanted columns of a Parquet object, fetched a row group at a time."""
     parquet = import_extra("pyarrow.parquet", extra="cloud")
-    file = parquet.ParquetFile(_RangeFile(source, first_bytes=None), pre_buffer=False)
+    file = parquet.ParquetFile(source, pre_buffer=False)
     empty = file.schema_arrow.empty_table()
 
     def select(positions: list[int]) -> Iterator[Any]:
@@ -161,13 +178,13 @@ def parquet_pieces(source: RemoteObject, request: Request) -> Iterator[UnparsedC
         for batch in file.iter_batches(SIZES.chunk_rows, columns=names, use_threads=False):
             yield batch.select(names)
 
-    return stream_pieces(empty, request, select, total=file.metadata.num_rows)
+    return stream_chunks(empty, request, select, total=file.metadata.num_rows)
 
 
 class _RangeFile(io.RawIOBase):
-    """Each read is one request. A peek at the format takes only the `first_bytes`."""
+    """An object as a file. Each read is one request, at the start for `first_bytes` at most."""
 
-    def __init__(self, source: RemoteObject, first_bytes: int | None = _FIRST_BYTES) -> None:
+    def __init__(self, source: RemoteObject, first_bytes: int) -> None:
         self._source, self._first_bytes, self._position = source, first_bytes, 0
 
     def readable(self) -> bool:
@@ -182,8 +199,8 @@ class _RangeFile(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         start = self._position
-        most = self._first_bytes if self._first_bytes and not start else len(buffer)
-        size = max(0, min(len(buffer), most, self._source.size - start))
+        end = self._source.size if start else min(self._source.size, self._first_bytes)
+        size = max(0, min(len(buffer), end - start))
         if size:
             with _explained(self._source.name):
                 buffer[:size] = memoryview(self._source.get(range=(start, start + size)).bytes())

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Ints
-from streampr.sources.names import Match
+from streampr.sources.names import ColumnMatch
 
 
 @dataclass(frozen=True)
 class RawRows:
     """The wanted columns of one chunk, unchecked, and where each row stood in its source."""
 
-    match: Match
+    match: ColumnMatch
     frame: pl.DataFrame
     first: int
     # Each row's distance from `first`, unless they follow one another. It is seldom needed.
@@ -44,12 +44,17 @@ class RawRows:
 class UnparsedChunk:
     """A chunk that has been fetched. Any thread may parse it, by calling `load`."""
 
-    match: Match
+    match: ColumnMatch
     load: Callable[[], RawRows]
     progress: float | None = None  # the share of its part that is fetched, if known
 
     @classmethod
-    def opening(cls, match: Match) -> "UnparsedChunk":
-        """The piece without rows that starts each part, and tells its columns at little cost."""
+    def of(cls, rows: RawRows, progress: float | None = None) -> "UnparsedChunk":
+        """A chunk whose rows are parsed already."""
+        return cls(rows.match, lambda: rows, progress)
+
+    @classmethod
+    def opening(cls, match: ColumnMatch) -> "UnparsedChunk":
+        """The chunk without rows that starts each part, and tells its columns at little cost."""
         empty = pl.DataFrame(schema=dict.fromkeys(match.columns.names, pl.String))
-        return cls(match, lambda: RawRows(match, empty, 1))
+        return cls.of(RawRows(match, empty, 1))

@@ -7,136 +7,150 @@ files that are read on their own, so that errors and odd layouts are dealt with 
 import codecs
 import io
 import re
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Ints
+from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
-from streampr.sources.blocks import SIZES, after_lines, as_utf8, head_of
-from streampr.sources.files import FilePart, format_of
+from streampr.sources.blocks import SIZES, after_lines, as_utf8, head_of, with_newlines
+from streampr.sources.files import ARCHIVES, FilePart, format_of, unpacked
 from streampr.sources.frames import fields, match_schema
-from streampr.sources.names import Request
+from streampr.sources.names import ReadRequest
 from streampr.sources.options import Columns, ReadingOptions
 from streampr.sources.paths import partitions_of
 from streampr.sources.rows import RawRows, UnparsedChunk
-from streampr.sources.text import layout_of
+from streampr.sources.text.layout import layout_of
+
+T = TypeVar("T")
 
 _WORTH_JOINING = 4
+# In a run, a file counts for this much at least. Short runs are parsed while the next are read.
+_LEAST_BYTES = 4096
 _JSON_KEY = re.compile(rb'"[^"]*" *:')
 
 
 class _File(NamedTuple):
-    name: str
-    path: str
-    data: bytes
+    part: FilePart
+    data: bytes = b""
     #: What files must share to be joined: their format, their header or keys, and the names of
     #: their `key=value` folders. None for a file that is read on its own.
-    kind: object
+    kind: object = None
 
 
 @dataclass(frozen=True)
 class SmallFiles:
-    """Consecutive files that together fill about one block: the name and the path of each."""
+    """Consecutive small files, as one part of a source."""
 
-    named: list[tuple[str, str]]
-    size: int
+    parts: list[FilePart]
 
     @property
-    def files(self) -> list[Path]:
-        return [Path(path) for _, path in self.named]
+    def size(self) -> int:
+        return sum(part.size or 0 for part in self.parts)
+
+    @property
+    def files(self) -> list[Path | int]:
+        return [file for part in self.parts for file in part.files]
 
     def split(self) -> list["SmallFiles"]:
-        return [self]
+        return list(map(SmallFiles, _runs(self.parts, lambda part: part.size or 0)))
 
-    def pieces(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
+    def chunks(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
+        files = groupby((_loaded(part, options) for part in self.parts), lambda file: file.kind)
+        runs = (run for _, alike in files for run in _runs(alike, lambda file: len(file.data)))
         done = 0
-        for run in _runs(_loaded(name, path, options) for name, path in self.named):
-            done += len(run)
-            for piece in _pieces(run, columns, options):
-                yield replace(piece, progress=done / len(self.named))
+        for outcomes in threaded_map(partial(_joined, columns, options), runs):
+            for run, rows in outcomes:
+                done += len(run)
+                alone = (chunk for file in run for chunk in file.part.chunks(columns, options))
+                for chunk in alone if rows is None else [UnparsedChunk.of(rows)]:
+                    yield replace(chunk, progress=done / len(self.parts))
 
 
-def _loaded(name: str, path: str, options: ReadingOptions) -> _File:
-    with suppress(OSError, zlib.error, UnicodeError):
+def with_small_files_joined(parts: Iterable[T]) -> Iterator[T | SmallFiles]:
+    """The same parts, with one for each stretch of small local files."""
+
+    def is_small(part: object) -> bool:
+        return isinstance(part, FilePart) and 0 < (part.size or 0) <= SIZES.block_bytes // 4
+
+    for are_small, stretch in groupby(parts, is_small):
+        alike: list[Any] = list(stretch)
+        yield from [SmallFiles(alike)] if are_small else alike
+
+
+def _runs(files: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """Neighbours that together fill about one block."""
+    run, size = [], 0
+    for file in files:
+        run.append(file)
+        if (size := size + max(size_of(file), _LEAST_BYTES)) > SIZES.block_bytes:
+            yield run
+            run, size = [], 0
+    if run:
+        yield run
+
+
+def _loaded(part: FilePart, options: ReadingOptions) -> _File:
+    path = part.path or ""
+    folders = tuple(partitions_of(path)) if "=" in path else ()
+    with suppress(Exception):  # what is wrong is said when the file is read on its own
         with io.FileIO(path) as file:
             data = file.readall()
-        folders = tuple(partitions_of(path)) if "=" in path else ()
-        if (kind := format_of(data[:8])) == "parquet":
-            return _File(name, path, data, (kind, folders))
-        if kind == "gz":
-            unpacker = zlib.decompressobj(wbits=31)
-            data = unpacker.decompress(data, SIZES.block_bytes)
-            kind = format_of(data[:8]) if unpacker.eof and not unpacker.unused_data else kind
+        if (kind := format_of(data)) == "parquet":
+            return _File(part, data, (kind, folders))
+        if kind in ARCHIVES:
+            data = unpacked(io.BufferedReader(io.BytesIO(data))).read(SIZES.block_bytes)
+            kind = format_of(data) if len(data) < SIZES.block_bytes else kind
         if kind == "text":
-            data = (
-                data if options.encoding == "utf-8" else b"".join(as_utf8([data], options.encoding))
-            )
-            return _text_file(name, path, data.removeprefix(codecs.BOM_UTF8), folders, options)
-    return _File(name, path, b"", None)
+            data = b"".join(with_newlines(as_utf8([data], options.encoding)))
+            return _text_file(part, data.removeprefix(codecs.BOM_UTF8), folders, options)
+    return _File(part)
 
 
-def _text_file(
-    name: str, path: str, data: bytes, folders: object, options: ReadingOptions
-) -> _File:
+def _text_file(part: FilePart, data: bytes, folders: object, options: ReadingOptions) -> _File:
     first = data[: data.find(b"\n") + 1 or None]
     if first.rstrip() == b"{":  # one indented object
         first = data = b" ".join(data.splitlines())
     if first.startswith(b"{"):
         kind: object = _JSON_KEY.findall(first)
     elif first.lstrip()[:1] in (b"[", b"") or data.count(b'"') % 2 or data.endswith((b".", b",")):
-        return _File(name, path, b"", None)
+        return _File(part)
     else:
         kind = first.removesuffix(b"\n") if options.header else b""
-    return _File(name, path, data if data.endswith(b"\n") else data + b"\n", (kind, folders))
+    return _File(part, data if data.endswith(b"\n") else data + b"\n", (kind, folders))
 
 
-def _runs(files: Iterator[_File]) -> Iterator[list[_File]]:
-    """Neighbours of one kind, in runs that stay near a block even when they were compressed."""
-    for _, alike in groupby(files, lambda file: file.kind):
-        run, size = [], 0
-        for file in alike:
-            run.append(file)
-            if (size := size + len(file.data)) > SIZES.block_bytes:
-                yield run
-                run, size = [], 0
-        if run:
-            yield run
-
-
-def _pieces(run: list[_File], columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
+def _joined(
+    columns: Columns, options: ReadingOptions, run: list[_File]
+) -> list[tuple[list[_File], RawRows | None]]:
+    """The stretches of a run with their rows, or with None if their files must be read alone."""
     if len(run) < _WORTH_JOINING or run[0].kind is None:
-        for file in run:
-            yield from FilePart(file.name, Path(file.path)).pieces(columns, options)
-        return
-    request = Request(run[0].name, columns, options, partitions_of(run[0].path))
-    join = _joined_parquet if format_of(run[0].data[:8]) == "parquet" else _joined_text
-    try:
-        rows = join(run, request)
-    except (InputError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        rows = None
-    if rows is None:
-        yield from _pieces(run[: len(run) // 2], columns, options)
-        yield from _pieces(run[len(run) // 2 :], columns, options)
-    else:
-        yield UnparsedChunk(rows.match, lambda: rows)
+        return [(run, None)]
+    first = run[0].part
+    request = ReadRequest(first.name, columns, options, partitions_of(first.path or ""))
+    join = _joined_parquet if format_of(run[0].data) == "parquet" else _joined_text
+    with suppress(InputError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        if (rows := join(run, request)) is not None:
+            return [(run, rows)]
+    halves = run[: len(run) // 2], run[len(run) // 2 :]
+    return [each for half in halves for each in _joined(columns, options, half)]
 
 
-def _joined_text(run: list[_File], request: Request) -> RawRows | None:
+def _joined_text(run: list[_File], request: ReadRequest) -> RawRows | None:
     first = run[0].data
     skipped = layout_of(head_of(first, 0 if first.startswith(b"{") else 4096), request).header_lines
     header = first[: len(first) - len(after_lines(first, skipped))]
     bodies = [file.data[len(header) :] for file in run if file.data.startswith(header)]
     data = b"".join(bodies)
-    if len(bodies) < len(run) or (b"\r" in data and data.count(b"\r") != data.count(b"\r\n")):
+    if len(bodies) < len(run):
         return None
     layout = layout_of(header + head_of(data, 8192), request)
     block = layout.take(data, True)
@@ -148,7 +162,7 @@ def _joined_text(run: list[_File], request: Request) -> RawRows | None:
     return _attributed(rows, run, lambda: [body.count(b"\n") for body in bodies], skipped)
 
 
-def _joined_parquet(run: list[_File], request: Request) -> RawRows | None:
+def _joined_parquet(run: list[_File], request: ReadRequest) -> RawRows | None:
     scan = pl.scan_parquet([file.data for file in run])
     match, paths = match_schema(scan.collect_schema(), request)
     # Even a small file can hold many rows, if they are alike.
@@ -158,12 +172,12 @@ def _joined_parquet(run: list[_File], request: Request) -> RawRows | None:
         return None
 
     def heights() -> list[int]:
-        files = [file.path for file in run]
+        files = [file.part.path or "" for file in run]
         scan = pl.scan_parquet(files, glob=False, hive_partitioning=False, include_file_paths="\0")
         counted = dict(scan.group_by("\0").len().collect().iter_rows())
         found = [counted.get(Path(path).as_posix(), 0) for path in files]
         if sum(found) != frame.height:
-            raise InputError(f"{run[0].name} or a file after it changed while it was being read")
+            raise InputError(f"{request.where} or a file after it changed while it was being read")
         return found
 
     return _attributed(RawRows(match, frame, 1, unit="row"), run, heights, 0)
@@ -180,12 +194,12 @@ def _attributed(
 
     def locate(place: int) -> tuple[str, int]:
         index = int(starts().searchsorted(place, "right")) - 1
-        return run[index].name, place - int(starts()[index]) + 1 + skipped
+        return run[index].part.name, place - int(starts()[index]) + 1 + skipped
 
     frame = rows.frame
     if rows.match.folders:
         owners = starts().searchsorted(rows.places(), "right") - 1
-        folders = [partitions_of(file.path) for file in run]
+        folders = [partitions_of(file.part.path or "") for file in run]
         for name, key in rows.match.folders.items():
             values = pl.Series(name, [each[key] for each in folders], pl.String)
             frame = frame.hstack([values.gather(owners)])

@@ -64,3 +64,15 @@ def test_a_folder_that_is_merely_called_metadata_is_no_table(read, tmp_path):
     (tmp_path / "metadata" / "run.json").write_text("{}")
     NEW.write_parquet(tmp_path / "data" / "a.parquet")
     assert len(read(tmp_path / "data").scores) == 4
+
+
+def test_a_file_that_links_lead_to_as_well_is_read_once(read, refusal, tmp_path):
+    for day in "12":
+        (tmp_path / f"day={day}").mkdir()
+        (tmp_path / f"day={day}" / "rows.csv").write_text(f"label,score\n1,{day}\n")
+    for link in ("current", "latest"):
+        (tmp_path / link).symlink_to("day=2")
+    for source in (tmp_path, tmp_path / "*", tmp_path / "*" / "rows.csv"):
+        found = read(source, by=("day",))
+        assert (found.scores, found.by) == ([1, 2], [("1",), ("2",)])
+    assert "named twice" in refusal([tmp_path / "day=2", tmp_path / "latest" / "rows.csv"])

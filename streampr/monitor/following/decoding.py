@@ -9,9 +9,9 @@ from typing import Any
 from streampr.common.errors import InputError
 from streampr.monitor.following.feed import LogBlock
 from streampr.sources.blocks import HEAD_BYTES
-from streampr.sources.doubts import refuse_doubtful
 from streampr.sources.files import FilePart
 from streampr.sources.lenient import BlockParser
+from streampr.sources.misleading import refuse_doubtful
 from streampr.sources.options import Columns, ReadingOptions
 from streampr.sources.rows import RawRows
 
@@ -83,16 +83,16 @@ class Decoder:
 
     def table_rows(self, path: Path) -> Iterator[RawRows | str]:
         """The wanted columns of a table, or why it cannot give them. An error means damage."""
-        part = FilePart(str(path), path.absolute())
-        chunks = part.pieces(self.columns, self._options)
+        part = FilePart.at(str(path))
+        chunks = part.chunks(self.columns, self._options)
         try:
             next(chunks)
         except InputError as error:
-            next(part.pieces(Columns(labelled=False, scored=False), self._options))  # damaged?
+            next(part.chunks(Columns(labelled=False, scored=False), self._options))  # damaged?
             yield str(error)
             return
         if not self.is_settled:
-            first = [each.load() for each in islice(part.pieces(self._doubted, self._options), 2)]
+            first = [each.load() for each in islice(part.chunks(self._doubted, self._options), 2)]
             try:
                 self._refuse_doubtful(first)
             except InputError as error:

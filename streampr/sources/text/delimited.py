@@ -12,7 +12,7 @@ from streampr.sources.blocks import (
     NEWLINE,
     QUOTE,
     RETURN,
-    Take,
+    RecordSplitter,
     TextBlock,
     count,
     line_bounds,
@@ -20,7 +20,7 @@ from streampr.sources.blocks import (
     octets,
     undecodable,
 )
-from streampr.sources.names import Request
+from streampr.sources.names import ReadRequest
 from streampr.sources.rows import RawRows
 from streampr.sources.text.header import find_header
 from streampr.sources.text.quoting import aligned_records, whole_records
@@ -43,12 +43,12 @@ _SWALLOWED = (
 class Delimited:
     """The layout of one CSV file, settled from its head."""
 
-    def __init__(self, head: bytes, request: Request) -> None:
+    def __init__(self, head: bytes, request: ReadRequest) -> None:
         header = find_header(head, request)
         self.match = match = header.match
         self.header_lines = header.lines
         self._separator = header.separator
-        self.take: Take = partial(whole_records, header.separator.encode())
+        self.take: RecordSplitter = partial(whole_records, header.separator.encode())
         if header.is_aligned:
             self.take = aligned_records
         self._width = len(match.names)

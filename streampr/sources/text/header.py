@@ -12,7 +12,7 @@ from itertools import chain
 import polars as pl
 
 from streampr.common.errors import InputError
-from streampr.sources.names import Match, Request
+from streampr.sources.names import ColumnMatch, ReadRequest
 from streampr.sources.text.quoting import aligned_records, whole_records
 from streampr.values.labels import KNOWN_PAIRS
 
@@ -27,7 +27,7 @@ _FRACTION = re.compile(r"\s*-?[0-9]*\.[0-9]+([eE].*)?\s*")
 
 @dataclass(frozen=True)
 class Header:
-    match: Match
+    match: ColumnMatch
     separator: str
     lines: int  # up to the first row of data
     sample: list[list[str]]  # the first rows that are as wide as the header
@@ -63,13 +63,13 @@ class _Record:
         return len(self.fields) == width and any(map(_NUMBER.fullmatch, self.fields))
 
 
-def find_header(head: bytes, request: Request) -> Header:
+def find_header(head: bytes, request: ReadRequest) -> Header:
     """The first record, under the likeliest separator, that has the wanted columns."""
     header = _find(head, request)
     return replace(header, is_aligned=header.separator == " " and _is_aligned(head))
 
 
-def _find(head: bytes, request: Request) -> Header:
+def _find(head: bytes, request: ReadRequest) -> Header:
     given = request.options.separator
     separators = [given] if given else [s for s in _SEPARATORS if s.encode() in head] or [","]
     readings = {separator: _records(head, separator) for separator in separators}
@@ -148,7 +148,7 @@ def _candidates(records: list[_Record]) -> list[int]:
     return plain[:_MOST_TITLES] + ([plain[0] - 1] if plain[0] else []) + [0]
 
 
-def _header(records: list[_Record], index: int, separator: str, request: Request) -> Header:
+def _header(records: list[_Record], index: int, separator: str, request: ReadRequest) -> Header:
     names, rows = list(records[index].fields), records[index + 1 :]
     width = _usual_width(rows) if rows else len(names)
     if separator == " " and names[0] == "#" and len(names) == width + 1:

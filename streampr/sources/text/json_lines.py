@@ -15,7 +15,7 @@ from streampr.sources.blocks import (
     HEAD_BYTES,
     NEWLINE,
     RETURN,
-    Take,
+    RecordSplitter,
     TextBlock,
     count,
     line_bounds,
@@ -24,7 +24,7 @@ from streampr.sources.blocks import (
     undecodable,
     whole_lines,
 )
-from streampr.sources.names import Request
+from streampr.sources.names import ReadRequest
 from streampr.sources.rows import RawRows
 from streampr.sources.text.json_documents import is_document, whole_objects
 from streampr.sources.text.numeric_json import read_numeric
@@ -68,8 +68,10 @@ class JsonLines:
 
     header_lines = 0
 
-    def __init__(self, head: bytes, request: Request, *, by_line: bool = False) -> None:
-        self.take: Take = whole_lines if by_line or not is_document(head) else whole_objects
+    def __init__(self, head: bytes, request: ReadRequest, *, by_line: bool = False) -> None:
+        self.take: RecordSplitter = (
+            whole_lines if by_line or not is_document(head) else whole_objects
+        )
         self._encoding = request.options.encoding
         sample = self.take(head[: 16 * HEAD_BYTES] + b"\n", True).data.split(b"\n", _SAMPLE_LINES)
         records = []

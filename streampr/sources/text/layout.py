@@ -1,4 +1,4 @@
-"""Read a stream of CSV or JSON: settle its layout from the head, then cut it into pieces."""
+"""Read a stream of CSV or JSON: settle its layout from the head, then cut it into chunks."""
 
 import re
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ from streampr.sources.blocks import (
     TOO_LONG,
     after_lines,
     as_utf8,
-    cut,
     not_text,
+    numbered_blocks,
     split_head,
     undecodable,
     with_newlines,
 )
-from streampr.sources.names import Request
+from streampr.sources.names import ReadRequest
 from streampr.sources.rows import UnparsedChunk
 from streampr.sources.text.delimited import Delimited
 from streampr.sources.text.json_documents import is_document, is_json
@@ -26,20 +26,20 @@ from streampr.sources.text.json_lines import JsonLines
 _JSON_LINES_NAME = re.compile(r"\.(jsonl|ndjson)\b[^/\\]*$", re.IGNORECASE)
 
 
-def layout_of(head: bytes, request: Request, *, by_line: bool = False) -> Delimited | JsonLines:
+def layout_of(head: bytes, request: ReadRequest, *, by_line: bool = False) -> Delimited | JsonLines:
     if is_json(head) or _JSON_LINES_NAME.search(request.where):
         return JsonLines(head, request, by_line=by_line)
     return Delimited(head, request)
 
 
-def text_pieces(chunks: Iterator[bytes], request: Request) -> Iterator[UnparsedChunk]:
+def text_chunks(chunks: Iterator[bytes], request: ReadRequest) -> Iterator[UnparsedChunk]:
     head, chunks = split_head(with_newlines(as_utf8(chunks, request.options.encoding)))
     _refuse_non_text(head, request)
     layout = layout_of(head, request)
     del head
     match, skipped = layout.match, layout.header_lines
     yield UnparsedChunk.opening(match)
-    for block in cut(chunks, layout.take, request.where):
+    for block in numbered_blocks(chunks, layout.take, request.where):
         if block.first_line <= skipped:
             data = after_lines(block.data, skipped + 1 - block.first_line)
             block = replace(block, data=data, first_line=skipped + 1)
@@ -47,7 +47,7 @@ def text_pieces(chunks: Iterator[bytes], request: Request) -> Iterator[UnparsedC
             yield UnparsedChunk(match, partial(layout.parse, block))
 
 
-def _refuse_non_text(head: bytes, request: Request) -> None:
+def _refuse_non_text(head: bytes, request: ReadRequest) -> None:
     """Say what is wrong with the bytes before they are mistaken for odd column names."""
     if not head.strip():
         raise InputError(f"{request.where}: the file is empty")

@@ -9,14 +9,14 @@ from typing import Any, BinaryIO
 
 from streampr.common.errors import InputError, import_extra
 from streampr.common.text import quoted
-from streampr.sources.names import Request
+from streampr.sources.names import ReadRequest
 from streampr.sources.rows import UnparsedChunk
-from streampr.sources.text import text_pieces
+from streampr.sources.text.layout import text_chunks
 
 _ROWS_A_CHUNK = 50_000
 
 
-def workbook_pieces(file: BinaryIO, request: Request) -> Iterator[UnparsedChunk]:
+def workbook_chunks(file: BinaryIO, request: ReadRequest) -> Iterator[UnparsedChunk]:
     """The sheet that was asked for, or the only one that has the wanted columns."""
     calamine = import_extra("python_calamine", extra="excel")
     asked = request.options.sheet
@@ -32,9 +32,9 @@ def workbook_pieces(file: BinaryIO, request: Request) -> Iterator[UnparsedChunk]
                 request, where=f"{request.where}, sheet {quoted(name)}", options=options
             )
             cells = book.get_sheet_by_name(name, load_merged_cells=False)
-            pieces = text_pieces(_as_tsv(cells), sheet)
+            chunks = text_chunks(_as_tsv(cells), sheet)
             try:
-                found[name] = next(pieces), pieces
+                found[name] = next(chunks), chunks
             except InputError as error:
                 refusals.append(error)
     except calamine.CalamineError as error:
@@ -46,9 +46,9 @@ def workbook_pieces(file: BinaryIO, request: Request) -> Iterator[UnparsedChunk]
         raise InputError(f"{request.where}: the sheets {names} all fit: choose one with --sheet")
     if not found:
         raise refusals[0]
-    ((first, pieces),) = found.values()
+    ((first, chunks),) = found.values()
     yield first
-    yield from pieces
+    yield from chunks
 
 
 def _as_tsv(sheet: Any) -> Iterator[bytes]:
