@@ -60,6 +60,23 @@ class AreaSums(NamedTuple):
         return np.nan_to_num(np.array((self.roc_auc.repeat(2), of_ap.ravel())))
 
 
+class PlacedRange(NamedTuple):
+    """One range of scores: its sums, and the influences on both areas by class and level."""
+
+    sums: AreaSums
+    of_roc_auc: Floats
+    of_average_precision: Floats
+    sets: Ints  # of each level
+    slots: Ints  # of each row
+
+    def influences(self, steps_above: Floats | None) -> tuple[Floats, Floats]:
+        """Those of each row, given the `steps` of all higher ranges."""
+        of_ap = self.of_average_precision
+        if steps_above is not None:
+            of_ap = of_ap - steps_above.T.take(self.sets, axis=1)
+        return self.of_roc_auc.take(self.slots), of_ap.take(self.slots)
+
+
 def total_of(parts: Iterable[Any]) -> Any:
     """The field-by-field sum of one or more named tuples."""
     remaining = iter(parts)
@@ -79,6 +96,13 @@ def sum_cells(cells: NDArray[Any], terms: Floats | None, sets: int) -> Floats:
     return np.bincount(cells, terms, 2 * sets).reshape(sets, 2).astype(np.float64, copy=False)
 
 
+def stretch_numbers(starts: Ints, rows: int) -> NDArray[np.int32]:
+    """For each row, which of the stretches that begin at `starts` it is in."""
+    opens = np.zeros(rows, np.bool_)
+    opens[starts[1:]] = True
+    return opens.cumsum(dtype=np.int32)  # unlike `repeat`, this lets other threads run
+
+
 def stable_order(codes: NDArray[Any], distinct: int) -> Ints:
     """The order that brings equal codes, which are below `distinct`, together."""
     if distinct <= 1 << 16:  # NumPy sorts 16-bit keys by radix
@@ -90,17 +114,15 @@ def stable_order(codes: NDArray[Any], distinct: int) -> Ints:
 
 def place(
     rows: CellRows, population: Population, above: Floats, tied: Floats | None
-) -> tuple[tuple[Floats, Floats], AreaSums]:
-    """The influences of the rows of one range of scores on either area. O(n log n).
-
-    AP's still lacks the `steps` of the higher ranges, which are to be taken off.
+) -> PlacedRange:
+    """Place the rows of one range of scores among the other class. O(n log n).
 
     Args:
         above: The mass of each cell that scores above the range.
         tied: If the range is one score and these are only some of its rows, the mass of them all.
     """
     sets = len(population.mass)
-    levels = _Levels(rows, sorted_with_order(rows.keys)[1], sets)
+    levels = _Levels(rows, sets)
     whole = levels.of_set(np.where(population.mass > 0, population.mass, 1.0))
     gain = levels.mass / whole
     level = gain if tied is None else levels.of_set(tied) / whole
@@ -126,9 +148,8 @@ def place(
 
     outranking, of_ap = higher + level / 2, -levels.before(steps)
     of_ap[1, turns] += precision
-    slots = levels.row_slots()
-    influences = np.concatenate((outranking[1], 1 - outranking[0])).take(slots), of_ap.take(slots)
-    return influences, AreaSums(
+    of_auc = np.array((outranking[1], 1 - outranking[0]))
+    sums = AreaSums(
         areas.roc_auc_sum(corners),
         areas.average_precision_sum(corners),
         cautious_precision_sum(corners, population.negative_size[owner]),
@@ -138,17 +159,33 @@ def place(
         if population.curves
         else np.empty(0),
     )
+    return PlacedRange(sums, of_auc, of_ap, levels.sets, levels.slots)
 
 
-def roc_aucs(rows: CellRows, order: NDArray[Any], mass: Floats) -> Floats:
-    """The AUC of each set, given each cell's mass. O(n log n).
+def roc_aucs(rows: CellRows, order: Ints, mass: Floats) -> Floats:
+    """The AUC of each set, from the negatives above each positive. O(n log n).
 
-    `order` puts the highest score first, and the keys need only tell equal scores.
+    Every set has rows, which stand together, and `mass` is that of each cell. `order` puts the
+    highest score first, and the keys need only tell equal scores.
     """
-    levels = _Levels(rows, np.asarray(order).astype(np.int64), len(mass))
-    outranking = levels.before(levels.mass[:1])[0] + levels.mass[0] / 2
-    wrong = np.bincount(levels.sets, levels.mass[1] * outranking, len(mass))
-    aucs: Floats = 1 - ratio(wrong, mass[:, 0] * mass[:, 1])
+    sets = rows.cells >> 1
+    order = order.take(stable_order(sets.take(order), len(mass)))
+    keys, positive = rows.keys.take(order), (rows.cells & 1).astype(np.bool_).take(order)
+    [positives] = positive.nonzero()
+    owner, start, end = sets.take(positives), positives, positives
+    if (keys[1:] == keys[:-1]).any():
+        ties = np.append(distinct_starts(keys, sets), len(keys))
+        tie = ties.searchsorted(positives, "right")
+        start, end = ties.take(tie - 1), ties.take(tie)
+    if rows.mass is None:
+        own, negatives = np.ones(len(positives)), ~positive
+    else:
+        ordered = rows.mass.take(order)
+        own, negatives = ordered.take(positives), ordered * ~positive
+    before = np.zeros(len(keys) + 1, np.int32 if rows.mass is None else np.float64)
+    negatives.cumsum(dtype=before.dtype, out=before[1:])
+    above = (before.take(start) + before.take(end)) / 2 - before[distinct_starts(sets)].take(owner)
+    aucs: Floats = 1 - ratio(np.bincount(owner, own * above, len(mass)), mass[:, 0] * mass[:, 1])
     return aucs
 
 
@@ -159,24 +196,24 @@ class _Levels:
     each level has a row for either class.
     """
 
-    def __init__(self, rows: CellRows, order: NDArray[Any], sets: int) -> None:
+    def __init__(self, rows: CellRows, sets: int) -> None:
+        keys, order = sorted_with_order(rows.keys)
         cells = rows.cells.take(order)
         if sets > 1:
             by_set = stable_order(cells >> 1, sets)
-            order, cells = order.take(by_set), cells.take(by_set)
+            keys, order, cells = keys.take(by_set), order.take(by_set), cells.take(by_set)
         owner, positive = cells >> 1, (cells & 1).astype(np.bool_)
-        starts = _level_starts(rows.keys.take(order), owner, positive)
-        self._order, self._positives = order, positive.nonzero()[0]
-        self._sizes, count = np.diff(starts, append=len(order)), len(starts)
-        if rows.mass is None:
-            positives = np.add.reduceat(positive, starts, dtype=np.int32)
-            self.mass = np.array((self._sizes - positives, positives), np.float64)
-        else:
-            mass = rows.mass.take(order)
-            self.mass = np.array([np.add.reduceat(mass * x, starts) for x in (~positive, positive)])
+        starts = _level_starts(keys, owner, positive)
+        count, level = len(starts), stretch_numbers(starts, len(order))
+        [positives] = positive.nonzero()
+        level[positives] += count
+        #: Where each row's number is in the flattened numbers of the levels.
+        self.slots = np.empty_like(order)
+        self.slots[order] = level
+        self.mass = np.bincount(self.slots, rows.mass, 2 * count).reshape(2, -1).astype(np.float64)
         self.sets = owner.take(starts).astype(np.int64)
         first = distinct_starts(self.sets)
-        self._first = first.repeat(np.diff(first, append=count)) if len(first) > 1 else None
+        self._first = first.take(stretch_numbers(first, count)) if len(first) > 1 else None
 
     def of_set(self, cells: Floats) -> Floats:
         """A number that each cell has, for each level."""
@@ -185,16 +222,9 @@ class _Levels:
     def before(self, terms: Floats) -> Floats:
         """The sum of the terms of the higher levels of the same set."""
         running = np.zeros_like(terms)
-        terms[:, :-1].cumsum(axis=1, out=running[:, 1:])
+        for own, sums in zip(terms, running, strict=True):  # along an axis it would hold the GIL
+            own[:-1].cumsum(out=sums[1:])
         return running if self._first is None else running - running.take(self._first, axis=1)
-
-    def row_slots(self) -> Ints:
-        """Where each row's number is in the flattened numbers of the levels."""
-        in_order = np.arange(len(self._sizes)).repeat(self._sizes)
-        in_order[self._positives] += len(self._sizes)
-        slots = np.empty_like(in_order)
-        slots[self._order] = in_order
-        return slots
 
 
 def _level_starts(keys: Floats, owner: NDArray[Any], positive: NDArray[np.bool_]) -> Ints:

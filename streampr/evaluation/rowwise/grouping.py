@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from streampr.common.arrays import Floats, Ints
-from streampr.evaluation.rowwise.kept_rows import RowTable, column_of, concatenate, rows_of
+from streampr.evaluation.rowwise.kept_rows import RowTable, column_of, concatenate, sorted_by
 from streampr.evaluation.rowwise.shuffle import Executor, Shelf, Shuffle, deal, sample_of
-from streampr.evaluation.rowwise.sweep import SetRows, Sweep, influence_of
+from streampr.evaluation.rowwise.sweep import SetRows, Sweep
+from streampr.metrics.areas import AREAS
 from streampr.metrics.clustered import GroupSizes, InfluenceSums, MeanSums, with_pairs
 from streampr.metrics.corners import ratio
-from streampr.metrics.placements import CellRows, roc_aucs, sum_cells, total_of
+from streampr.metrics.placements import CellRows, roc_aucs, stretch_numbers, sum_cells, total_of
 from streampr.scores.run import distinct_starts
-from streampr.scores.sorting import sorted_with_order
 
 T = TypeVar("T")
 
@@ -56,8 +56,7 @@ def bring_together(executor: Executor, tables: list[list[RowTable]]) -> GroupTab
 
 
 def _joined(slices: Sequence[RowTable], shelf: Shelf) -> list[RowTable]:
-    table = concatenate(slices)
-    return [shelf(rows_of(table, sorted_with_order(table["group"])[1]))]
+    return [shelf(sorted_by(concatenate(slices), "group")[0])]
 
 
 class _Groups(NamedTuple):
@@ -110,30 +109,32 @@ class GroupSweep:
         """The groups of one table. Part of a group has an entry for every set, to be added up."""
         sweep = self._sweep
         rows = SetRows(sweep.tables[table], sweep.view)
-        sets, cells = np.arange(sweep.sets), rows.cells.astype(np.int64)
+        sets, cells = np.arange(sweep.sets), rows.cells
         if not partial_group:
-            starts = distinct_starts(rows.column("group"), rows.cells >> 1)
-            sets = cells.take(starts) >> 1
-            cells &= 1
-            cells += np.arange(0, 2 * len(sets), 2).repeat(np.diff(starts, append=len(cells)))
+            starts = distinct_starts(rows.column("group"), cells >> 1)
+            sets = cells.take(starts).astype(np.int64) >> 1
+            cells = 2 * stretch_numbers(starts, len(cells)) + (cells & 1)
         mass = sum_cells(cells, rows.mass, len(sets))
         if not placed:
             return _Groups(sets, mass, np.empty(0), np.empty(0))
-        returned = sweep.returned(table)
-        by_row = influence_of(rows, returned, sweep.centres)
-        if rows.mass is not None:
-            by_row *= rows.mass
-        sums = np.array([[sum_cells(cells, x, len(sets)).T for x in model] for model in by_row])
-        if partial_group:
-            return _Groups(sets, mass, sums, np.empty(0))
         own, whole = rows.mass, mass
         if rows.weights is not None:  # as shares, so that no group drowns in another's rounding
             own, whole = np.nan_to_num(ratio(own, mass.take(cells))), np.sign(mass)
-        aucs = [
-            roc_aucs(CellRows(rows.column(f"score{model}"), cells, own), order["order"], whole)
-            for model, (order, *_) in zip(sweep.models, returned, strict=True)
-        ]
-        return _Groups(sets, mass, sums, np.array(aucs))
+        centres = sweep.centres.reshape(len(sweep.models), len(AREAS), -1, 2).take(sets, axis=2)
+        sums, aucs = -centres * mass, []
+        for model, of_model, returned in zip(
+            sweep.models, sums, sweep.returned(table), strict=True
+        ):
+            order = np.asarray(returned[0]["order"]).astype(np.int64)
+            cells_by_score = cells.take(order).astype(np.int64)
+            for name, of_area in zip(AREAS, of_model, strict=True):
+                terms = column_of(returned[1:], name)
+                terms = terms if rows.mass is None else terms * rows.mass.take(order)
+                of_area += sum_cells(cells_by_score, terms, len(sets))
+            if not partial_group:
+                scores = rows.column(f"score{model}")
+                aucs.append(roc_aucs(CellRows(scores, cells, own), order, whole))
+        return _Groups(sets, mass, sums.swapaxes(2, 3), np.array(aucs))
 
     def _large_group(self, pile: Sequence[int], *, placed: bool) -> _Groups:
         """Its AUC takes a sweep of its own."""

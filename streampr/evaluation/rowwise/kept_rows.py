@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Floats, Ints
+from streampr.scores.sorting import sorted_with_order
 from streampr.scores.spill import SpillFile
 from streampr.values.batch import Batch
 
@@ -55,6 +56,7 @@ class KeptRows:
         self.tables: list[RowTable] = []
         self.nbytes = 0
         self.weighted = self.counted = False
+        self._random = np.random.default_rng(0)
 
     def add(self, batch: Batch, segments: Sequence[Ints], periods: Sequence[Ints]) -> None:
         """Copy the rows that have weight, with the codes that they are filed under."""
@@ -74,7 +76,7 @@ class KeptRows:
             if column is not None:
                 table[name] = column.astype(np.float64)
         if batch.groups is not None:
-            table["group"] = group_keys(batch.groups)
+            table["group"] = group_keys(batch.groups, self._random)
         if batch.weights is not None and not batch.weights.all():
             table = rows_of(table, batch.weights.nonzero()[0])
         if not length(table):
@@ -96,18 +98,20 @@ class KeptRows:
             self.nbytes -= nbytes(table)
 
 
-def group_keys(groups: pl.Series) -> Floats:
+def group_keys(groups: pl.Series, random: "np.random.Generator") -> Floats:
     """A number for each row's group: the id itself if it is a whole number, or else a 63-bit hash.
 
     An id is the same as text and as a number, since the files of one source may differ in that.
+    A row without an id, such as a guest's, is a group of its own.
     """
     numbers = groups.cast(pl.Int64, strict=False)
     exact = numbers.is_between(-_EXACT_INTEGERS, _EXACT_INTEGERS)
     if not groups.dtype.is_integer() and exact.any():
         exact &= numbers.cast(pl.String) == groups  # "007" is not 7
-    keys = np.array(numbers.fill_null(0).to_numpy(), np.float64)
+    keys = numbers.to_numpy().astype(np.float64)
     if not (exact := exact.fill_null(False)).all():
-        hashes = groups.cast(pl.String).hash().to_numpy()
+        hashes = groups.cast(pl.String).hash().to_numpy().copy()
+        hashes[groups.is_null().to_numpy()] = random.bit_generator.random_raw(groups.null_count())
         # Without the top bit of the exponent, any bits are a finite number.
         np.copyto(keys, (hashes & ~np.uint64(1 << 62)).view(np.float64), where=~exact.to_numpy())
     return keys
@@ -126,6 +130,15 @@ def rows_of(table: RowTable, rows: slice | NDArray[Any]) -> RowTable:
     if isinstance(rows, slice):
         return {name: column[rows] for name, column in table.items()}
     return {name: np.asarray(column).take(rows) for name, column in table.items()}
+
+
+def sorted_by(table: RowTable, key: str) -> tuple[RowTable, Ints]:
+    """A table in the order of one column, and where each row came from."""
+    keys, order = sorted_with_order(table[key])
+    return {
+        key: keys,
+        **rows_of({name: table[name] for name in table if name != key}, order),
+    }, order
 
 
 def column_of(tables: Sequence[Mapping[str, Any]], name: str) -> NDArray[Any]:

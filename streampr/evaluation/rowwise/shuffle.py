@@ -16,10 +16,9 @@ from streampr.common.arrays import Floats, Ints
 from streampr.common.atomic import StrPath
 from streampr.common.cpu import threaded_map
 from streampr.common.tuning import TUNING
-from streampr.evaluation.rowwise.kept_rows import RowTable, nbytes, rows_of, spilled
+from streampr.evaluation.rowwise.kept_rows import RowTable, nbytes, rows_of, sorted_by, spilled
 from streampr.scores.ranges import score_bounds
 from streampr.scores.run import bounds_from, distinct_starts
-from streampr.scores.sorting import sorted_with_order
 from streampr.scores.spill import SpillFile
 
 # A value, or on a cluster the future of one.
@@ -33,7 +32,7 @@ Shelf = Callable[[RowTable], RowTable]
 class SweepTuning:
     """The sizes at which kept rows are cut up. They change speed and memory, never a result."""
 
-    table_rows: int = 1 << 18  # at least
+    table_rows: int = 1 << 19  # at least
     # Each range takes a slice of each table. Growing by the root of the rows keeps that linear.
     growth: int = 32
     most_sets: int = 1 << 15  # in one sweep
@@ -125,11 +124,8 @@ def sample_of(keys: Floats) -> Floats:
 
 def deal(table: RowTable, key: str, lows: Floats, shelf: Shelf) -> tuple[SortedTable, Ints]:
     """Sort a table by a column, and cut it at the ranges' `lows`. Also returns the rows' order."""
-    keys, order = sorted_with_order(table[key])
-    others = rows_of({name: table[name] for name in table if name != key}, order)
-    return SortedTable(
-        shelf({key: keys, **others}), np.append(keys.searchsorted(lows), len(keys))
-    ), order
+    table, order = sorted_by(table, key)
+    return SortedTable(shelf(table), np.append(table[key].searchsorted(lows), len(order))), order
 
 
 class Shuffle:

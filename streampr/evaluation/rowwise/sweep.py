@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streampr.common.arrays import Floats, Ints
+from streampr.common.arrays import Floats
 from streampr.evaluation.rowwise.kept_rows import RowTable, column_of, concatenate
 from streampr.evaluation.rowwise.shuffle import (
     Executor,
@@ -31,6 +31,7 @@ from streampr.metrics.corners import Values, ratio
 from streampr.metrics.placements import (
     AreaSums,
     CellRows,
+    PlacedRange,
     Population,
     place,
     stable_order,
@@ -173,8 +174,8 @@ class Sweep:
         for portions in ranges:
             steps_above = None if sums is None else run(attrgetter("steps"), sums)
             for portion, result in zip(portions, results, strict=False):
-                shuffle.send_back(portion, run(_lowered, result, steps_above, shelf))
-                part = run(getitem, result, 2)
+                shuffle.send_back(portion, run(_influences, result, steps_above, shelf))
+                part = run(attrgetter("sums"), result)
                 sums = part if sums is None else run(total_of, [sums, part])
         shuffle.release()
         return _PlacedModel(shuffle, orders, executor.fetch(sums))
@@ -239,16 +240,9 @@ def _mass(table: RowTable, sets: int) -> Floats:
 
 def _place(
     table: RowTable, population: Population, above: Floats, tied: Floats | None
-) -> tuple[RowTable, Ints, AreaSums]:
-    influences, sums = place(CellRows(**table), population, above, tied)
-    return dict(zip(AREAS, influences, strict=True)), table["cells"], sums
+) -> PlacedRange:
+    return place(CellRows(**table), population, above, tied)
 
 
-def _lowered(
-    placed: tuple[RowTable, Ints, AreaSums], steps: Floats | None, shelf: Shelf
-) -> RowTable:
-    """The influences without the `steps` of the higher ranges."""
-    table, cells, _ = placed
-    if steps is not None:
-        table = table | {"average_precision": table["average_precision"] - steps.take(cells)}
-    return shelf(table)
+def _influences(placed: PlacedRange, steps_above: Floats | None, shelf: Shelf) -> RowTable:
+    return shelf(dict(zip(AREAS, placed.influences(steps_above), strict=True)))
