@@ -143,8 +143,9 @@ class Baseline:
 
     def with_changes(self, frame: pl.DataFrame, request: Request) -> pl.DataFrame:
         """A summary or a timeline of later rows, with the change in each area."""
-        plain = Request(given=request.given & {"group"})
-        before = frame.select(_KEYS).join(self.figures(plain), _KEYS, "left", maintain_order="left")
+        before = frame.select(_KEYS).join(
+            self._renamed(self._summary), _KEYS, "left", maintain_order="left"
+        )
         if self.approximate:
             frame = _as_approximate(frame, request)
         for area in AREAS:
@@ -191,14 +192,16 @@ class Baseline:
         return joined.with_columns(model="new_model", segment="new_segment").select(frame.columns)
 
     @cached_property
-    def _references(self) -> dict[str, BaselineReference]:
-        sizes = self._tables.summary(Request(given=frozenset({"unlabelled"})))
-        return {
-            model: self._reference(model, sizes.filter(model=model))
-            for model in self._tables.totals
-        }
+    def _summary(self) -> pl.DataFrame:
+        """Its sizes and areas, under its own names."""
+        return self._tables.summary(self._own(Request(given=frozenset({"unlabelled"}))))
 
-    def _reference(self, model: str, sizes: pl.DataFrame) -> BaselineReference:
+    @cached_property
+    def _references(self) -> dict[str, BaselineReference]:
+        return {model: self._reference(model) for model in self._tables.totals}
+
+    def _reference(self, model: str) -> BaselineReference:
+        sizes = self._summary.filter(model=model)
         rates = np.append(sizes["positive_rate"].to_numpy(), np.nan)
         rates[(rates == 0) | (rates == 1)] = np.nan
         rates = np.where(np.isnan(rates), rates[0], rates)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 
 import polars as pl
 
@@ -17,6 +17,11 @@ from streampr.figures.request import Request
 
 _DECIMALS = 4
 _MOST_SEGMENTED_PERIODS = 1000
+_EXPLAINED = ("groups", "psi")  # their headings do not say what they are
+_INCOMPLETE = (
+    "Some rows have no label. While labels are still coming, figures can be biased towards those "
+    "that come first; streampr monitor corrects for that."
+)
 _ARE_FEW = (pl.min_horizontal("positives", "negatives") < formats.FEW_ROWS) & (pl.col("rows") > 0)
 
 # A column of values: its heading, and what gives its cell in a row.
@@ -66,11 +71,11 @@ class Printout:
             pair = {"model_a": "A", "model_b": "B"}
             yield from self._tables(content.comparisons, pair, dict(_tests(content.comparisons)))
         if content.timeline is not None and self._periods is not None and not self._only_period:
-            frame, title = content.timeline, f"Timeline: {self._periods}"
+            frame = _named_periods(content.timeline, self._periods)
+            title = f"Timeline: {self._periods}"
             if frame.height > _MOST_SEGMENTED_PERIODS and (frame["segment"] != "").any():
                 frame = frame.filter(segment="")
                 title += ", of all rows (--json has each segment)"
-            frame = frame.with_columns(period=_period_names(frame, self._periods))
             heading = "Start" if self._periods.timed else "Period"
             yield from self._by_section(frame, {**self._model, "period": heading}, title)
         if content.checks:
@@ -99,8 +104,12 @@ class Printout:
         if content.prevalence is not None:
             rate = formats.percent(content.prevalence)
             yield f"Negatives are reweighted to a positive rate of {rate}."
-        if (psi := FIGURES["psi"]) in self._figures:
-            yield f"{psi.heading} is {formats.mid_sentence(psi.meaning)}."
+        if self._labelled and any(
+            x < 1 for x in content.summary.get_column("labelled_share", default=())
+        ):
+            yield _INCOMPLETE
+        for figure in (figure for figure in self._figures if figure.name in _EXPLAINED):
+            yield f"{figure.short}: {formats.mid_sentence(figure.meaning)}."
         yield from content.notes
         yield from filter(None, dict.fromkeys(SECTIONS[f.section].caveat for f in self._figures))
         if self._approximate:
@@ -152,8 +161,11 @@ class Printout:
 
 
 def _figure(figure: Figure) -> _Value:
+    shown = cache(partial(figure.text, decimals=_DECIMALS))  # small segments share most values
+
     def cell(row: Row) -> str:
-        text = figure.cell(row, _DECIMALS)
+        value = row[figure.name]
+        text = shown(value) if formats.defined(value) else figure.reason(row)
         if figure.interval:
             return _with_interval(text, row, f"{figure.name}_")
         return f"* {text}" if figure.name == "rows" and row["few"] else text
@@ -201,7 +213,7 @@ def _crossing(row: Row) -> str:
 def _checked(conditions: Mapping[str, Condition], check: Row) -> str:
     condition = conditions[check["condition"]]
     if formats.defined(check["value"]):
-        return condition.figure.text(check["value"], _DECIMALS, condition.limit)
+        return condition.figure.text(check["value"], _DECIMALS, check["limit"])
     return str(check["reason"])
 
 
@@ -209,6 +221,16 @@ def _verdict(check: Row) -> str:
     if formats.defined(check["value"]) and check["reason"]:
         return f"FAILED: {check['reason']}"
     return "passed" if check["passed"] else "FAILED"
+
+
+def _named_periods(timeline: pl.DataFrame, periods: Periods) -> pl.DataFrame:
+    """With each one's name as `period`. A run of periods without rows becomes one line."""
+    size = pl.col("predictions" if "predictions" in timeline else "rows")
+    stretch = pl.struct("model", "segment", run=pl.when(size > 0).then(pl.int_range(pl.len())))
+    frame = timeline.with_columns(period=_period_names(timeline, periods), run=stretch.rle_id())
+    ends = pl.format("{} to {}", pl.first("period").over("run"), pl.last("period").over("run"))
+    name = pl.when(pl.col("run").is_unique()).then("period").otherwise(ends)
+    return frame.with_columns(period=name).filter(pl.col("run").is_first_distinct())
 
 
 def _period_names(frame: pl.DataFrame, periods: Periods) -> pl.Series:

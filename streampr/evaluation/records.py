@@ -18,11 +18,11 @@ def records(frame: pl.DataFrame, segments: Mapping[str, Segment]) -> list[dict[s
     for row in rows:
         row["segment"] = dict(segments[row["segment"]])
         for name in unbounded:
-            row[name] = strict_number(row[name])
+            row[name] = _strict_number(row[name])
     return rows
 
 
-def strict_number(value: float | None) -> float | str | None:
+def _strict_number(value: float | None) -> float | str | None:
     """JSON has no NaN and no infinities. Only the first means undefined, so the others are text."""
     if value is None or math.isnan(value):
         return None

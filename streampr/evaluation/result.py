@@ -1,7 +1,7 @@
 """An evaluation: the figures of every model, segment and period, and the ways to hand them on."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +10,12 @@ import polars as pl
 from streampr.charts.content import ReportContent
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
+from streampr.evaluation.checks import run_checks
 from streampr.evaluation.curves import write_curves
 from streampr.evaluation.grouped_scores import GroupedScores
 from streampr.evaluation.options import OutputOptions
 from streampr.evaluation.preparing import request_of
-from streampr.evaluation.records import records, strict_number
+from streampr.evaluation.records import records
 from streampr.evaluation.segments import Segment, segment_name
 from streampr.evaluation.tables import BaselineReferences, ResultTables
 from streampr.figures.conditions import CheckResult
@@ -232,14 +233,7 @@ class Evaluation:
                 for pair in listed(self.paired_tests)
             ],
             "timeline": listed(self._timeline),
-            "checks": [
-                asdict(check)
-                | {
-                    "segment": dict(self.segments[check.segment]),
-                    "value": strict_number(check.value),
-                }
-                for check in self._checks
-            ],
+            "checks": listed(pl.DataFrame(self._checks)) if self._checks else [],
         }
 
     def report_content(self, title: str = OutputOptions.title) -> ReportContent:
@@ -358,16 +352,13 @@ class Evaluation:
 
     @cached_property
     def _checks(self) -> list[CheckResult]:
-        results: list[CheckResult] = []
-        for condition in self.request.conditions:
-            table = self._summary
-            if self._class_averages is not None and condition.figure.section == "classes":
-                average, area = condition.column.split("_", 1)
-                table = self._class_averages.filter(average=average).rename({"average": "model"})
-                table = table.rename({x: f"{average}_{x}" for x in table.columns if area in x})
-            rows = table if self.options.check_segments else table.filter(segment="")
-            results += map(condition.check, rows.iter_rows(named=True))
-        return results
+        conditions, before = self.request.conditions, None
+        if not conditions:
+            return []
+        if self.baseline and any(condition.limit is None for condition in conditions):
+            before = self.baseline.figures(self.request)
+        tables = self._summary, self._class_averages, before
+        return list(run_checks(conditions, *tables, segments=self.options.check_segments))
 
     def _compared(self, frame: pl.DataFrame) -> pl.DataFrame:
         return self.baseline.with_changes(frame, self.request) if self.baseline else frame

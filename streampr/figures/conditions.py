@@ -1,8 +1,11 @@
 """Conditions on a figure, such as 'roc_auc>=0.9', and what holding a result to one gives."""
 
+import math
 import operator
 import re
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
 from streampr.common.errors import InputError
 from streampr.figures import formats
@@ -29,6 +32,7 @@ class CheckResult:
         segment: A name such as "country=US", or "" for all rows.
         reason: Why it failed, if the value does not show that: "no positives" and the like, or
             "not certain" where an approximate value passes and the exact one might not.
+        limit: The number in the condition, or the baseline's value where it names the baseline.
 
     >>> import polars as pl, streampr
     >>> rows = pl.DataFrame({"y": [1, 0, 1, 0], "score": [0.9, 0.6, 0.4, 0.1]})
@@ -43,6 +47,7 @@ class CheckResult:
     passed: bool
     segment: str = ""
     reason: str = ""
+    limit: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -55,52 +60,55 @@ class Condition:
 
     @classmethod
     def parse(cls, text: str, *, baseline: bool = False) -> "Condition":
-        """With `baseline`, that word may stand for the limit."""
         match = _CONDITION.fullmatch(str(text).lower())
         if not match:
             raise InputError(
                 f"{text!r} is not a condition such as 'roc_auc>=0.9' (in a shell, quote it)"
-            )
-        if match[3] == "baseline" and not baseline:
-            raise InputError(
-                f"{text!r} needs a number: to compare with a baseline, check a change, as in "
-                "'roc_auc_change>=-0.01'"
             )
         column = column_named(
             match[1], [name for each in FIGURES.values() for name in each.columns]
         )
         return cls(column, match[2], None if match[3] == "baseline" else float(match[3]))
 
-    @property
+    @cached_property
     def figure(self) -> Figure:
         return figure_of(self.column)
 
-    def holds(self, value: float | None) -> bool:
-        """An undefined value meets no condition."""
-        assert self.limit is not None
-        return formats.defined(value) and bool(_OPERATORS[self.operator](value, self.limit))
+    def holds(self, value: float | None, limit: float | None = None) -> bool:
+        """An undefined value meets no condition. `limit` serves if it names the baseline."""
+        limit = limit if self.limit is None else self.limit
+        if formats.defined(value) and formats.defined(limit):
+            return bool(_OPERATORS[self.operator](value, limit))
+        return False
 
-    def check(self, row: Row) -> CheckResult:
+    def check(self, row: Row, baseline: Row) -> CheckResult:
         """Judge a result. An approximate value passes only if the exact one certainly would."""
-        value, reason = row[self.column], ""
+        value, name = row[self.column], self.figure.name
+        values = [value, *self._bounds(row, self.column)]
+        limit = baseline.get(name) if self.limit is None else self.limit
+        limits = [limit, *self._bounds(baseline, name)]
+        passed, reason = all(self.holds(*each) for each in product(values, limits)), ""
         if not formats.defined(value):
-            value, reason = float("nan"), self.figure.reason(row)
-        elif self.holds(value) and not all(map(self.holds, self._bounds(row))):
+            reason = self.figure.reason(row)
+        elif not formats.defined(limit):
+            reason = "not in baseline"
+        elif self.holds(value, limit) and not passed:
             reason = NOT_CERTAIN
-        passed = self.holds(value) and not reason
-        return CheckResult(str(self), row["model"], float(value), passed, row["segment"], reason)
+        value, limit = (math.nan if x is None else float(x) for x in (value, limit))
+        return CheckResult(str(self), row["model"], value, passed, row["segment"], reason, limit)
 
-    def _bounds(self, row: Row) -> list[float | None]:
-        name, figure = self.column, self.figure
+    def _bounds(self, row: Row, column: str) -> list[float | None]:
+        """Those of the figure, or of an end of its interval, in an approximate result."""
+        figure = self.figure
         if not row.get("approximate") or figure.bounds == "exact":
             return []
         least, most = (row.get(f"{figure.name}_at_{end}") for end in ("least", "most"))
-        if name == figure.name:
+        if column == figure.name:
             return [least, most]
         # An end of the exact interval lies on its side of the exact value.
-        if name.endswith("_low"):
-            return [row.get(f"{name}_at_least", figure.limits[0]), most]
-        return [least, row.get(f"{name}_at_most", figure.limits[1])]
+        if column.endswith("_low"):
+            return [row.get(f"{column}_at_least", figure.limits[0]), most]
+        return [least, row.get(f"{column}_at_most", figure.limits[1])]
 
     def __str__(self) -> str:
         limit = "baseline" if self.limit is None else f"{self.limit:.15g}"

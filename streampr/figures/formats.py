@@ -34,7 +34,7 @@ def metric(value: float | None, decimals: int = 3, limit: float | None = None) -
         places = max(places, _places(value, 3))
     while places < 6 and abs(round(value, places)) == 1:
         places += 1
-    while limit is not None and places < _MOST_DECIMALS and _misleads(value, places, limit):
+    while defined(limit) and places < _MOST_DECIMALS and _misleads(value, places, limit):
         places += 1
     whole, _, fraction = f"{value:.{places}f}".partition(".")
     return f"{whole}.{fraction.rstrip('0').ljust(decimals, '0')}"

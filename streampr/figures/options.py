@@ -30,7 +30,9 @@ class CheckOptions:
     heading: ClassVar[str] = "Checks"
 
     check: Names = option(
-        "CONDITION", "Exit with 1 unless each model meets it: 'roc_auc>=0.9'. May be repeated.", ()
+        "CONDITION",
+        "Exit with 1 unless each model meets it: 'roc_auc>=0.9', 'ks>=baseline'. May be repeated.",
+        (),
     )
     check_segments: bool = flag("Hold every segment to the checks too.")
 

@@ -78,6 +78,11 @@ class Request:
         for name, asker in named.items():
             if lacking := request.lacking(FIGURES[name]):
                 raise InputError(f"{asker} needs {' and '.join(lacking)}")
+        for condition in (each for each in conditions if each.limit is None):
+            if options.baseline is None:
+                raise InputError(f"the check {condition} needs --baseline")
+            if condition.figure.section in ("change", "classes"):
+                raise InputError(f"the check {condition} needs a number as its limit")
         return request
 
     @cached_property

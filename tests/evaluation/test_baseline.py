@@ -106,6 +106,7 @@ def test_figures_without_labels_do_not_depend_on_which_rows_have_one(saved, tmp_
     names = ["predictions", "mean_score", "flag_rate", "psi", "expected_roc_auc", "expected_recall"]
     assert some.summary()[names].to_numpy() == pytest.approx(every[names].to_numpy())
     assert first(some)["labelled_share"] == 0.25
+    assert "can be biased" in some.to_text()
     assert first(some)["roc_auc"] == pytest.approx(evaluate(rows.head(1000)).snapshot().roc_auc())
     some.save(tmp_path / "some.state")
     assert first(evaluate(rows, baseline=tmp_path / "some.state"))["psi"] == pytest.approx(0)
@@ -134,13 +135,27 @@ def test_segments_that_the_baseline_was_not_saved_by_are_explained_once(saved):
 
 def test_what_cannot_be_compared_is_undefined_and_fails_a_check(saved):
     later = LATER.with_columns(shop=np.repeat(["a", "b", "new"], [3000, 499, 501]))
-    options = {"by": "shop", "check": ["psi<9", "auc_change>-1"], "check_segments": True}
+    checks = ["psi<9", "auc_change>-1", "positives>baseline"]
+    options = {"by": "shop", "check": checks, "check_segments": True}
     result = evaluate(later, baseline=saved(by="shop"), **options)
     assert [(x.condition, x.segment, x.reason) for x in result.checks() if not x.passed] == [
         ("psi<9", "shop=b", "under 500 rows"),
         ("psi<9", "shop=new", "too few in baseline"),
         ("roc_auc_change>-1", "shop=new", "not in baseline"),
+        ("positives>baseline", "shop=b", ""),
+        ("positives>baseline", "shop=new", "not in baseline"),
     ]
+
+
+def test_any_figure_can_be_checked_against_the_baselines_own(saved):
+    checks = ["auc>=baseline", "auc_high>=baseline", "brier>baseline", "recall<baseline"]
+    options = {"baseline": saved(), "threshold": 0.3, "check": checks}
+    same, worse = (evaluate(x, **options) for x in (BEFORE, traffic(skill=0.7)))
+    assert [x.passed for x in same.checks()] == [True, True, False, False]
+    assert [x.passed for x in worse.checks()] == [False, False, False, True]
+    assert "FAILED" in worse.to_text()
+    rough = evaluate(BEFORE, baseline=saved(max_scores=16), check=["auc<baseline", "auc>=baseline"])
+    assert sorted(x.reason for x in rough.checks() if not x.passed) == ["", "not certain"]
 
 
 def test_a_change_is_the_difference_and_its_interval_joins_both_errors(saved):

@@ -144,3 +144,13 @@ def test_a_report_can_have_a_segments_rows_since_a_window_began(periods):
     for last in result.timeline().group_by("segment").tail(1).to_dicts():
         rows = result.report_content().snapshot_since("a", last["segment"], last["window_start"])
         assert (len(rows), rows.roc_auc()) == pytest.approx((last["rows"], last["roc_auc"]))
+
+
+def test_a_run_of_periods_without_rows_is_printed_as_one_line():
+    days = ["1970-01-01", "2027-01-01", "2027-01-03", "2027-01-04"]
+    frame = pl.DataFrame({"y": [1, 0, 1, 0], "score": [4, 3, 2, 1], "time": days})
+    lines = evaluate(frame, time="time", every="1d").to_text().split("\n\n")[1].splitlines()
+    assert [line.split("  ")[1] for line in lines[3:]] == [
+        *("1970-01-01", "1970-01-02 to 2026-12-31"),
+        *("2027-01-01", "2027-01-02", "2027-01-03", "2027-01-04"),
+    ]

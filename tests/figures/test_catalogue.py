@@ -194,7 +194,8 @@ def test_the_manual_defines_every_figure(request):
         ({"check": "psi<0.1"}, "the check psi<0.1 needs --baseline"),
         ({"check": "expected_recall>0.5"}, "needs --threshold and --baseline"),
         ({"check": "estimated_roc_auc>0.5"}, "needs streampr monitor"),
-        ({"check": "auc>=baseline"}, "roc_auc_change"),
+        ({"check": "auc>=baseline"}, "the check roc_auc>=baseline needs --baseline"),
+        ({"check": "auc_change>=baseline", "baseline": "any"}, "needs a number"),
         ({"metric": "normalised_entropy"}, "did you mean normalized_entropy"),
     ],
 )
