@@ -17,12 +17,15 @@ from streampr.common.errors import InputError
 from streampr.common.options import option
 from streampr.common.text import terminal_text
 from streampr.monitor.alerting.alerts import FIRING, alert_text
-from streampr.monitor.launch import follow
+from streampr.monitor.command import LogMonitor
 from streampr.monitor.options import FollowOptions, PublishOptions
+from streampr.monitor.publishing.results import advice
 
-_LEFT_OUT = {
-    "late_predictions": "Late predictions are for periods that --keep has frozen: none counts.",
-    "too_late_labels": "Too late labels are for periods that --keep has frozen: none counts.",
+# How the predictions stand, in the line that sums up the counts.
+_STANDINGS = {
+    "labelled_predictions": "labelled",
+    "waiting_predictions": "waiting for a label",
+    "expired_predictions": "without one after the wait",
 }
 
 
@@ -69,13 +72,13 @@ def monitor(
     logger = logging.getLogger("streampr")
     logger.addHandler(_Messages())
     logger.setLevel(logging.INFO)
-    with closing(follow(source, options.out, options)) as session:
+    with closing(LogMonitor(source, options.out, options)) as running:
         stop = _stop_on_signal()
-        session.run(stop)
-        session.finish(complete=not stop.is_set())
-        say(_summary(session.latest))
-        session.check_outcome()
-    return CHECK_FAILED if options.fail_on_alert and session.firing else DONE
+        running.run(stop)
+        running.finish(complete=not stop.is_set())
+        say(_summary(running.publisher.latest))
+        running.check_outcome()
+    return CHECK_FAILED if options.fail_on_alert and running.alerter.firing else DONE
 
 
 class _Messages(logging.Handler):
@@ -100,33 +103,34 @@ def _stop_on_signal() -> threading.Event:
 
 
 def _summary(latest: dict[str, Any]) -> str:
-    status = latest["monitor"]
+    counts, alerts = latest["monitor"]["counts"], latest["monitor"]["alerts"]
     lines = [_figures(result) for result in latest["results"] if not result["segment"]]
-    counts = [_counted(count, name) for name, count in status["counts"].items() if count]
-    lines.append(f"So far: {', '.join(counts) or 'no predictions'}")
-    lines += [meaning for name, meaning in _LEFT_OUT.items() if status["counts"][name]]
-    lines += [alert_text(alert) for alert in status["alerts"] if alert["state"] == FIRING]
+    standings = [f"{counts[name]:,} {words}" for name, words in _STANDINGS.items() if counts[name]]
+    others = [name for name in counts if counts[name] and name not in {"predictions", *_STANDINGS}]
+    total = f"{_counted(counts['predictions'], 'predictions')} ({', '.join(standings)})"
+    parts = [total if standings else "no predictions", *(_counted(counts[n], n) for n in others)]
+    lines += [f"So far: {'; '.join(parts)}", *advice(counts)]
+    lines += [alert_text(alert) for alert in alerts if alert["state"] == FIRING]
     return "\n".join(map(terminal_text, lines))
 
 
 def _figures(result: dict[str, Any]) -> str:
+    model, areas = result["model"], "ROC AUC {:.4f}, average precision {:.4f}"
     if not result["rows"]:
-        return f"{result['model']}: no labelled rows yet"
-    if result.get("withheld") and result.get("estimated_roc_auc") is not None:
-        estimates = "ROC AUC {estimated_roc_auc:.4f}, average precision "
-        estimates += "{estimated_average_precision:.4f}"
-        figures = f"an estimated {estimates.format(**result)}"
-    elif result.get("withheld"):
+        return f"{model}: no labelled rows yet"
+    if result["withheld"] and result["estimated_roc_auc"] is not None:
+        figures = areas.format(result["estimated_roc_auc"], result["estimated_average_precision"])
+        span = f"{result['estimates_from']} to {result['estimates_through']}"
+        return f"{model}: an estimated {figures}, on the predictions of {span}"
+    if result["withheld"]:
         figures = f"withheld ({result['withheld']})"
     elif result["roc_auc"] is None:
         figures = f"no {'positives' if result['average_precision'] is None else 'negatives'}"
     else:
-        figures = "ROC AUC {roc_auc:.4f}, average precision {average_precision:.4f}".format(
-            **result
-        )
+        figures = areas.format(result["roc_auc"], result["average_precision"])
     share = result["labelled_share"]
     labelled = f" ({share:.1%} of predictions)" if share and share < 1 else ""
-    return f"{result['model']}: {figures}, on {_counted(result['rows'], 'rows')}{labelled}"
+    return f"{model}: {figures}, on {_counted(result['rows'], 'rows')}{labelled}"
 
 
 def _counted(count: int, plural: str) -> str:

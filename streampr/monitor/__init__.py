@@ -1,5 +1,9 @@
-"""Watch a live model: follow its events, join late labels, alert, checkpoint and publish."""
+"""The monitor, which watches a live model.
 
-from streampr.monitor.service import Monitor
+Events come from calls (`api`) or from logs (`command`, `following`). Either way they go through
+one `pipeline`: `storing`, `measuring`, `estimating`, `alerting` and `publishing`.
+"""
+
+from streampr.monitor.api import Monitor
 
 __all__ = ["Monitor"]

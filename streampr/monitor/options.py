@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from pathlib import Path
 from typing import ClassVar, Literal
 
 from streampr.common.errors import InputError
@@ -148,21 +149,23 @@ class Settings:
         )
 
     @property
-    def axis(self) -> str:
-        """The column of the store along which periods lie."""
-        return "time" if self.periods.timed else "position"
-
-    @property
     def unlabelled_negative(self) -> bool:
         return self.options.unlabelled == "negative"
 
-    def resuming(self, every: object) -> "Settings":
+    def with_default_rows(self, every: object) -> "Settings":
         """With a checkpoint's length of periods, if both it and these took a default by rows."""
         defaults = {f"{rows} rows": rows for rows in (DEFAULT_ROWS, *_CHECKED_ROWS)}
         if self.by_period or self.periods.timed or str(every) not in defaults:
             return self
         rows = defaults[str(every)]
         return replace(self, periods=Periods(rows, rows))
+
+    def meanings(self) -> list[object]:
+        """What the figures' values depend on, beside the rows."""
+        options = self.options
+        baseline = options.baseline and Path(options.baseline).stat()
+        stamp = baseline and [baseline.st_size, baseline.st_mtime_ns]
+        return [repr(options.threshold), repr(options.partial_auc), repr(options.prevalence), stamp]
 
     def identity(self) -> dict[str, object]:
         """What gives a checkpoint its meaning, and so cannot change at a restart."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Limits:
     """How much is done at a time, and how much is kept."""
 
-    inbox_events: int = 200_000  # callers of a Monitor wait beyond this many
+    queued_events: int = 200_000  # callers of a Monitor wait beyond this many
     bulk_rows: int = 1_000_000  # the predictions, or labels, that are joined and stored at a time
     run_rows: int = 8_000_000  # a merge holds one column of its run in memory
     piece_rows: int = 1_000_000  # the rows that are read back at a time

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from streampr.monitor.publishing import publisher
 from streampr.monitor.tuning import LIMITS
 
 
@@ -15,9 +16,7 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def no_pages(monkeypatch):
     """Drawing is most of the cost of a small run."""
-    monkeypatch.setattr(
-        "streampr.monitor.publishing.publisher.render_html", lambda content: content.source
-    )
+    monkeypatch.setattr(publisher, "render_html", lambda content: content.source)
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import streampr
-from streampr.monitor.launch import follow
+from streampr.monitor.command import LogMonitor
 from streampr.monitor.options import FollowOptions
 
 COMMAND = [str(Path(sys.executable).with_name("streampr")), "monitor"]
@@ -129,7 +129,7 @@ def read_lines(path):
 
 
 def session(source, out="out", **options):
-    return closing(follow(str(source), out, FollowOptions(**options)))
+    return closing(LogMonitor(str(source), out, FollowOptions(**options)))
 
 
 def once(source, out="out", **options):

@@ -68,7 +68,7 @@ def test_a_full_disk_loses_nothing(size, rows, killed, caplog):
         with no_file_beyond(size):
             catch_up(running)
             catch_up(running)
-        assert input_alert(running.latest)["state"] == "firing"
+        assert input_alert(running.publisher.latest)["state"] == "firing"
         assert "firing: input" in caplog.text
         assert counts()["predictions"] == 1000
         if not killed:
@@ -98,7 +98,7 @@ def test_a_short_disk_pauses_intake_and_fails_a_single_run(limit):
 
 
 def test_a_service_holds_events_while_the_disk_is_short_and_then_raises_rather_than_hang(limit):
-    limit(inbox_events=50)
+    limit(queued_events=50)
     with Monitor("out", refresh="20ms") as monitor:
         limit(free_bytes=2 * shutil.disk_usage(".").total)
         until(lambda: input_alert(latest())["state"] == "firing")

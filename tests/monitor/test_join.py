@@ -69,7 +69,7 @@ def test_any_files_order_rotations_and_kills_give_the_periods_of_eval(seed, limi
             if not turn or chance.random() < 0.7:
                 running.publish()
             running.step()
-            running.engine.ingestion.flush()  # which no checkpoint names, as after a kill
+            running.ingestion.flush()  # which no checkpoint names, as after a kill
         if chance.random() < 0.3:
             Path("labels.jsonl").rename(f"labels.jsonl.2026-{turn}")
             Path("labels.jsonl").touch()

@@ -96,5 +96,7 @@ def test_a_run_from_cron_prints_the_labelled_share_and_the_alerts_still_firing()
     )
     figures, so_far, alert = printed.splitlines()
     assert figures.endswith("on 300 rows (75.0% of predictions)")
-    assert so_far.endswith("100 waiting predictions, 1 repeated label")
+    assert so_far.endswith(
+        "400 predictions (300 labelled, 100 waiting for a label); 1 repeated label"
+    )
     assert alert.startswith("firing: roc_auc<0.9 for score")

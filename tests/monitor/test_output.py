@@ -7,12 +7,15 @@ import polars as pl
 import pytest
 
 import streampr
-from streampr.monitor.publishing.journal import Journal
+from streampr.monitor.publishing import publisher
+from streampr.monitor.publishing.output import Journal
 from tests.monitor.support import (
     JOINED,
+    START,
     append,
     assert_equals_eval,
     once,
+    only,
     read_lines,
     scored,
     session,
@@ -54,6 +57,26 @@ def test_a_dated_report_is_provisional_until_its_labels_are_in():
         report = min(Path("out/reports").iterdir())
         assert report.name == "2023-11-14T220000Z.html"
         assert report.read_text().endswith(words)
+
+
+def test_a_provisional_report_has_the_estimates_and_follows_them(monkeypatch):
+    monkeypatch.setattr(publisher, "render_html", lambda content: content.summary.write_json())
+    rows = scored(12_000, step=3.6)
+    for index, row in enumerate(rows):  # negatives take up to four hours, and positives one
+        row["known"] = row["time"] + (index * 7 % 100 + 1) * (36 if row["label"] else 144)
+    options = {"labels": "labels.jsonl", "every": "1h", "label_wait": "5h", "keep_reports": 3}
+    reported = []
+    for start, stop in ((0, 11_000), (11_000, 12_000)):
+        after, now = (START + 3.6 * count for count in (start, stop))
+        append("log.jsonl", only(rows[start:stop], "id", "time", "score"))
+        labels = [row for row in rows if after < row["known"] <= now]
+        append("labels.jsonl", only(labels, "id", "known", "label"))
+        point = once("log.jsonl", label_time="known", **options, **JOINED)["timeline"][9]
+        [report] = json.loads(Path("out/reports/2023-11-15T070000Z.html").read_text())
+        assert (report["roc_auc"], report["rows"]) == (None, point["rows"])
+        assert report["estimated_roc_auc"] == point["estimated_roc_auc"] == pytest.approx(0.9, 0.05)
+        reported.append(report["rows"])
+    assert reported[0] < reported[1]
 
 
 def test_periods_segments_reports_and_all_that_a_refresh_rewrites_stay_bounded(limit):
@@ -103,10 +126,10 @@ def test_late_labels_reach_every_period_within_a_share_of_the_time(limit):
         append("labels.jsonl", rows[1::2])
         running.step()
         running.publish()
-        timeline = running.latest["timeline"]
+        timeline = running.publisher.latest["timeline"]
         assert [point["rows"] for point in timeline] == [30] * 8 + [60] * 2
         assert [point["provisional"] for point in timeline] == [True] * 8 + [False] * 2
-        assert running.latest["monitor"]["stale_periods"] == 8
+        assert running.publisher.latest["monitor"]["stale_periods"] == 8
     found = once("log.jsonl", labels="labels.jsonl", every="1m", **JOINED)
     assert [point["rows"] for point in found["timeline"]] == [60] * 10
 

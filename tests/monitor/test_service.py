@@ -27,7 +27,7 @@ pytestmark = pytest.mark.usefixtures("no_pages")
 
 
 def test_many_threads_lose_nothing_even_when_they_have_to_wait(limit):
-    limit(inbox_events=2000)
+    limit(queued_events=2000)
     rows = scored(12_000)
 
     def serve(part):

@@ -4,9 +4,12 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 
 from streampr import InputError
+from streampr.monitor.publishing.results import advice
 from tests.monitor.support import (
     COMMAND,
     JOINED,
@@ -74,9 +77,10 @@ def test_rows_ahead_of_the_clock_count_and_a_timezone_given_later_puts_them_righ
     assert {"checkpoint.state", "store", "history.csv"} <= {path.name for path in aside.iterdir()}
 
 
-def test_no_period_becomes_final_while_labels_have_stopped():
+@pytest.mark.parametrize("go_astray", [False, True])
+def test_no_period_becomes_final_while_labels_have_stopped_or_find_no_prediction(go_astray):
     rows = scored(2400, step=30)
-    write(rows, rows[:600])
+    write(rows, rows[:600] + [{**row, "id": row["id"].upper()} for row in rows[600:] if go_astray])
     found = once("log.jsonl", unlabelled="negative", **OPTIONS)
     assert {a["rule"]: a["state"] for a in found["monitor"]["alerts"]}["labels"] == "firing"
     assert [point["provisional"] for point in found["timeline"]] == [False] * 3 + [True] * 17
@@ -86,6 +90,41 @@ def test_no_period_becomes_final_while_labels_have_stopped():
     found = once("log.jsonl", unlabelled="negative", **OPTIONS)
     assert [point["provisional"] for point in found["timeline"]] == [False] * 18 + [True] * 2
     assert_figures(found["timeline"][10], rows[1200:1320])
+
+
+def test_labels_that_take_longer_than_the_wait_are_counted():
+    rows = scored(300, step=30)
+    write(rows, [{**row, "time": row["time"] + HOUR + (i >= 100)} for i, row in enumerate(rows)])
+    assert (
+        "67% of the labels took longer"
+        in advice(once("log.jsonl", **OPTIONS)["monitor"]["counts"])[0]
+    )
+
+
+def test_a_time_of_labels_that_is_named_later_is_read():
+    rows = scored(300, step=30)
+    write(rows, [])
+    append("labels.jsonl", [{**only([r], "id", "label")[0], "at": r["time"] + DAY} for r in rows])
+    once("log.jsonl", **OPTIONS)
+    assert_figures(once("log.jsonl", label_time="at", **OPTIONS)["results"][0], rows)
+    assert counts()["slow_labels"] == 300
+
+
+@pytest.mark.parametrize("keep", [None, "3MB"])
+def test_a_rule_that_is_added_later_gets_short_periods_and_frozen_ones_stay(keep):
+    random = np.random.default_rng(0)
+    label = random.random(232_000) < 0.2
+    score = random.normal(size=len(label)) + 2 * label * (np.arange(len(label)) < 228_000)
+    pl.DataFrame({"label": label, "score": score}).write_csv("log.csv")
+    before = once("log.csv", keep=keep, label_wait="1ms")["timeline"]
+    assert [point["end"] for point in before] == [100_000, 200_000, 300_000]
+    for alert in ("roc_auc<0.8", ()):  # and they stay short without it
+        found = once("log.csv", alert=alert, label_wait="1ms")
+        frozen = 100_000 if keep else 0
+        edges = [(0, frozen)] * bool(keep) + [(n, n + 1000) for n in range(frozen, 232_000, 1000)]
+        assert [(point["start"], point["end"]) for point in found["timeline"]] == edges
+        assert (found["timeline"][0] == before[0]) == bool(keep)
+        assert (found["monitor"]["alerts"][0]["state"] == "firing") == bool(alert)
 
 
 def test_from_cron_yesterday_is_checked_and_reported_today():

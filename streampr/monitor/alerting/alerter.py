@@ -22,9 +22,9 @@ from streampr.monitor.alerting.figure_rules import Rule, rules_of
 from streampr.monitor.alerting.options import AlertOptions
 from streampr.monitor.alerting.rule_checker import RuleChecker
 from streampr.monitor.alerting.significance import DAY
+from streampr.monitor.clock import BEFORE_ALL, iso
 from streampr.monitor.observation import BaselineFigures, Intake, Observation
 from streampr.monitor.options import Settings
-from streampr.monitor.records import BEFORE_ALL, iso
 
 if TYPE_CHECKING:
     from streampr.monitor.alerting.webhook import Webhook

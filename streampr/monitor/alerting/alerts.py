@@ -8,7 +8,7 @@ from typing import Any
 
 from streampr.common.text import terminal_text
 from streampr.evaluation.segments import segment_name
-from streampr.monitor.records import iso
+from streampr.monitor.clock import iso
 
 OK, FIRING, RESOLVED, EXPIRED = "ok", "firing", "resolved", "expired"
 MOST_PAST_ALERTS = 100

@@ -9,9 +9,9 @@ import polars as pl
 
 from streampr.common.units import MICROS_PER_SECOND, format_span
 from streampr.monitor.alerting.alerts import FIRING, OK, Alert, AlertLog, Record
+from streampr.monitor.clock import iso
 from streampr.monitor.observation import Intake, Observation
 from streampr.monitor.options import Settings
-from streampr.monitor.records import iso
 
 SILENCE, INPUT, SCORES, LABELS = NAMES = "silence of predictions", "input", "scores", "labels"
 

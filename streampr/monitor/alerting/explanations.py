@@ -10,9 +10,9 @@ from streampr.common.arrays import Bools, Ints
 from streampr.monitor.alerting.alerts import FIRING, OK, Alert, Position
 from streampr.monitor.alerting.significance import DAY, SignificanceTest
 from streampr.monitor.alerting.spans import FEWEST, LONGEST_SHORT_SPAN
+from streampr.monitor.clock import BEFORE_ALL, iso
 from streampr.monitor.observation import SUBJECT, Observation
 from streampr.monitor.options import Settings
-from streampr.monitor.records import BEFORE_ALL, iso
 
 NO_ROWS, FEW_LABELS = "no recent rows", "too few labels"
 

@@ -12,9 +12,9 @@ from streampr.monitor.alerting.explanations import Explainer, Shortage
 from streampr.monitor.alerting.figure_rules import Rule
 from streampr.monitor.alerting.significance import CALM, SignificanceTest
 from streampr.monitor.alerting.spans import FEWEST, Evidence
+from streampr.monitor.clock import BEFORE_ALL
 from streampr.monitor.observation import SUBJECT, BaselineFigures, Observation
 from streampr.monitor.options import Settings
-from streampr.monitor.records import BEFORE_ALL
 
 # A fall of so many standard errors is too little to fire, and too much to call ok.
 _SUSPECT = 2.75

@@ -10,6 +10,7 @@ import polars as pl
 import polars.selectors as cs
 
 from streampr.common.units import MICROS_PER_SECOND
+from streampr.monitor.clock import iso
 from streampr.monitor.estimating import tables
 from streampr.monitor.estimating.corrections import (
     POSITIVES_TO_COME,
@@ -26,7 +27,6 @@ from streampr.monitor.estimating.delays import FEWEST_LABELS, Delays, breakdowns
 from streampr.monitor.estimating.weighted_figures import ESTIMATED, WeightedRows, estimate
 from streampr.monitor.observation import BaselineFigures, Observation
 from streampr.monitor.options import Settings
-from streampr.monitor.records import iso
 
 NOT_YET = "its labels have yet to be checked"
 

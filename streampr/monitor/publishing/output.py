@@ -1,9 +1,13 @@
-"""The output folder, which one monitor at a time may use."""
+"""The monitor's output folder, and the files in it."""
 
+import json
+import os
 import re
 import shutil
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from filelock import FileLock, Timeout
@@ -11,12 +15,13 @@ from filelock import FileLock, Timeout
 from streampr.common.atomic import StrPath, atomic_write
 from streampr.common.errors import InputError, StorageError
 from streampr.common.text import csv_text
+from streampr.monitor.tuning import LIMITS
 
 _DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.tmp")
 _OURS = re.compile(
     r"index\.html|latest\.json|history\.csv|checkpoint\.state|(alerts|rejected)(\.1)?\.jsonl"
 )
-_FOLDERS = re.compile(r"store|rejected-lines|before-\d{8}T\d{6}Z")
+_FOLDERS = re.compile(r"store|rejected-lines|row-hashes|before-\d{8}T\d{6}Z")
 _REPORT = re.compile(r"(\d{4}-\d\d-\d\dT[\d.]+Z|row-\d+)\.html")
 
 
@@ -30,7 +35,7 @@ def is_output(path: Path, out: Path) -> bool:
 
 
 class OutputFolder:
-    """The system frees the lock when its process ends, however it ends."""
+    """The folder `--out`, locked for one monitor. The system frees the lock when a process ends."""
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path).absolute()
@@ -80,9 +85,51 @@ class OutputFolder:
         aside.mkdir(exist_ok=True)
         # The checkpoint stays until it is replaced, so that a kill only makes this happen again.
         shutil.copy(self.checkpoint, aside)
-        for path in filter(Path.exists, (self.store, self._reports, self.path / "history.csv")):
-            path.rename(aside / path.name)
+        for path in (self.store, self._reports, self.path / "history.csv"):
+            if path.exists() and not (aside / path.name).exists():
+                path.rename(aside / path.name)
+        self.store.mkdir(exist_ok=True)
         return aside
 
     def close(self) -> None:
         self._lock.release()
+
+
+@dataclass
+class Journal:
+    """A JSON Lines file that gains each line once, however the process dies, and stays bounded.
+
+    Lines go into the checkpoint first and into the file after, at a place fixed beforehand.
+    A restart writes the checkpoint's lines to the same place again, so none is lost or doubled.
+    """
+
+    path: Path
+    offset: int = 0
+    lines: list[str] = field(default_factory=list)
+    pending_bytes: int = 0
+
+    def add(self, record: dict[str, Any]) -> None:
+        self.lines.append(json.dumps(record, allow_nan=False) + "\n")
+        self.pending_bytes += len(self.lines[-1])
+
+    def prepare(self) -> dict[str, Any]:
+        """Fix the place of the pending lines, and return what the checkpoint must hold."""
+        # With an offset of 0 in the last checkpoint, `write` could not tell that the file moved.
+        if self.offset and self._size() > LIMITS.journal_bytes:
+            self.path.replace(self.path.with_suffix(".1.jsonl"))
+        self.offset = self._size()
+        return {"offset": self.offset, "lines": self.lines}
+
+    def write(self) -> None:
+        """Write the lines that the checkpoint holds, unless they have been rotated away."""
+        self.path.touch()
+        if self.lines and self._size() >= self.offset:
+            with self.path.open("r+b") as file:
+                file.seek(self.offset)
+                file.write("".join(self.lines).encode())
+                file.flush()
+                os.fsync(file.fileno())
+        self.lines, self.pending_bytes = [], 0
+
+    def _size(self) -> int:
+        return self.path.stat().st_size if self.path.exists() else 0

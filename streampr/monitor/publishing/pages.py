@@ -14,9 +14,10 @@ from streampr.charts.content import AlertStatus, MonitorStatus, ReportContent
 from streampr.common.units import format_span, from_micros
 from streampr.evaluation import Evaluation
 from streampr.evaluation.segments import segment_name
-from streampr.monitor.engine import Assessment
-from streampr.monitor.measuring import OTHERS
+from streampr.monitor.measuring.evaluator import OTHERS
+from streampr.monitor.observation import SUBJECT
 from streampr.monitor.options import Settings
+from streampr.monitor.publishing.results import Results, advice
 from streampr.monitor.tuning import LIMITS
 
 _WAITING = {
@@ -33,7 +34,7 @@ _REJECTED = {
 
 def live_page(
     settings: Settings,
-    found: Assessment,
+    results: Results,
     timeline: pl.DataFrame,
     source: str,
     files: Sequence[str],
@@ -41,7 +42,7 @@ def live_page(
     live: bool,
 ) -> ReportContent:
     """The page of the current window. Unless `live`, no newer one will follow."""
-    status, size, summary = found.status, settings.window, found.summary
+    status, size, summary = results.status, settings.window, results.summary
     counts, share = status["counts"], summary["labelled_share"][0]
     span = f"{size:,} labelled rows" if isinstance(size, int) else format_span(size)
     figures: list[tuple[str, str | int]] = [("Window", f"last {span}")]
@@ -52,14 +53,15 @@ def live_page(
         and name not in {*_WAITING, *_REJECTED, "rejected_lines"}
     ]
     figures += [(words, status[name]) for name, words in _FURTHER_COUNTS.items() if status[name]]
-    content = _content(found.window.evaluation, settings, source)
+    content = _content(results.window.evaluation, settings, source)
     return replace(
         content,
         summary=summary,
         timeline=timeline if timeline.height else None,
+        periods=str(settings.periods),
         notes=[
+            *advice(counts),
             *content.notes,
-            f"The timeline has a point {settings.periods}.",
             "Figures that need no label are of the newest predictions.",
         ],
         monitor=MonitorStatus(
@@ -83,11 +85,14 @@ def live_page(
 
 
 def dated_report(
-    settings: Settings, number: int, period: Evaluation, *, provisional: bool
+    settings: Settings, number: int, period: Evaluation, provisional: pl.DataFrame | None
 ) -> tuple[str, ReportContent]:
-    """The file's name, which sorts by date, and its content."""
+    """The file's name, which sorts by date, and its content.
+
+    A `provisional` period brings its figures with their estimates, and without those withheld.
+    """
     periods = settings.periods
-    start, end = periods.starts(np.array([number, number + 1])).tolist()
+    start, end = periods.start(number), periods.start(number + 1)
     name, span = f"row-{start:015d}", f"predictions {start + 1:,} to {end:,}"
     if isinstance(periods.every, timedelta):
         fraction = ".%f" if periods.every.microseconds else ""
@@ -95,11 +100,12 @@ def dated_report(
         edges = periods.edges(np.array([number, number + 1]))
         span = " to ".join(edges.dt.to_string("%Y-%m-%d %H:%M:%S %Z"))
     share = period.grouped.rows / max(period.grouped.predictions, 1)
-    state = f"{share:.1%} labelled" + (", provisional" if provisional else "")
+    state = f"{share:.1%} labelled" + ("" if provisional is None else ", provisional")
     content = _content(period, settings, f"{span}; {state}")
-    if provisional:
+    if provisional is not None:
+        summary = content.summary.select(SUBJECT).join(provisional, SUBJECT, maintain_order="left")
         warning = "Labels are still arriving, and those that come first may not be typical."
-        content = replace(content, notes=[warning, *content.notes])
+        content = replace(content, summary=summary, notes=[warning, *content.notes])
     return name, content
 
 

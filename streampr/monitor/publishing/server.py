@@ -17,7 +17,7 @@ from waitress.server import create_server
 
 from streampr.charts.page import stale_after, without_parts
 from streampr.common.errors import InputError
-from streampr.monitor.publishing.exposition import metric_families
+from streampr.monitor.publishing.prometheus import metric_families
 
 _FILE_TYPES = {".html": "text/html", ".csv": "text/csv"}
 

@@ -1,6 +1,8 @@
 """The checkpoint: all that a restart needs beside the store's files. See docs/checkpoint.md."""
 
-from collections.abc import Mapping
+import logging
+import shutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,9 +10,17 @@ from typing import Any
 import polars as pl
 
 from streampr.common.errors import InputError
+from streampr.monitor.options import DEFAULT_ROWS, Settings
+from streampr.monitor.publishing.output import OutputFolder
+from streampr.monitor.storing.columns import Shape
+from streampr.monitor.storing.files import StoreFolder
 from streampr.stream.archive import ArchiveKind, read_archive, write_archive
 
 _KIND = ArchiveKind("monitor checkpoint", 2)
+
+State = dict[str, Any]
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -18,7 +28,7 @@ class Checkpoint:
     """A saved state. Only one of version 1 has `tables`."""
 
     version: int
-    state: dict[str, Any]
+    state: State
     tables: dict[str, pl.DataFrame]
 
     @classmethod
@@ -57,11 +67,51 @@ def write_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
     write_archive(path, _KIND, {"state": state}, ())
 
 
-def refusal(folder: Path, changes: Mapping[str, str]) -> InputError:
-    return InputError(
-        f"{folder} holds a monitor with other options: {'; '.join(changes.values())}. "
-        "Give the same options, or another folder"
-    )
+def resume(
+    out: OutputFolder,
+    files: StoreFolder,
+    settings: Settings,
+    shape: Shape,
+    identity: State,
+    rewound: Callable[[State], State] | None,
+) -> tuple[Settings, State]:
+    """The settings and the state to go on from. Rows of other options cannot be mixed with new."""
+    if not out.checkpoint.exists():
+        return settings, {}
+    checkpoint = Checkpoint.read(out.checkpoint)
+    state, saved = checkpoint.state, checkpoint.state["options"]
+    former = settings.with_default_rows(saved.get("every"))
+    changes = checkpoint.changes(identity | former.identity())
+    if changes and not checkpoint.predictions:
+        return settings, {}  # a first attempt with a wrong option has lines to regain, none to lose
+    # These say better when the same rows happened, so the sources are read again.
+    clarifying = {
+        "timezone": identity.get("time") and settings.timezone != "UTC",
+        "label_time": not saved.get("label_time"),
+    }
+    if changes and not (rewound and all(map(clarifying.get, changes))):
+        raise InputError(
+            f"{out.path} holds a monitor with other options: {'; '.join(changes.values())}. "
+            "Give the same options, or another folder"
+        )
+    if rewound and (reason := "; ".join(changes.values()) or state.get("start_over")):
+        kept = ["alerts_file", "undelivered", *["alerts"] * (checkpoint.version > 1)]
+        state = {name: state[name] for name in kept} | {"inputs": rewound(state["inputs"])}
+        aside = out.set_aside()
+        kept_in = f". What was measured before is now in {aside}" if changes else ""
+        log.warning("%s, so the sources are read again%s", reason, kept_in)
+        if not changes:  # the sources are intact, and this may happen every night
+            shutil.rmtree(aside)
+    elif checkpoint.version == 1:
+        from streampr.monitor.storing.migration import migrated
+
+        state = migrated(state, checkpoint.tables, files, former, shape)
+    if not former.periods.every == DEFAULT_ROWS != settings.periods.every:
+        return former, state
+    # A rule has been added, and needs shorter periods. What goes by their numbers is void.
+    periods, alerts = state.get("periods", {}), state.get("alerts", {})
+    void = {"periods": periods | {"shorten": True}, "alerts": alerts | {"rules": {}}}
+    return settings, state | void | {"estimates": {}}
 
 
 def _agrees(saved: Any, wanted: Any) -> bool:

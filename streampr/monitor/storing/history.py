@@ -16,7 +16,7 @@ _ALL_ROWS = pl.col("segment") == ""
 
 
 class History:
-    """`table` has a row for each `period`, model and segment that had predictions.
+    """The figures of past periods. `table` has a row for each `period`, model and segment.
 
     On disk it is a series of files, each of which replaces the periods that it has. So a refresh
     writes only what it has changed.
@@ -37,6 +37,12 @@ class History:
             segments = {name: json.loads(values) for name, values in named}
             self.record(rows.select(name for name in rows.columns if name in blank), segments)
         self._unsaved.clear()
+
+    def periods(self) -> pl.Series:
+        return self.table["period"].unique()
+
+    def replace(self, table: pl.DataFrame) -> None:
+        self.table, self.files, self._unsaved = table, {}, set(table["period"])
 
     def record(self, rows: pl.DataFrame, segments: Mapping[str, Segment]) -> None:
         """Replace the periods that these rows have. A figure that they lack is undefined."""

@@ -11,16 +11,14 @@ from numpy.typing import NDArray
 
 from streampr.common.arrays import Bools, Ints
 from streampr.joining.matching import NO_TIME, UNMATCHED, Events, match
-from streampr.monitor.records import BEFORE_ALL, UNLABELLED
+from streampr.monitor.clock import BEFORE_ALL
+from streampr.monitor.storing.columns import DUPLICATE, UNLABELLED
 from streampr.monitor.storing.table import SortedTable
 from streampr.monitor.tuning import LIMITS
 
-#: In the column `label`: the prediction does not count.
-DUPLICATE = 3
-
 
 class Arrivals(NamedTuple):
-    """Events in the columns of `records`, and whether each side's times are those of arrival."""
+    """Events on their way into the store, and whether each side's times are those of arrival."""
 
     predictions: pl.DataFrame
     labels: pl.DataFrame
@@ -45,15 +43,27 @@ class Horizons:
 class Changes(NamedTuple):
     """What some new events come to.
 
-    `label` and `label_time` are those of the new predictions numbered `rows`. `revised` has the
-    stored predictions whose `label` or `label_time` has changed, and what the label `was`.
-    `counts` has the changes in the counts of labels.
+    `label` and `label_time` are those of the new predictions numbered `rows`. `before` and
+    `after` have the stored predictions whose `label` or `label_time` has changed.
+    `counts` has the changes in the counts of labels, and `join_times` the times of those that
+    have now found a prediction.
     """
 
     rows: Ints
     label: NDArray[np.int8]
     label_time: Ints
-    revised: pl.DataFrame
+    before: pl.DataFrame
+    after: pl.DataFrame
+    counts: Counter[str]
+    join_times: Ints
+
+
+class _Joined(NamedTuple):
+    """Each prediction's label and the time of that, and what became of the labels."""
+
+    label: NDArray[np.int8]
+    label_time: Ints
+    unmatched: Bools
     counts: Counter[str]
 
 
@@ -88,19 +98,24 @@ class Joiner:
             return
         old = old.filter(pl.col("time") >= self.horizons.ids)
         old_labels = old_labels.filter(pl.col("time") >= self.horizons.labels)
-        was, was_at, counts_before = self._joined(Arrivals(old, old_labels, new.by_arrival))
+        was = self._joined(Arrivals(old, old_labels, new.by_arrival))
         predictions = pl.concat([old, new.predictions], how="diagonal")
         labels = pl.concat([old_labels, new.labels])
-        label, at, counts = self._joined(Arrivals(predictions, labels, new.by_arrival))
-        counts.subtract(counts_before)
+        label, at, unmatched, counts = self._joined(Arrivals(predictions, labels, new.by_arrival))
+        counts.subtract(was.counts)
+        has_joined = ~unmatched
+        has_joined[: old_labels.height] &= was.unmatched
         stored = old.height
-        revised = old.with_columns(label=label[:stored], label_time=at[:stored], was=was)
-        revised = revised.filter((label[:stored] != was) | (at[:stored] != was_at))
+        [revised] = ((label[:stored] != was.label) | (at[:stored] != was.label_time)).nonzero()
+        before = old[revised].with_columns(
+            label=was.label[revised], label_time=was.label_time[revised]
+        )
+        after = before.with_columns(label=label[revised], label_time=at[revised])
         rows = new.predictions["row"].to_numpy()
-        yield Changes(rows, label[stored:], at[stored:], revised, counts)
+        join_times = labels["time"].to_numpy().compress(has_joined)
+        yield Changes(rows, label[stored:], at[stored:], before, after, counts, join_times)
 
-    def _joined(self, events: Arrivals) -> tuple[NDArray[np.int8], Ints, Counter[str]]:
-        """Each prediction's label and the time of that, and what became of the labels."""
+    def _joined(self, events: Arrivals) -> _Joined:
         predictions, labels, by_arrival = events
         asking, given = map(_as_events, (predictions, labels), by_arrival)
         values, times = labels["label"].to_numpy(), labels["time"].to_numpy()
@@ -120,7 +135,7 @@ class Joiner:
             "too_late_labels": too_late,
         }
         counts = Counter({name: int(np.count_nonzero(kind)) for name, kind in kinds.items()})
-        return label, np.append(times, NO_TIME).take(found.label), counts
+        return _Joined(label, np.append(times, NO_TIME).take(found.label), unmatched, counts)
 
 
 def _as_events(side: pl.DataFrame, by_arrival: bool) -> Events:

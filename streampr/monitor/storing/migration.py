@@ -9,10 +9,9 @@ from streampr.evaluation.segments import segment_name
 from streampr.joining.ids import hash_ids
 from streampr.joining.matching import NO_TIME
 from streampr.monitor.alerting.alerter import upgrade_saved
+from streampr.monitor.clock import BEFORE_ALL, NEVER, SourceClock, wall_clock
 from streampr.monitor.options import Settings
-from streampr.monitor.records import BEFORE_ALL, LABELS, NEVER, UNLABELLED, Shape, wall_clock
-from streampr.monitor.storing.checkpoint import Checkpoint
-from streampr.monitor.storing.clock import DataClock
+from streampr.monitor.storing.columns import LABELS, UNLABELLED, Shape
 from streampr.monitor.storing.events import EventStore
 from streampr.monitor.storing.files import StoreFolder
 from streampr.monitor.storing.history import History
@@ -21,39 +20,43 @@ from streampr.values.spelling import spell_segment
 
 _COUNTS = ("duplicate_predictions", "repeated_labels", "corrected_labels", "too_late_labels")
 
+Tables = dict[str, pl.DataFrame]
+
 
 def migrated(
-    checkpoint: Checkpoint, folder: StoreFolder, settings: Settings, shape: Shape
+    state: dict[str, Any], tables: Tables, folder: StoreFolder, settings: Settings, shape: Shape
 ) -> dict[str, Any]:
     """Write the checkpoint's rows and history to the store, and return the state that names them.
 
     Periods that had closed are frozen, as only some of their rows were held.
     """
-    state, tables = checkpoint.state, checkpoint.tables
-    store = EventStore(folder, shape, settings.axis, settings.wait, {})
-    places = _add_held_rows(store, checkpoint, settings.wait, shape)
+    settled = state["inputs"].get("predictions", {}).get("settled")
+    store = EventStore(folder, shape, settings, {"models": settled["scores"]} if settled else {})
+    _add_held_rows(store, state, tables)
     if (first_open := state["periods"]["first_open"]) > BEFORE_ALL:
-        store.horizons.frozen = int(settings.periods.starts(np.array([first_open]))[0])
+        store.horizons.frozen = settings.periods.start(first_open)
     unapplied = _hashed(tables["read_predictions"], shape.schema)
     labels = _hashed(tables["read_labels"], LABELS)
-    places = np.append(places, store.add(Arrivals(unapplied, labels, (False, True))))
-    stale = np.unique(settings.periods.numbers(places.compress(places >= store.horizons.frozen)))
+    store.add(Arrivals(unapplied, labels, (False, True)))
+    stale = [number for number in store.changed_periods if number >= first_open]
 
-    clock = DataClock()
+    clock = SourceClock()
     clock.observe(np.append(tables["rows"]["time"], unapplied["time"]), wall_clock())
     # Without times of their own, labels are given the benefit of the doubt.
     labelled_to = state["merge"]["labels"]["clock"]
     last_label = [labelled_to] if labelled_to > BEFORE_ALL else clock.latest[-1:].tolist()
-    settled = state["inputs"].get("predictions", {}).get("settled")
     kept = ("inputs", "losses", "undelivered", "alerts_file", "rejected_file")
     history = "history" if settings.periods.window == settings.periods.every else "trailing"
-    periods = {history: _history(checkpoint, folder).save(), "stale": stale.tolist()}
     return {name: state[name] for name in kept} | {
         "store": store.saved(),
-        "periods": periods | {"urgent": periods["stale"]},
-        "arrivals": {
-            "models": settled["scores"] if settled else shape.models,
-            "clocks": {"predictions": clock.latest.tolist(), "labels": last_label},
+        "periods": {
+            history: _history(state, tables, folder).save(),
+            "stale": stale,
+            "urgent": stale,
+        },
+        "clock": {
+            "predictions": clock.latest.tolist(),
+            "labels": last_label,
             "heard": state["merge"]["predictions"]["heard"],
             "first_caught_up": clock.credible,
             "has_undated_labels": True,
@@ -62,11 +65,11 @@ def migrated(
     }
 
 
-def _add_held_rows(store: EventStore, checkpoint: Checkpoint, wait: int, shape: Shape) -> Any:
+def _add_held_rows(store: EventStore, state: dict[str, Any], tables: Tables) -> None:
     """Store the rows and the waiting labels, and count those that were no longer held too."""
-    rows, counts = checkpoint.tables["rows"], checkpoint.state["counts"]
+    rows, counts, shape, wait = tables["rows"], state["counts"], store.shape, store.wait
     deadline, label = pl.col("deadline"), pl.col("label")
-    early = checkpoint.tables["early_labels"]
+    early = tables["early_labels"]
     labels = [
         _hashed(early.with_columns(time=pl.when(deadline < NEVER).then(deadline - wait)), LABELS)
     ]
@@ -75,17 +78,16 @@ def _add_held_rows(store: EventStore, checkpoint: Checkpoint, wait: int, shape: 
         labels.insert(0, _hashed(rows.filter(has_id, label != UNLABELLED), LABELS))
         rows = rows.with_columns(label=pl.when(has_id).then(UNLABELLED).otherwise(label))
     predictions = _hashed(rows, shape.schema).with_columns(position=rows["row"])
-    places = store.add(Arrivals(predictions, pl.concat(labels), (True, True)))
+    store.add(Arrivals(predictions, pl.concat(labels), (True, True)))
 
     gone = counts["predictions"] - rows.height
     store.counts.update({name: counts[name] for name in _COUNTS})
     store.counts.update(
         predictions=gone,
         labelled_predictions=gone - counts["forgotten_unlabelled"],
-        late_predictions=checkpoint.state["periods"]["late"],
+        late_predictions=state["periods"]["late"],
     )
     store.next_position, store.migrated_rows = counts["predictions"], store.next_row
-    return places
 
 
 def _hashed(events: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
@@ -101,13 +103,13 @@ def _hashed(events: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     )
 
 
-def _history(checkpoint: Checkpoint, folder: StoreFolder) -> History:
+def _history(state: dict[str, Any], tables: Tables, folder: StoreFolder) -> History:
     segments = {
         name: {column: spell_segment(value) for column, value in segment.items()}
-        for name, segment in checkpoint.state["segments"].items()
+        for name, segment in state["segments"].items()
     }
     names = {name: segment_name(segment) for name, segment in segments.items()}
-    rows = checkpoint.tables["history"].with_columns(pl.col("segment").replace(names))
+    rows = tables["history"].with_columns(pl.col("segment").replace(names))
     history = History(folder, rows, ())
     if rows.height:
         rows = rows.unique(["period", "model", "segment"], keep="first", maintain_order=True)

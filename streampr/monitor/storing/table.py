@@ -35,7 +35,7 @@ class RunFile(NamedTuple):
 
 
 class SortedTable:
-    """Rows in order of the first column. Those with equal keys keep the order in which they came.
+    """A table in order of its first column. Rows with equal keys stay in the order of arrival.
 
     The last `ignored_bits` of a key play no part. That leaves room to pack a row's index beside a
     hash, and sorting such numbers is several times faster than `argsort`.
@@ -132,6 +132,17 @@ class SortedTable:
                 [kept] = (self._open(run).array(column) >= limit).nonzero()
                 if len(kept) <= (1 - share) * run.rows:
                     self.runs = (*self.runs[:index], self._part(run, kept), *self.runs[index + 1 :])
+
+    def take_out(self, column: str, value: int) -> pl.DataFrame:
+        """Remove the rows that have this value, and return them."""
+        taken, runs = [self.schema.to_frame()], []
+        for run in self.runs:
+            has_it = self._open(run).array(column) == value
+            taken.append(self._open(run).frame(has_it.nonzero()[0]))
+            if not has_it.all():
+                runs.append(self._part(run, (~has_it).nonzero()[0]) if has_it.any() else run)
+        self.runs = tuple(runs)
+        return pl.concat(taken)
 
     def _part(self, run: RunFile, kept: Ints) -> RunFile:
         return self._write(lambda name: self._open(run).series(name, kept))

@@ -79,7 +79,6 @@ def test_labels_that_stop_fire_and_keep_their_periods_provisional():
     assert states(once("log.jsonl", **options)) == {LIMIT: "ok"}
 
 
-@pytest.mark.xfail(reason="the intake has yet to leave out labels that find no prediction")
 @pytest.mark.parametrize(("live", "hours"), [(True, 3), (False, 9)])
 def test_labels_that_find_no_prediction_fire(live, hours):
     options = {"every": "1h", "label_wait": "6h", **JOINED}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
-from streampr.monitor.publishing.exposition import metric_families
+from streampr.monitor.publishing.prometheus import metric_families
 from tests.monitor.support import get, latest, read_lines, until
 
 EXAMPLES = Path(__file__).parents[3] / "examples"

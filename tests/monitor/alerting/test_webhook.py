@@ -14,7 +14,7 @@ from streampr import InputError
 from streampr.monitor.alerting.alerts import FIRING, OK, Alert, AlertLog
 from streampr.monitor.alerting.options import AlertOptions
 from streampr.monitor.alerting.webhook import Pacing, Receiver, Webhook
-from streampr.monitor.records import wall_clock
+from streampr.monitor.clock import wall_clock
 from tests.monitor.support import free_port, get, until
 
 QUICK = Pacing(first_pause=0.01, reminder=0.0)

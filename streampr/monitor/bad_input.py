@@ -1,4 +1,4 @@
-"""The account of what a monitor could not use."""
+"""The record of input that a monitor could not use."""
 
 import logging
 import re
@@ -6,8 +6,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from streampr.monitor.publishing.journal import Journal
-from streampr.monitor.records import iso, wall_clock
+from streampr.monitor.clock import iso, wall_clock
+from streampr.monitor.publishing.output import Journal
 
 _GAPS_KEPT = _REASONS_KEPT = 20
 # The numbers and the values in a reason. The name of a column stays.
@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Losses:
-    """Lines that were rejected or skipped, and the latest `gaps` in what could be read."""
+class BadInput:
+    """The counts of lines that were rejected or skipped, and the latest `gaps` in the sources."""
 
     journal: Journal
     rejected: int = 0
@@ -32,6 +32,8 @@ class Losses:
     gaps: list[str] = field(default_factory=list)
     #: How many lines were rejected for each kind of reason.
     reasons: dict[str, int] = field(default_factory=dict)
+    #: Whether the negatives so far have turned out to be strays, until the store has been told.
+    has_stray_negatives: bool = False
     _quiet_until: float = 0.0
 
     def reject(self, place: dict[str, Any], reason: str, text: str) -> None:
@@ -59,12 +61,10 @@ class Losses:
         self.gap_count += 1
         self.gaps = [*self.gaps, f"{iso(wall_clock())}: {sentence}"][-_GAPS_KEPT:]
 
-    def counts(self) -> dict[str, int]:
-        return {
-            "rejected_lines": max(self.rejected - self.recovered, 0),
-            "dropped_rows": self.dropped,
-            "gaps": self.gap_count,
-        }
+    def withdraw_negatives(self, sentence: str) -> None:
+        """The negatives of all earlier batches had a stray label, and must not count."""
+        log.warning("%s. They are taken back", sentence)
+        self.has_stray_negatives = True
 
     def saved(self) -> dict[str, Any]:
         names = ("rejected", "dropped", "ignored", "recovered", "gap_count", "gaps", "reasons")

@@ -10,10 +10,10 @@ import polars as pl
 from streampr.common.units import MICROSECOND
 from streampr.evaluation import Evaluation
 from streampr.figures.catalogue import figures_in
-from streampr.monitor.measuring import Measurer
+from streampr.monitor.clock import BEFORE_ALL, NEVER, SourceClock
+from streampr.monitor.measuring.evaluator import RowEvaluator
 from streampr.monitor.options import Settings
-from streampr.monitor.records import BEFORE_ALL, NEVER, UNLABELLED
-from streampr.monitor.storing.arrivals import ArrivalBuffer
+from streampr.monitor.storing.columns import UNLABELLED
 from streampr.monitor.storing.events import EventStore
 from streampr.monitor.tuning import LIMITS
 
@@ -33,21 +33,21 @@ class Window:
     needs_from: int
 
     def with_labelled_share(self, periods: pl.DataFrame) -> pl.DataFrame:
-        """The summary. As it has only labelled rows, its share is that of some periods."""
+        """The summary, with the share of some periods, as the window has only labelled rows."""
         keys = ["model", "segment"]
         shares = periods.group_by(keys).agg(share=pl.sum("rows") / pl.sum("predictions"))
         shares = self.summary.select(keys).join(shares, keys, "left", maintain_order="left")
         return self.summary.with_columns(labelled_share=shares["share"].fill_null(math.nan))
 
 
-class WindowMeasurer:
-    """Measures the window when it `is_stale`, and one of many rows only in a share of the time."""
+class WindowTracker:
+    """Keeps the window in step with the store. A large one is measured in a share of the time."""
 
     def __init__(
-        self, store: EventStore, arrivals: ArrivalBuffer, settings: Settings, measurer: Measurer
+        self, store: EventStore, clock: SourceClock, settings: Settings, evaluator: RowEvaluator
     ) -> None:
-        self._store, self._arrivals = store, arrivals
-        self._settings, self._measurer = settings, measurer
+        self._store, self._clock = store, clock
+        self._settings, self._evaluator = settings, evaluator
         self._window: Window | None = None
         self.is_stale, self._due = True, 0.0
 
@@ -61,7 +61,7 @@ class WindowMeasurer:
         return self._window
 
     def _measured(self) -> Window:
-        measurer, columns = self._measurer, ("time", self._store.axis)
+        evaluator, columns = self._evaluator, ("time", self._store.axis)
         bounds: dict[str, list[int]] = {column: [] for column in columns}
 
         def pieces(*, labelled: bool) -> Iterator[pl.DataFrame]:
@@ -70,18 +70,18 @@ class WindowMeasurer:
                     seen += (int(rows[column].to_numpy().min()), int(rows[column].to_numpy().max()))
                 yield rows if labelled else rows.with_columns(label=pl.lit(UNLABELLED, pl.Int8))
 
-        grouped = measurer.grouped(lambda: pieces(labelled=True))
+        grouped = evaluator.grouped(lambda: pieces(labelled=True))
         times, places = (
             range(min(bounds[column], default=0), max(bounds[column], default=-1) + 1)
             for column in columns
         )
         newest = []
-        if self._arrivals.shape.joined:
-            traffic = measurer.grouped(lambda: pieces(labelled=False))
+        if self._store.shape.joined:
+            traffic = evaluator.grouped(lambda: pieces(labelled=False))
             grouped.absorb_keys(traffic)  # both then have the same segments
             traffic.absorb_keys(grouped)
-            newest = _needing_no_label(measurer.evaluated(traffic).report_content().summary)
-        evaluation = measurer.evaluated(grouped)
+            newest = _needing_no_label(evaluator.evaluated(traffic).report_content().summary)
+        evaluation = evaluator.evaluated(grouped)
         summary = evaluation.report_content().summary.with_columns(newest)
         return Window(evaluation, summary, times, places, min(bounds[columns[1]], default=NEVER))
 
@@ -94,11 +94,11 @@ class WindowMeasurer:
         if isinstance(size, int):
             pieces = store.last("time" if waits else store.axis, stop, size, labelled=labelled)
         else:
-            end = min(stop, self._arrivals.clocks["predictions"].credible + 1)
+            end = min(stop, self._clock.credible + 1)
             last = next(store.last("time", end, 1, labelled=labelled), None)
             start = BEFORE_ALL if last is None else last["time"][0] - size // MICROSECOND + 1
             pieces = store.pieces("time", start, stop, labelled=labelled)
-        return map(self._measurer.as_counted, pieces) if waits else pieces
+        return map(self._evaluator.as_counted, pieces) if waits else pieces
 
 
 def _needing_no_label(summary: pl.DataFrame) -> list[pl.Series]:

@@ -1,4 +1,4 @@
-"""Events that a service hands over one at a time, until the monitor's thread takes them."""
+"""The queue between the calls of a `Monitor` and its thread."""
 
 import os
 import threading
@@ -9,8 +9,8 @@ import polars as pl
 
 from streampr.common.errors import StorageError, StreamprError
 from streampr.joining.matching import NO_TIME
-from streampr.monitor.losses import Losses
-from streampr.monitor.records import IGNORED, UNLABELLED, Shape
+from streampr.monitor.bad_input import BadInput
+from streampr.monitor.storing.columns import IGNORED, UNLABELLED, Shape
 from streampr.monitor.tuning import LIMITS
 from streampr.values.batch import Batch
 from streampr.values.rows import NO_SCORES, widest
@@ -21,7 +21,7 @@ _FORKED = (
 )
 
 
-class _Tray:
+class _Side:
     """One side's events, as a source. Their values lie in one flat list, which is quick to fill.
 
     An event is an id, a label and a time, and for a prediction a weight, scores and segment values.
@@ -30,12 +30,12 @@ class _Tray:
     behind = ended = False
     lag = trouble = None
 
-    def __init__(self, inbox: "Inbox", shape: Shape | None, *, timed: bool) -> None:
-        self._inbox, self._shape, self.timed = inbox, shape, timed
+    def __init__(self, queue: "CallQueue", shape: Shape | None, *, timed: bool) -> None:
+        self._queue, self._shape, self.timed = queue, shape, timed
         self.values: list[Any] = []
 
     def read(self) -> Batch | None:
-        values, shape = self._inbox.take(self), self._shape
+        values, shape = self._queue.take(self), self._shape
         if not values:
             return None
         width = 3 if shape is None else 4 + len(shape.models) + len(shape.by)
@@ -49,7 +49,7 @@ class _Tray:
             by = [pl.Series(each, dtype=pl.String) for each in rest[1 + len(shape.models) :]]
             columns = {
                 "scores": dict(zip(shape.models, scores, strict=True)),
-                "score_bits": dict(zip(shape.models, self._inbox.score_bits, strict=True)),
+                "score_bits": dict(zip(shape.models, self._queue.score_bits, strict=True)),
                 "weights": weights,
                 "by": pl.DataFrame(dict(zip(shape.by_columns, by, strict=True))) if by else None,
             }
@@ -63,31 +63,33 @@ class _Tray:
         )
 
 
-class Inbox:
+class CallQueue:
     """The inputs of a `Monitor`. Callers wait while it is full, so that none is dropped."""
 
     name = ""
 
-    def __init__(self, shape: Shape, saved: dict[str, Any], losses: Losses) -> None:
+    def __init__(self, shape: Shape, saved: dict[str, Any], bad_input: BadInput) -> None:
         timed = not saved.get("by_arrival", False)
-        self.predictions = _Tray(self, shape, timed=timed)
-        self.labels = _Tray(self, None, timed=False)
+        self.predictions = _Side(self, shape, timed=timed)
+        self.labels = _Side(self, None, timed=False)
         #: The latest time of a prediction.
         self.clock: int = NO_TIME if saved.get("clock") is None else saved["clock"]
         self.score_bits = [NO_SCORES] * len(shape.models)
         self.refusal: str | None = None
         self.process = os.getpid()
-        self._losses = losses
+        self._bad_input = bad_input
         self._trouble: str | None = None
         self._events = self._held_labels = self._ignored = 0
         self._lock = threading.Lock()
         self._emptied = threading.Condition(self._lock)
         if not saved.get("closed", True):
-            losses.gap("the service ended without close(): events after its last refresh are lost")
+            bad_input.gap(
+                "the service ended without close(): events after its last refresh are lost"
+            )
 
     @property
     def is_filling(self) -> bool:
-        return self._events > LIMITS.inbox_events // 10 and not self._trouble
+        return self._events > LIMITS.queued_events // 10 and not self._trouble
 
     def check_process(self) -> None:
         if os.getpid() != self.process:
@@ -97,7 +99,7 @@ class Inbox:
         if os.getpid() != self.process:
             raise StreamprError(_FORKED)
         with self._lock:
-            if self._events >= LIMITS.inbox_events or self.refusal:
+            if self._events >= LIMITS.queued_events or self.refusal:
                 self._await_room()
             if values[1] == IGNORED:
                 self._ignored += 1
@@ -114,21 +116,21 @@ class Inbox:
         if os.getpid() != self.process:
             raise StreamprError(_FORKED)
         with self._lock:
-            if self._events >= LIMITS.inbox_events or self.refusal:
+            if self._events >= LIMITS.queued_events or self.refusal:
                 self._await_room()
             self.labels.values += values
             self.labels.timed = timed
             self._events += 1
             self._held_labels += 1
 
-    def take(self, tray: _Tray) -> list[Any]:
+    def take(self, side: _Side) -> list[Any]:
         with self._lock:
-            values, tray.values = tray.values, []
-            if tray is self.labels:
+            values, side.values = side.values, []
+            if side is self.labels:
                 self._events, self._held_labels = self._events - self._held_labels, 0
             else:
                 self._events = self._held_labels
-                self._losses.ignored, self._ignored = self._losses.ignored + self._ignored, 0
+                self._bad_input.ignored, self._ignored = self._bad_input.ignored + self._ignored, 0
             self._emptied.notify_all()
         return values
 
@@ -147,14 +149,11 @@ class Inbox:
         closed = bool(self.refusal) and not self._events
         return {"by_arrival": not self.predictions.timed, "clock": self.clock, "closed": closed}
 
-    def refuse_if_failed(self) -> None:
-        """A bad call has raised already."""
-
     def close(self) -> None:
         self.refuse("the monitor is closed")
 
     def _await_room(self) -> None:
-        while self._events >= LIMITS.inbox_events and not self.refusal:
+        while self._events >= LIMITS.queued_events and not self.refusal:
             if self._trouble:
                 raise StorageError(f"the monitor can hold no more events: {self._trouble}")
             self._emptied.wait()

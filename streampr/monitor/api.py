@@ -19,11 +19,12 @@ from streampr.common.errors import InputError, StreamprError
 from streampr.common.options import Names, explain_keywords
 from streampr.common.polars_fork import require_polars
 from streampr.common.units import from_micros, to_micros
-from streampr.monitor.inbox import Inbox
-from streampr.monitor.losses import Losses
+from streampr.monitor.bad_input import BadInput
+from streampr.monitor.call_queue import CallQueue
+from streampr.monitor.clock import wall_clock
 from streampr.monitor.options import MonitorOptions, Settings
-from streampr.monitor.records import IGNORED, UNLABELLED, Shape, wall_clock
-from streampr.monitor.session import POLL_SECONDS, Session
+from streampr.monitor.pipeline import POLL_SECONDS, Pipeline
+from streampr.monitor.storing.columns import IGNORED, UNLABELLED, Shape
 from streampr.sources.options import ReadingOptions, column_names
 from streampr.values.checking import Time, check_score, check_time, check_weight, score_bits
 from streampr.values.labels import Labels, single_label
@@ -118,18 +119,17 @@ class Monitor:
             "pos_label": self._classes.pos_label,
         }
 
-        def open_inbox(saved: dict[str, Any], losses: Losses) -> Inbox:
-            self._inbox = Inbox(shape, saved, losses)
-            return self._inbox
+        def open_queue(saved: dict[str, Any], bad_input: BadInput) -> CallQueue:
+            self._queue = CallQueue(shape, saved, bad_input)
+            return self._queue
 
-        self._session = Session(out, settings, shape, identity, open_inbox)
+        self._pipeline = Pipeline(out, settings, shape, identity, open_queue)
         try:
-            self._session.step()
-            self._session.publish()
+            self._pipeline.ingestion.step()
+            self._pipeline.publish()
         except BaseException:
-            self._session.close()
+            self._pipeline.close()
             raise
-        self._refresh_seconds = settings.refresh_seconds
         self._working, self._stop = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._work, name="streampr-monitor", daemon=True)
         self._thread.start()
@@ -138,7 +138,7 @@ class Monitor:
     @property
     def url(self) -> str | None:
         """The address of the page, with `serve`."""
-        return self._session.server.url if self._session.server else None
+        return server.url if (server := self._pipeline.publisher.server) else None
 
     def update(
         self,
@@ -192,12 +192,12 @@ class Monitor:
             time: When it became known. By default: now, or if predictions bring their own times,
                 the latest of those.
         """
-        inbox = self._inbox
+        queue = self._queue
         if time is not None:
             micros = _checked_time(time, self._zone)
         else:
-            micros = inbox.clock if inbox.predictions.timed else wall_clock()
-        inbox.put_label((spell_id(id), self._class_of(y_true), micros), timed=time is not None)
+            micros = queue.clock if queue.predictions.timed else wall_clock()
+        queue.put_label((spell_id(id), self._class_of(y_true), micros), timed=time is not None)
 
     def refresh(self) -> dict[str, Any]:
         """Take in every event so far, and publish now.
@@ -208,29 +208,29 @@ class Monitor:
             The contents of latest.json: the window's `results`, the `timeline`, and under
             `monitor` the counts and the alerts.
         """
-        self._inbox.check_process()
+        self._queue.check_process()
         with self._working:
-            if self._inbox.refusal:
-                raise StreamprError(self._inbox.refusal)
-            self._take_all()
-            self._session.publish(complete=True)
-            return self._session.latest
+            if self._queue.refusal:
+                raise StreamprError(self._queue.refusal)
+            self._pipeline.ingestion.read()  # even if intake has paused: a failure is raised
+            self._pipeline.publish(complete=True)
+            return self._pipeline.publisher.latest
 
     def close(self) -> None:
         """Publish a last time and free the folder. This also happens when Python exits.
 
         >>> monitor.close()  # doctest: +SKIP
         """
-        if self._stop.is_set() or os.getpid() != self._inbox.process:
+        if self._stop.is_set() or os.getpid() != self._queue.process:
             return
         self._stop.set()
         self._thread.join()
         atexit.unregister(self.close)
-        with self._working, closing(self._session):
-            if not self._inbox.refusal:
-                self._inbox.close()
-                self._take_all()
-                self._session.finish()
+        with self._working, closing(self._pipeline):
+            if not self._queue.refusal:
+                self._queue.close()
+                self._pipeline.ingestion.read()
+                self._pipeline.finish()
 
     def __enter__(self) -> Self:
         return self
@@ -262,7 +262,7 @@ class Monitor:
         if by or segment is not None:
             values += tuple(map(spell_segment, _each(segment, by, "segment")))
         label = self._class_of(y_true) if id is None else UNLABELLED
-        self._inbox.put_prediction(
+        self._queue.put_prediction(
             (id, label, micros, weight, *values), bits, timed=time is not None
         )
 
@@ -279,23 +279,20 @@ class Monitor:
             self._known[label] = code
         return code
 
-    def _take_all(self) -> None:
-        """Take the events even if intake has paused: the caller is told if they cannot be saved."""
-        self._session.engine.arrivals.read()
-
     def _work(self) -> None:
-        due, pause = monotonic() + self._refresh_seconds, min(POLL_SECONDS, self._refresh_seconds)
+        refresh = self._pipeline.settings.refresh_seconds
+        due, pause = monotonic() + refresh, min(POLL_SECONDS, refresh)
         try:
-            while not self._stop.wait(0 if self._inbox.is_filling else pause):
+            while not self._stop.wait(0 if self._queue.is_filling else pause):
                 with self._working:
-                    self._session.step()
+                    self._pipeline.ingestion.step()
                     if monotonic() >= due:
-                        self._session.publish_if_possible()
-                        due = monotonic() + self._refresh_seconds
-                    self._inbox.pause(self._session.engine.ingestion.trouble())
+                        self._pipeline.publish_if_possible()
+                        due = monotonic() + refresh
+                    self._queue.pause(self._pipeline.ingestion.trouble())
         except Exception as error:
             log.exception("the monitor has stopped")
-            self._inbox.refuse(f"the monitor has stopped: {error!r}")
+            self._queue.refuse(f"the monitor has stopped: {error!r}")
 
 
 explain_keywords(Monitor, MonitorOptions)

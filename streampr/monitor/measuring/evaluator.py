@@ -1,17 +1,14 @@
-"""The figures of stored rows, through the code that `eval` uses."""
+"""The evaluation of stored rows, through the code that `eval` uses."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from datetime import timedelta
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from streampr.common.errors import InputError
-from streampr.common.units import MICROSECOND
 from streampr.evaluation import Evaluation
 from streampr.evaluation.baseline import Baseline
 from streampr.evaluation.grouped_scores import GroupedScores, Plan
@@ -19,10 +16,10 @@ from streampr.evaluation.periods import Periods
 from streampr.evaluation.segments import Segment, segment_name
 from streampr.figures.request import Request
 from streampr.joining.matching import NO_TIME
+from streampr.monitor.clock import NEVER
 from streampr.monitor.observation import BaselineFigures
 from streampr.monitor.options import Settings
-from streampr.monitor.records import NEVER, UNLABELLED
-from streampr.monitor.storing.arrivals import ArrivalBuffer
+from streampr.monitor.storing.columns import UNLABELLED
 from streampr.monitor.storing.events import EventStore
 from streampr.monitor.tuning import LIMITS
 from streampr.scores.budget import Budget
@@ -46,28 +43,12 @@ class PeriodFigures(NamedTuple):
     segments: Mapping[str, Segment]
 
 
-class _Stretch(GroupedScores):
-    """Scores whose timeline has only some periods, though their windows reach further back."""
-
-    numbers = range(0)
-
-    def period_numbers(self) -> range:
-        return self.numbers
-
-
-class Measurer:
+class RowEvaluator:
     """Reads rows back from the store and evaluates them, in bounded memory."""
 
-    def __init__(
-        self,
-        store: EventStore,
-        arrivals: ArrivalBuffer,
-        settings: Settings,
-        request: Request,
-        spill_folder: Path,
-    ) -> None:
-        self._store, self._arrivals, self._settings = store, arrivals, settings
-        self.request, self._budget = request, Budget(_MEMORY_BYTES, spill_folder)
+    def __init__(self, store: EventStore, settings: Settings, request: Request) -> None:
+        self._store, self._settings, self._request = store, settings, request
+        self._budget = Budget(_MEMORY_BYTES, store.folder.path)
         self._baseline: Baseline | None = None
 
     def load_baseline(self) -> BaselineFigures | None:
@@ -82,24 +63,22 @@ class Measurer:
         if classes.pos_label is None:  # the labels to come are one of the usual pairs
             classes = replace(classes, seen=frozenset(chain(*KNOWN_PAIRS)))
         baseline.check_labels(classes)
-        return BaselineFigures.of(baseline, self.request, periods)
+        return BaselineFigures.of(baseline, self._request, periods)
 
     def blank(self) -> pl.DataFrame:
         """The figures of no rows, for each model."""
-        return self.evaluated(_Stretch(self._plan())).report_content().summary
+        return self.evaluated(GroupedScores(self._plan())).report_content().summary
 
     def period(self, number: int) -> Evaluation:
         """One period's own rows."""
-        start, stop = self._settings.periods.starts(np.array([number, number + 1])).tolist()
-        return self.evaluated(self.grouped(lambda: self._between(start, stop)))
+        return self.evaluated(self.grouped(lambda: self._rows_of(number, number + 1)))
 
     def periods(self, numbers: range) -> Iterator[PeriodFigures]:
         """The figures of neighbouring periods, which are measured together where they can be."""
         periods = self._settings.periods
-        lead = periods.windows(np.array([numbers.start]))[0][0] // 2
-        start, stop = periods.starts(np.array([lead, numbers.stop])).tolist()
+        lead = periods.first_covered(numbers.start)
         try:
-            grouped = self.grouped(lambda: self._between(start, stop), numbers)
+            grouped = self.grouped(lambda: self._rows_of(lead, numbers.stop), numbers)
         except _TooManySegmentsError:
             middle = len(numbers) // 2
             yield from self.periods(numbers[middle:])
@@ -110,7 +89,7 @@ class Measurer:
             yield PeriodFigures(blank, None if lead == numbers.start else blank, {})
             return
         trailing = self._timeline(grouped)[0] if periods.window != periods.every else None
-        own = _as_times(replace(periods, window=periods.every))
+        own = replace(periods, window=periods.every)
         for each in filter(None, (grouped, grouped.unlabelled)):
             each.plan = replace(each.plan, periods=own)
         timeline, segments = self._timeline(grouped)
@@ -118,9 +97,8 @@ class Measurer:
 
     def joined_rows(self, numbers: range) -> pl.DataFrame:
         """All predictions of some periods, with their `period` and the names of their segments."""
-        store, shape, periods = self._store, self._arrivals.shape, self._settings.periods
-        start, stop = periods.starts(np.array([numbers.start, numbers.stop])).tolist()
-        rows = store.read(store.axis, start, stop)
+        store, shape, periods = self._store, self._store.shape, self._settings.periods
+        rows = store.read(store.axis, periods.start(numbers.start), periods.start(numbers.stop))
         came = pl.col("label_time") if shape.joined else pl.lit(NO_TIME, pl.Int64)
         known = (came != NO_TIME) & (pl.col("label") != UNLABELLED)
         known &= (pl.col("row") >= store.migrated_rows) | (came != pl.col("time"))
@@ -135,8 +113,9 @@ class Measurer:
             rows = rows.join(distinct, columns, "left")
         return rows.drop("row", *shape.by_columns)
 
-    def _between(self, start: int, stop: int) -> Iterator[pl.DataFrame]:
-        return map(self.as_counted, self._store.pieces(self._store.axis, start, stop))
+    def _rows_of(self, first: int, stop: int) -> Iterator[pl.DataFrame]:
+        store, start = self._store, self._settings.periods.start
+        return map(self.as_counted, store.pieces(store.axis, start(first), start(stop)))
 
     def as_counted(self, rows: pl.DataFrame) -> pl.DataFrame:
         """With 0 for the labels that never came, if silence means negative."""
@@ -146,18 +125,18 @@ class Measurer:
         return rows.with_columns(label=pl.when(waited).then(label.clip(0)).otherwise(label))
 
     def _plan(self, periods: Periods | None = None) -> Plan:
-        shape = self._arrivals.shape
+        shape = self._store.shape
         return Plan(shape.models, shape.by, periods, breakdowns=shape.breakdowns)
 
     def _breakdowns(self) -> list[tuple[tuple[str, ...], list[str]]]:
         """The names of each breakdown's columns, as the user gave them and as they are stored."""
-        shape = self._arrivals.shape
+        shape = self._store.shape
         stored = dict(zip(shape.by, shape.by_columns, strict=True))
         return [(names, [stored[name] for name in names]) for names in shape.breakdowns]
 
-    def grouped(self, pieces: Pieces, numbers: range = range(0)) -> _Stretch:
+    def grouped(self, pieces: Pieces, numbers: range = range(0)) -> GroupedScores:
         """Some rows by segment and, given their `numbers`, by period."""
-        most = LIMITS.segments * len(self._arrivals.shape.breakdowns)
+        most = LIMITS.segments * len(self._store.shape.breakdowns)
         if len(numbers) > 1:
             return self._filled(pieces(), numbers, min(most, _MOST_POINTS // len(numbers)))
         try:
@@ -167,22 +146,22 @@ class Measurer:
                 pieces = _with_few_segments(pieces, columns)
             return self._filled(pieces(), numbers, NEVER)
 
-    def _filled(self, pieces: Iterator[pl.DataFrame], numbers: range, most: int) -> _Stretch:
-        grouped = _Stretch(self._plan(_as_times(self._settings.periods) if numbers else None))
+    def _filled(self, pieces: Iterator[pl.DataFrame], numbers: range, most: int) -> GroupedScores:
+        grouped = GroupedScores(self._plan(self._settings.periods if numbers else None))
         for rows in pieces:
             try:
-                grouped.add(self._batch(rows))
+                grouped.add(self._batch(rows), rows[self._store.axis].to_numpy())
             except InputError:
                 if len(grouped.segments.index) <= most:
                     raise
             if len(grouped.segments.index) > most:
                 raise _TooManySegmentsError
             self._budget.enforce(grouped.stores())
-        grouped.numbers = numbers
+        grouped.shown_periods = numbers
         return grouped
 
     def _batch(self, rows: pl.DataFrame) -> Batch:
-        shape, label = self._arrivals.shape, rows["label"].to_numpy()
+        shape, label = self._store.shape, rows["label"].to_numpy()
         weights = rows["weight"].to_numpy() if shape.weighted else np.ones(0)
         scores = (rows[column].to_numpy() for column in shape.score_columns)
         return Batch(
@@ -190,19 +169,17 @@ class Measurer:
             positive=label == 1,
             labelled=label != UNLABELLED,
             scores=dict(zip(shape.models, scores, strict=True)),
-            score_bits=dict(zip(shape.models, self._arrivals.score_bits, strict=True)),
+            score_bits=dict(zip(shape.models, self._store.score_bits, strict=True)),
             weights=None if (weights == 1).all() else weights,
-            times=rows[self._store.axis].to_numpy(),
             by=rows.select(shape.by_columns) if shape.by else None,
         )
 
     def evaluated(self, grouped: GroupedScores) -> Evaluation:
-        return Evaluation(grouped, baseline=self._baseline, request=self.request)
+        return Evaluation(grouped, baseline=self._baseline, request=self._request)
 
-    def _timeline(self, grouped: _Stretch) -> tuple[pl.DataFrame, Mapping[str, Segment]]:
-        evaluation, periods = self.evaluated(grouped), grouped.plan.periods
+    def _timeline(self, grouped: GroupedScores) -> tuple[pl.DataFrame, Mapping[str, Segment]]:
+        evaluation, periods = self.evaluated(grouped), self._settings.periods
         table = evaluation.report_content().timeline
-        assert periods is not None
         assert table is not None
         present = (pl.col("segment") == "") | (pl.col("predictions") > 0)
         numbers = periods.numbers(table["start"].to_physical().to_numpy())
@@ -212,14 +189,6 @@ class Measurer:
 
 class _TooManySegmentsError(Exception):
     """Some rows have more segments than are kept apart."""
-
-
-def _as_times(periods: Periods) -> Periods:
-    """Stored rows come in any order, so they bring their positions in the place of times."""
-    if isinstance(periods.every, timedelta) or isinstance(periods.window, timedelta):
-        return periods
-    every, window = (min(rows, 1 << 55) * MICROSECOND for rows in (periods.every, periods.window))
-    return Periods(every, window)
 
 
 def _with_few_segments(pieces: Pieces, columns: list[str]) -> Pieces:

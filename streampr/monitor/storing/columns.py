@@ -1,16 +1,15 @@
-"""The columns in which events travel. They are numbered, as users' names can be anything."""
+"""The columns of stored events. They are numbered, as users' names can be anything."""
 
-import time
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from streampr.common.units import from_micros
-
-# In the column `label`, beside 1 and 0: there is none, or it is one of `--ignore-label`.
-UNLABELLED, IGNORED = -1, 2
-BEFORE_ALL, NEVER = -(1 << 62), 1 << 62
+# The values of the column `label`, beside 1 and 0.
+UNLABELLED = -1
+WITHDRAWN = -2  # a later version of a row has lost the label that it had
+IGNORED = 2  # the label is one of `--ignore-label`
+DUPLICATE = 3  # an earlier prediction with this id counts in its place
 
 # An id is the two halves of its hash.
 LABELS = pl.Schema({"id_high": pl.Int64, "id_low": pl.Int64, "time": pl.Int64, "label": pl.Int8})
@@ -49,13 +48,3 @@ class Shape:
         """The columns of a prediction on its way to the store."""
         first = LABELS if self.joined else {name: LABELS[name] for name in ("time", "label")}
         return pl.Schema({**first, **self.contents})
-
-
-def wall_clock() -> int:
-    """Now, in microseconds since 1970."""
-    return time.time_ns() // 1000
-
-
-def iso(micros: int) -> str:
-    """A time in ISO 8601, to the second."""
-    return from_micros(micros).isoformat(timespec="seconds").replace("+00:00", "Z")
