@@ -60,7 +60,7 @@ class Total:
 class ClassRange:
     """What one class has in a range of scores, and what it weighs above the range and in all.
 
-    Every entry of `run` has weight. Its counts may be fractions: see `pool_tie`.
+    Every entry of `run` has weight. Its counts may be fractions: see `_pooled_tie`.
     """
 
     run: Run
@@ -116,11 +116,7 @@ class SortedRuns:
         if self._only_range is None:
             every_run = self.positive_runs + self.negative_runs
             if sum(map(len, every_run)) > TUNING.range_entries:
-                # Each run on disk costs a read for each range, so many long ones get longer ranges.
-                long_runs = sum(len(run) > 16 * TUNING.range_entries for run in every_run)
-                entries = TUNING.range_entries * min(4, 1 + long_runs // 8)
-                slices = threaded_map(self.slice, score_bounds(self.fences(), entries))
-                return threaded_map(function, self._placed(slices))
+                return threaded_map(function, self._placed(self._slices(every_run)))
             self._only_range = ScoreRange(
                 ClassRange(_whole(self.positive_runs), 0, self.positives),
                 ClassRange(_whole(self.negative_runs), 0, self.negatives),
@@ -141,7 +137,22 @@ class SortedRuns:
 
     def slice(self, bounds: tuple[float, float]) -> tuple[Run, Run]:
         """The positives and the negatives with low <= score <= high."""
-        return _between(self.positive_runs, *bounds), _between(self.negative_runs, *bounds)
+        return _joined(self._read(bounds))
+
+    def _slices(self, every_run: Sequence[AnyRun]) -> Iterator[tuple[Run, Run]]:
+        # Each run on disk costs a read for each range, so many long ones get longer ranges.
+        long_runs = sum(len(run) > 16 * TUNING.range_entries for run in every_run)
+        bounds = score_bounds(self.fences(), TUNING.range_entries * min(4, 1 + long_runs // 8))
+        if all(isinstance(run, Run) for run in every_run):
+            return threaded_map(self.slice, bounds)
+        # Reading has threads of its own, so that no core waits for the disk.
+        return threaded_map(_joined, threaded_map(self._read, bounds))
+
+    def _read(self, bounds: tuple[float, float]) -> list[list[Run]]:
+        """The pieces of each class in an interval. One score may have more than memory holds."""
+        low, high = bounds
+        sides = (self.pieces(low, high, positive=positive) for positive in (True, False))
+        return [list(map(_pooled_tie, pieces) if low == high else pieces) for pieces in sides]
 
     def _placed(self, slices: Iterable[tuple[Run, Run]]) -> Iterator[ScoreRange]:
         tp: float = 0
@@ -168,7 +179,7 @@ def score_bounds(fences: Floats, entries: int) -> list[tuple[float, float]]:
     return list(zip(lows, highs, strict=True))[::-1]
 
 
-def pool_tie(tied: Run) -> Run:
+def _pooled_tie(tied: Run) -> Run:
     """One entry with the weight, and the sum of squared weights, of many entries of one score."""
     if not tied.weighted:
         return Run(tied.scores[:1].copy(), np.array([tied.rows]))
@@ -176,9 +187,9 @@ def pool_tie(tied: Run) -> Run:
     return Run(tied.scores[:1].copy(), np.array([size]), np.array([tied.weight() / (size or 1)]))
 
 
-def _between(parts: Sequence[AnyRun], low: float, high: float) -> Run:
-    pieces = (piece for part in parts for piece in part.pieces(low, high))
-    return _with_weight(join(list(map(pool_tie, pieces) if low == high else pieces)))
+def _joined(pieces: list[list[Run]]) -> tuple[Run, Run]:
+    positives, negatives = (_with_weight(join(side)) for side in pieces)
+    return positives, negatives
 
 
 def _whole(parts: Sequence[AnyRun]) -> Run:

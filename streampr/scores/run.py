@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Floats, Ints
+from streampr.common.cpu import THREADS
 from streampr.common.tuning import TUNING
 from streampr.scores.matching import claim
 from streampr.scores.sorting import sort_in_place, sorted_with_order
@@ -182,10 +183,10 @@ def concatenate(runs: Sequence[Run]) -> Run:
     return Run(np.concatenate([run.scores for run in runs]), counts, weights)
 
 
-def sort_entries(entries: Run) -> Run:
+def sort_entries(entries: Run, threads: int = THREADS) -> Run:
     """Make a run of entries in any order. It may reuse their arrays. O(n log n)."""
     if entries.counts is None and entries.weights is None:
-        sort_in_place(entries.scores)
+        sort_in_place(entries.scores, threads)
         return entries
     scores, order = sorted_with_order(entries.scores)
     counts, weights = (c if c is None else c.take(order) for c in (entries.counts, entries.weights))
@@ -198,7 +199,7 @@ def join(runs: Sequence[Run]) -> Run:
         return runs[0] if runs else EMPTY
     *others, largest = sorted(runs, key=len)
     if len(runs) > 3 and len(largest) < sum(map(len, others)):
-        return sort_entries(concatenate(runs))
+        return sort_entries(concatenate(runs), threads=1)  # a fold joins on every core already
     # The stable sort finds the two ordered stretches and only merges them.
     both = concatenate([largest, join(others)])
     if both.counts is None and both.weights is None:
@@ -212,7 +213,7 @@ def collapse(run: Run, *, apart: NDArray[Any] | None = None) -> Run:
 
     Rows that differ in the column `apart` stay apart.
     """
-    if run.counts is None and len(run) < TUNING.collapse_entries:
+    if run.counts is None and (len(run) < TUNING.collapse_entries or _seldom_repeats(run.scores)):
         return run
     keys = [column for column in (run.scores, run.weights, apart) if column is not None]
     changes = _changes(keys)
@@ -223,6 +224,13 @@ def collapse(run: Run, *, apart: NDArray[Any] | None = None) -> Run:
     if run.counts is None:
         return Run(first.scores, np.diff(starts, append=len(run)), first.weights)
     return Run(first.scores, np.add.reduceat(run.counts, starts), first.weights)
+
+
+def _seldom_repeats(scores: Floats) -> bool:
+    """Whether a sample of sorted scores shows that far fewer than half equal their neighbour."""
+    stride = len(scores) >> 10 | 1
+    repeats = scores[1::stride] == scores[:-1:stride]
+    return 8 * int(np.count_nonzero(repeats)) < len(repeats)
 
 
 def _expanded(run: Run) -> Run:

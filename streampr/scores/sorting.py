@@ -17,7 +17,7 @@ _WORTH_POLARS = 1 << 12
 _WORTH_IMPORTING_POLARS = 1 << 20
 
 
-def sort_in_place(scores: Floats) -> None:
+def sort_in_place(scores: Floats, threads: int = THREADS) -> None:
     """Sort ascending. O(n log n), on two threads when there is enough to share."""
     if scores.size < _WORTH_POLARS:
         scores.sort()
@@ -25,7 +25,7 @@ def sort_in_place(scores: Floats) -> None:
         return
     elif _ascends(scores[::-1]):
         scores[:] = scores[::-1]
-    elif scores.size < TUNING.threaded_sort_rows or THREADS == 1:
+    elif scores.size < TUNING.threaded_sort_rows or threads == 1:
         _sort(scores)
     else:
         middle = _partition(scores)

@@ -16,6 +16,7 @@ from streampr.common.arrays import Floats, Ints
 from streampr.common.atomic import StrPath
 from streampr.common.errors import StorageError
 from streampr.common.tuning import TUNING
+from streampr.scores.direct_io import LONG_BYTES, PAGE, DirectFile, bytes_before_page
 from streampr.scores.run import Run
 
 _VALUE_BYTES = 8
@@ -38,6 +39,7 @@ class SpillFile:
         except OSError as error:
             raise self._refusal(error) from error
         weakref.finalize(self, self._file.close)
+        self._direct = DirectFile(self._file.fileno())
         self._lock = threading.Lock()  # for the position
         self._end = 0
         self._process = os.getpid()
@@ -50,19 +52,28 @@ class SpillFile:
     def append(self, column: NDArray[Any]) -> int:
         """Write an array and return its offset."""
         assert not self.inherited
-        unwritten = np.ascontiguousarray(column).data.cast("B")
+        content = np.ascontiguousarray(column).reshape(-1).view(np.uint8)
         with self._lock:
-            offset = self._file.seek(self._end)
+            offset, written = self._end, 0
             try:
-                while unwritten:
-                    unwritten = unwritten[self._file.write(unwritten) :]
+                if len(content) >= LONG_BYTES:
+                    # A gap makes the array's pages in the file start where they do in memory.
+                    written = bytes_before_page(content)
+                    offset += -(offset + written) % PAGE
+                    self._write(content[:written], offset)
+                    written += self._direct.write(content[written:], offset + written)
+                self._write(content[written:], offset + written)
             except OSError as error:
-                self._file.truncate(offset)
+                self._file.truncate(self._end)
                 raise self._refusal(error) from error
-            self._end += column.nbytes
+            self._end = offset + len(content)
         return offset
 
     def read(self, offset: int, size: int, dtype: type) -> NDArray[Any]:
+        """So many values from an offset, in an array of their own."""
+        content = self._direct.read(offset, size * np.dtype(dtype).itemsize)
+        if content is not None:
+            return content.view(dtype)
         column: NDArray[Any] = np.empty(size, dtype)
         if sys.platform == "win32":  # which has neither preadv nor fork
             with self._lock:
@@ -73,6 +84,11 @@ class SpillFile:
         if got != column.nbytes:
             raise StorageError(f"a spill file in {self._folder} was cut short")
         return column
+
+    def _write(self, content: NDArray[np.uint8], offset: int) -> None:
+        self._file.seek(offset)
+        while len(content):
+            content = content[self._file.write(content.data) :]
 
     def _refusal(self, error: OSError) -> StorageError:
         return StorageError(

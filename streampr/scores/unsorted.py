@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streampr.common.arrays import Floats
+from streampr.common.cpu import THREADS, threaded_map
 from streampr.common.tuning import TUNING
 from streampr.scores.run import Run, concatenate, distinct_starts, sort_entries
 
@@ -71,7 +72,12 @@ class UnsortedBuffer:
                 larger[: self.buffered] = self.buffer[: self.buffered]
             self.buffer = larger
         free = self.buffer[self.buffered : self.rows]
-        np.concatenate([chunk.scores for chunk in self.chunks], out=free)
+        if len(self.chunks) == 1 and len(free) >= TUNING.threaded_sort_rows:
+            # Committing fresh pages can take longer than the sort, so the cores share that too.
+            parts = (np.array_split(each, THREADS) for each in (free, self.chunks[0].scores))
+            list(threaded_map(lambda pair: np.copyto(*pair), zip(*parts, strict=True)))
+        else:
+            np.concatenate([chunk.scores for chunk in self.chunks], out=free)
         self.chunks, self.buffered = (), self.rows
 
     def sorted(self) -> Run:
@@ -83,4 +89,4 @@ class UnsortedBuffer:
         return sort_entries(chunks[0] if len(chunks) == 1 else concatenate(chunks))
 
 
-NO_ROWS = UnsortedBuffer()
+NO_ROWS = UnsortedBuffer()  # shared, since only a buffer with rows is ever changed

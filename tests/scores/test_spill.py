@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 import streampr
 from streampr import Accumulator, StorageError
 from streampr.common.tuning import TUNING
+from streampr.scores.direct_io import LONG_BYTES
+from streampr.scores.spill import SpillFile
 from tests import reference
 from tests.reference import close, feed
 from tests.tiny import tiny_sizes
@@ -66,6 +68,19 @@ def test_memory_stays_near_the_budget(shape, weighted, tmp_path, monkeypatch):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("skipped", [0, 1, 509])
+def test_long_and_short_arrays_come_back_from_any_place(skipped, tmp_path):
+    """A long one bypasses the page cache where it can, in whole pages."""
+    file, rng = SpillFile(tmp_path), np.random.default_rng(0)
+    values = rng.random(LONG_BYTES // 8 + 1_000)[skipped:]
+    columns = [values[:3], values, values[5:9], values[7:], values[:0]]
+    for offset, column in [(file.append(column), column) for column in columns]:
+        size = len(column)
+        for start, stop in [(0, size), *np.sort(rng.integers(size + 1, size=(4, 2))).tolist()]:
+            read = file.read(offset + 8 * start, stop - start, np.float64)
+            assert np.array_equal(read, column[start:stop])
+
+
 def test_repeated_scores_are_counted_and_never_spill(tmp_path):
     rng = np.random.default_rng(0)
     accumulator = Accumulator(memory="1MB", spill_dir=tmp_path / "absent")
@@ -82,7 +97,7 @@ def test_the_file_goes_with_its_last_user(tmp_path):
         accumulator.update_many(np.arange(100) >= 50, np.arange(100))
         snapshot = accumulator.snapshot()
         del accumulator
-        assert len(spill_files(tmp_path)) == 1
+        assert spill_files(tmp_path)
         assert list(tmp_path.iterdir()) == []  # so even a killed process leaves nothing
         assert snapshot.roc_auc() == 1
         del snapshot

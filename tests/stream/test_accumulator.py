@@ -74,7 +74,7 @@ def test_a_read_sorts_only_the_new_rows(monkeypatch):
     accumulator.update_many(*sample(100_000))
     accumulator.roc_auc()
     sorted_sizes, sort = [], run.sort_in_place
-    monkeypatch.setattr(run, "sort_in_place", lambda a: (sorted_sizes.append(len(a)), sort(a)))
+    monkeypatch.setattr(run, "sort_in_place", lambda a, *_: (sorted_sizes.append(len(a)), sort(a)))
     accumulator.update_many(*sample(500, seed=1))
     accumulator.snapshot().break_even()
     assert sum(sorted_sizes) == 500
@@ -82,7 +82,7 @@ def test_a_read_sorts_only_the_new_rows(monkeypatch):
 
 @pytest.mark.parametrize(
     "column",
-    [list, tuple, iter, np.array, pl.Series, pd.Series, lambda values: np.array(values)[:, None]],
+    [list, tuple, iter, np.array, pl.Series, pd.Series, lambda values, *_: np.array(values)[:, None]],
 )
 @pytest.mark.parametrize("labels", [[1, 0, 1, 0], [True, False, True, False], list("PNpn")])
 def test_columns_of_any_library(column, labels):
