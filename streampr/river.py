@@ -6,6 +6,7 @@ from typing import Any
 from streampr.common.errors import InputError, import_extra
 from streampr.common.units import parse_span
 from streampr.stream.accumulator import Accumulator
+from streampr.values.spelling import is_missing
 
 import_extra("river", extra="river")
 
@@ -35,11 +36,16 @@ class _ExactArea(metrics.base.BinaryMetric):
 
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
         """Add a prediction: a score, or a dict of each class's probability."""
-        self.accumulator.update(y_true == self.pos_val, self._score(y_pred), sample_weight=w)
+        self.accumulator.update(self._is_positive(y_true), self._score(y_pred), w)
 
     def revert(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
         """Take out a prediction that was added, as `river.utils.Rolling` does."""
-        self.accumulator.remove(y_true == self.pos_val, self._score(y_pred), sample_weight=w)
+        self.accumulator.remove(self._is_positive(y_true), self._score(y_pred), sample_weight=w)
+
+    def _is_positive(self, y_true: Any) -> Any:
+        if type(y_true) not in (bool, int) and is_missing(y_true):
+            raise InputError(f"the label is missing ({y_true!r}): add the row once it has one")
+        return y_true == self.pos_val
 
     def _score(self, y_pred: Any) -> Any:
         return y_pred.get(self.pos_val, 0.0) if isinstance(y_pred, dict) else y_pred

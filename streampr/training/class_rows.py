@@ -99,24 +99,24 @@ class Classes:
                 f"axis, not shape {scores.shape}"
             )
         cells = (len(scores), *scores.shape[2:])
-        if truth.shape == scores.shape:
-            members = _as_rows(self._codes(truth, multilabel=True).astype(np.int8))
-        elif truth.shape in (cells, (cells[0], 1, *cells[1:])):
-            places = self._codes(truth, multilabel=False).reshape(-1, 1)
-            members = (places == np.arange(classes)).view(np.int8) - (places == _IGNORED)
-        else:
+        multilabel = truth.shape == scores.shape
+        if not multilabel and truth.shape not in (cells, (cells[0], 1, *cells[1:])):
             raise InputError(
                 f"y_true must have shape {cells} for a class in each row, or {scores.shape} for a "
                 f"0 or 1 for each class, not {truth.shape}"
             )
-        blank = np.zeros(math.prod(cells))
-        flat = (_flat(values, cells) for values in (weights, time, counts))
-        _, shared = check_rows(
-            Labels(), blank > 0, blank, next(flat), next(flat), counts=next(flat)
-        )
+        shared, kept = _shared_columns(cells, weights, time, counts)
         shared.score_bits = min(score_bits(y_score), score_bits(scores))
+        codes = self._codes(truth, kept, multilabel=multilabel)
+        if multilabel:
+            members = _as_rows(codes.astype(np.int8))
+        else:
+            places = codes.reshape(-1, 1)
+            members = (places == np.arange(classes)).view(np.int8) - (places == _IGNORED)
         checked = checked_scores(_as_rows(scores), members != _IGNORED)
-        return ClassRows(members, checked, Rows.concatenate([shared]))
+        if kept is not None:
+            members, checked = members[kept], checked[kept]
+        return ClassRows(members, checked, shared)
 
     def _as_array(self, values: Any, name: str) -> NDArray[Any]:
         """A frame whose columns are named after the classes is read by name, not by position."""
@@ -133,20 +133,27 @@ class Classes:
             return array
         return array[:, list(map(names.index, own))]
 
-    def _codes(self, truth: NDArray[Any], *, multilabel: bool) -> Ints:
+    def _codes(self, truth: NDArray[Any], kept: Bools | None, *, multilabel: bool) -> Ints:
         """Each label's score column or, with a label for each class, its 0 or 1."""
+        places = np.arange(truth.size)
+        if kept is not None:
+            shaped = places.reshape(truth.shape)
+            places = (_as_rows(shaped) if multilabel else places)[kept].ravel()
+        labels = truth.ravel() if kept is None else truth.ravel()[places]
         if truth.dtype.kind == "O":
-            values, which = truth.ravel().tolist(), np.arange(truth.size)
+            values, which = labels.tolist(), np.arange(len(labels))
         else:
-            distinct, which = np.unique(truth.ravel(), return_inverse=True)
+            distinct, which = np.unique(labels, return_inverse=True)
             values = distinct.tolist()
-        codes: list[int] = []
+        known: list[int] = []
         try:
-            codes.extend(self._code(value, multilabel=multilabel) for value in values)
+            known.extend(self._code(value, multilabel=multilabel) for value in values)
         except LabelError as error:
-            place = np.unravel_index((which == len(codes)).argmax(), truth.shape)
+            place = np.unravel_index(places[(which == len(known)).argmax()], truth.shape)
             raise LabelError(f"y_true{list(map(int, place))}: {error}") from None
-        return np.array(codes, np.int64)[which].reshape(truth.shape)
+        codes = np.full(truth.size, _IGNORED)
+        codes[places] = np.array(known, np.int64)[which]
+        return codes.reshape(truth.shape)
 
     def _code(self, label: object, *, multilabel: bool) -> int:
         if self.ignored.is_ignored(label):
@@ -163,8 +170,15 @@ def _as_rows(cells: NDArray[Any]) -> NDArray[Any]:
     return cells if cells.ndim == 2 else np.moveaxis(cells, 1, -1).reshape(-1, cells.shape[1])
 
 
-def _flat(values: Any, cells: tuple[int, ...]) -> Any:
-    return as_array(values, "").ravel() if len(cells) > 1 and np.ndim(values) else values
+def _shared_columns(cells: tuple[int, ...], *columns: Any) -> tuple[Rows, Bools | None]:
+    """Checked weights, times and counts. If some counts are 0, also a mask of the other rows."""
+    weights, time, counts = (
+        as_array(values, "").ravel() if len(cells) > 1 and np.ndim(values) else values
+        for values in columns
+    )
+    numbers = np.arange(float(math.prod(cells)))  # as scores, they show which rows are left
+    rows = check_rows(Labels(), numbers < 0, numbers, weights, time, counts=counts)[1].occupied()
+    return rows.copy(), None if len(rows) == len(numbers) else np.isin(numbers, rows.scores)
 
 
 def checked_scores(scores: NDArray[Any], used: Bools) -> Floats:

@@ -108,7 +108,8 @@ class MultiAccumulator:
                 classes have names that are not numbers, 0 to k - 1 stand for them too.
             y_score: Shape (n, k). With further axes, as in segmentation, each cell is a row: scores
                 (n, k, h, w) go with labels (n, h, w) or (n, k, h, w). A frame whose columns are
-                named after the classes may have them in any order.
+                named after the classes may have them in any order. With one class a row, pass the
+                softmax: logits rank the rows differently, and usually worse.
             sample_weight: A sampling weight for each row, or one for all.
             time: A time for each row, or one for all. Only a time window uses it.
             counts: How many identical rows each one stands for.
@@ -119,9 +120,9 @@ class MultiAccumulator:
             check_time(time)
         rows = self._classes.check(y_true, y_score, sample_weight, time, counts)
         with self.lock:
-            if self._waiting_scores >= min(_WAITING_SCORES, self._budget.limit // 16):
+            if self._new_scores >= min(_WAITING_SCORES, self._budget.limit // 16):
                 self._make_room()  # first, so that a full disk refuses these rows
-            self._waiting_scores += rows.scores.size
+            self._new_scores += rows.scores.size
             self._waiting.append(rows)
 
     @overload
@@ -193,9 +194,11 @@ class MultiAccumulator:
             raise InputError(f"cannot merge: the classes differ ({self.classes}, {other.classes})")
         theirs = other._contents()
         with self.lock:
-            drafts = [store.draft() for store in self._settled()]
+            self._make_room()  # first, so that a full disk refuses these rows
+            drafts = [store.draft() for store in self._stores]
             for draft, contents in zip(drafts, theirs, strict=True):
                 draft.merge(contents)
+            self._new_scores = _WAITING_SCORES
             self._adopt(drafts)
 
     def clear(self) -> None:
@@ -228,6 +231,7 @@ class MultiAccumulator:
 
     def _start(self, budget: Budget) -> None:
         self._budget, self.lock = budget, RLock()
+        self._new_scores = 0  # those that have come since the budget was last enforced
         hold_across_fork(self)
         self.clear()
 
@@ -257,7 +261,7 @@ class MultiAccumulator:
 
     def _adopt(self, stores: list[RowStore]) -> None:
         """One assignment, so that Ctrl-C leaves every class with the same rows."""
-        self._stores, self._waiting, self._waiting_scores = stores, list[ClassRows](), 0
+        self._stores, self._waiting = stores, list[ClassRows]()
         for each in stores:
             each.tidy()
 
@@ -265,6 +269,7 @@ class MultiAccumulator:
         stores = [each.store for each in self._settled()]
         if self._window is None:
             self._budget.enforce(stores)
+        self._new_scores = 0
 
 
 def _snapshot(store: RowStore) -> Snapshot:

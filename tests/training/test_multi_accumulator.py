@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from streampr import InputError, MultiAccumulator
+from streampr import InputError, MultiAccumulator, StorageError
 
 RANDOM = np.random.default_rng(0)
 CLASSES, SCORES = np.arange(300) % 4, RANDOM.random((300, 4)).round(2)
@@ -88,6 +88,30 @@ def test_counts_stand_for_repeated_rows():
     many.update_many(CLASSES, SCORES, counts=counts)
     assert len(many) == 300
     assert_areas(many, MEMBERS.repeat(counts, axis=0), SCORES.repeat(counts, axis=0))
+
+
+@pytest.mark.parametrize("truth", [CLASSES, MEMBERS])
+def test_a_row_with_a_count_of_0_may_hold_anything(truth):
+    many, truth, scores = MultiAccumulator(4), truth.copy(), SCORES.copy()
+    truth[:9], scores[:9] = 7, math.nan
+    many.update_many(truth, scores, counts=(np.arange(300) >= 9).astype(int))
+    assert_areas(many, MEMBERS[9:], SCORES[9:])
+
+
+@pytest.mark.parametrize("merging", [False, True])
+def test_the_budget_holds_when_every_batch_is_read_or_merged(merging, tmp_path):
+    many = MultiAccumulator(4, memory="200kB", spill_dir=tmp_path / "absent")
+
+    def feed():
+        for _ in range(100):
+            part = MultiAccumulator(4) if merging else many
+            part.update_many(CLASSES, RANDOM.random((300, 4)))
+            if merging:
+                many.merge(part)
+            many.roc_auc()
+
+    with pytest.raises(StorageError, match="cannot spill"):
+        feed()
 
 
 def test_the_callers_arrays_are_not_kept_and_copies_are_independent():

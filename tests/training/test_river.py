@@ -49,3 +49,11 @@ def test_it_works_with_what_gives_scores():
     assert not ROCAUC().works_with(linear_model.LinearRegression())
     with pytest.raises(InputError, match="number of rows"):
         ROCAUC(window="1h")
+
+
+@pytest.mark.parametrize("label", [None, math.nan])
+def test_a_missing_label_is_refused_and_not_taken_for_a_negative(label):
+    metric = ROCAUC()
+    with pytest.raises(InputError, match="label is missing"):
+        metric.update(label, 0.9)
+    assert len(metric.accumulator) == 0
