@@ -1,1 +1,1 @@
-"""Hold scores in order: sorted runs, a memory budget with spilling, and a coarse grid."""
+"""The stores that hold scores in order: sorted runs, spilling under a budget, and a coarse grid."""

@@ -1,4 +1,4 @@
-"""Hold the scores of thousands of groups, such as segments or periods, in a few shared arrays.
+"""The scores of thousands of groups, such as segments or periods, in a few shared arrays.
 
 A store for each group would spend more on Python than on sorting.
 """
@@ -191,6 +191,17 @@ class GroupStore:
     def __init__(self) -> None:
         self.groups = 0
         self.layers: tuple[list[Layer], list[Layer]] = ([], [])  # positives, negatives
+
+    @classmethod
+    def pooled(cls, stores: Iterable["GroupStore"]) -> "GroupStore":
+        """A store to read, in which each group has its rows of all these. It shares the arrays."""
+        pooled = cls()
+        for store in stores:
+            store.shrink()
+            pooled.groups = max(pooled.groups, store.groups)
+            for mine, theirs in zip(pooled.layers, store.layers, strict=True):
+                mine.extend(theirs)
+        return pooled
 
     @property
     def nbytes(self) -> int:

@@ -6,7 +6,7 @@ each of their steps ends in one assignment, so Ctrl-C may stop them anywhere.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,17 +20,17 @@ from streampr.scores.unsorted import NO_ROWS, UnsortedBuffer
 
 @dataclass(slots=True, eq=False)
 class ClassScores:
-    """The rows of one class: unsorted ones, sorted ones, and those that are due to be taken out."""
+    """The rows of one class: unsorted ones, sorted ones, and `gone` ones, due to be taken out."""
 
     runs: tuple[Run, ...] = ()
     spilled: tuple[SpilledRun, ...] = ()
     gone: tuple[Run, ...] = ()
-    unsorted: UnsortedBuffer | None = None
-    unsorted_gone: UnsortedBuffer | None = None
+    unsorted: UnsortedBuffer = NO_ROWS
+    unsorted_gone: UnsortedBuffer = NO_ROWS
 
     @property
     def nbytes(self) -> int:
-        waiting = (self.unsorted or NO_ROWS).nbytes + (self.unsorted_gone or NO_ROWS).nbytes
+        waiting = self.unsorted.nbytes + self.unsorted_gone.nbytes
         return waiting + sum([run.nbytes for run in self.runs + self.gone])
 
     @property
@@ -39,8 +39,7 @@ class ClassScores:
         for run in self.runs + self.gone:
             if run.weights is not None:
                 return False
-        waiting = (self.unsorted or NO_ROWS).weighted or (self.unsorted_gone or NO_ROWS).weighted
-        return not (waiting or self.spilled)
+        return not (self.unsorted.weighted or self.unsorted_gone.weighted or self.spilled)
 
     def draft(self) -> "ClassScores":
         return ClassScores(self.runs, self.spilled, self.gone, self.unsorted, self.unsorted_gone)
@@ -48,7 +47,7 @@ class ClassScores:
     def add(self, rows: Run) -> None:
         """Take over rows in any order, and their arrays. O(1) each until they are sorted."""
         if len(rows.scores):
-            self.unsorted = (self.unsorted or NO_ROWS).plus(rows)
+            self.unsorted = self.unsorted.plus(rows)
 
     def add_sorted(self, run: AnyRun) -> None:
         if isinstance(run, SpilledRun):
@@ -59,31 +58,27 @@ class ClassScores:
     def discard(self, rows: Run) -> None:
         """Take out rows that are known to be held. O(1) each, amortised over `settle`."""
         if len(rows.scores):
-            self.unsorted_gone = (self.unsorted_gone or NO_ROWS).plus(rows)
+            self.unsorted_gone = self.unsorted_gone.plus(rows)
 
     def tidy(self) -> None:
         """Sort or settle, if enough rows have come or gone that they should wait no longer."""
         unsorted, leaving = self.unsorted, self.unsorted_gone
-        if leaving and self._owes_much(leaving):
+        if leaving.rows and self._owes_much():
             self.settle()
             return
-        if leaving:
-            leaving.pack()
-        if unsorted:
-            unsorted.pack()
-        if (leaving and leaving.full) or (
-            unsorted and (unsorted.full or self._may_collapse(unsorted))
-        ):
+        leaving.pack()
+        unsorted.pack()
+        if leaving.full or unsorted.full or self._may_collapse():
             self.sort()
 
     def sort(self) -> None:
         """Put unsorted rows into runs. Rows that are in runs already are merged, never sorted."""
-        if self.unsorted is not None:
+        if self.unsorted.rows:
             runs = _stacked(self.runs, self.unsorted.sorted(), collapsing=True)
-            self.runs, self.unsorted = runs, None
-        if self.unsorted_gone is not None:
+            self.runs, self.unsorted = runs, NO_ROWS
+        if self.unsorted_gone.rows:
             gone = _stacked(self.gone, self.unsorted_gone.sorted(), collapsing=False)
-            self.gone, self.unsorted_gone = gone, None
+            self.gone, self.unsorted_gone = gone, NO_ROWS
 
     def settle(self) -> None:
         """Sort, and cancel the rows that are due to go, so that the runs hold what is left."""
@@ -105,25 +100,15 @@ class ClassScores:
                 spilled.append(on_disk)
         return ClassScores(tuple(runs), tuple(spilled)), wanted
 
-    def compact(self) -> None:
-        """Leave one run in memory."""
-        self.settle()
-        if len(self.runs) > 1:
-            self.runs = (collapse(join(self.runs)),)
-
     def frozen(self) -> list[AnyRun]:
         self.settle()
         return [*self.runs, *self.spilled]
 
-    def signed_runs(self) -> list[tuple[Run, int]]:
-        """The runs of a plain class, with -1 for those of rows that no longer count."""
-        self.sort()
-        return [*((run, 1) for run in self.runs), *((run, -1) for run in self.gone)]
-
     def rows_from(self, scores: Floats) -> tuple[Floats, Floats]:
         """For a plain class, the rows at or above each score, and those above. O(log n) each."""
         at_or_above, tied = np.zeros((2, len(scores)))
-        for run, sign in self.signed_runs():
+        self.sort()
+        for run, sign in [*((run, 1) for run in self.runs), *((run, -1) for run in self.gone)]:
             below, up_to = run.ranks(scores)
             if run.counts is not None:
                 rows_before = bounds_from(run.counts)
@@ -153,11 +138,12 @@ class ClassScores:
             on_disk = SpilledRun.write(self.runs[-1], file)
             self.runs, self.spilled = self.runs[:-1], (*self.spilled, on_disk)
 
-    def _owes_much(self, leaving: UnsortedBuffer) -> bool:
-        owed = sum(map(len, self.gone)) + leaving.rows
-        return owed * 3 > sum(map(len, self.runs)) + (self.unsorted.rows if self.unsorted else 0)
+    def _owes_much(self) -> bool:
+        owed = sum(map(len, self.gone)) + self.unsorted_gone.rows
+        return owed * 3 > sum(map(len, self.runs)) + self.unsorted.rows
 
-    def _may_collapse(self, unsorted: UnsortedBuffer) -> bool:
+    def _may_collapse(self) -> bool:
+        unsorted = self.unsorted
         if unsorted.rows < TUNING.early_sort_rows:
             return False
         if not self.runs:
@@ -165,16 +151,12 @@ class ClassScores:
         return self.runs[-1].counts is not None and unsorted.rows >= len(self.runs[-1])
 
 
+@dataclass(slots=True, eq=False)
 class ScoreStore:
     """The scores of both classes, kept apart so that sorting moves values and no indices."""
 
-    __slots__ = ("negatives", "positives")
-
-    def __init__(
-        self, positives: ClassScores | None = None, negatives: ClassScores | None = None
-    ) -> None:
-        self.positives = positives or ClassScores()
-        self.negatives = negatives or ClassScores()
+    positives: ClassScores = field(default_factory=ClassScores)
+    negatives: ClassScores = field(default_factory=ClassScores)
 
     def __iter__(self) -> Iterator[ClassScores]:
         return iter((self.positives, self.negatives))
@@ -190,8 +172,7 @@ class ScoreStore:
     @property
     def unsorted_gone(self) -> int:
         """The entries that have been discarded since the last sort."""
-        positives, negatives = self.positives.unsorted_gone, self.negatives.unsorted_gone
-        return (positives.rows if positives else 0) + (negatives.rows if negatives else 0)
+        return self.positives.unsorted_gone.rows + self.negatives.unsorted_gone.rows
 
     def draft(self) -> "ScoreStore":
         """A copy to try one change on, in O(1). Afterwards only one of the two may be used."""

@@ -1,1 +1,1 @@
-"""Labels, the accumulator, its windows, snapshots and saved state."""
+"""The accumulator, with its windows, its per-event engine and its saved state."""

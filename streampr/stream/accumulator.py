@@ -254,7 +254,7 @@ class Accumulator:
         """
         if not isinstance(other, Accumulator):
             raise InputError(f"can merge only another Accumulator, not {type(other).__name__}")
-        contents = other.contents()
+        contents = other._contents()
         with self._lock:
             draft = self._rows.draft()
             draft.merge(contents)
@@ -339,20 +339,7 @@ class Accumulator:
         """
         from streampr.stream.state import save
 
-        save(path, {"score": self.contents()}, memory=self._rows.budget.limit)
-
-    def contents(self) -> Contents:
-        """Everything held now, in the internal form that saving and merging use."""
-        with self._lock:
-            return self._rows.settled().contents()
-
-    @classmethod
-    def holding(cls, held: RowStore, budget: Budget) -> "Accumulator":
-        """An accumulator that takes over an internal store of rows."""
-        accumulator = cls(window=size_of(held.window))
-        accumulator._rows.budget = budget
-        accumulator._rows.commit(held, None)
-        return accumulator
+        save(path, {"score": self._contents()}, memory=self._rows.budget.limit)
 
     def copy(self) -> "Accumulator":
         """An independent accumulator with the same rows. Large runs are shared, not copied.
@@ -373,7 +360,7 @@ class Accumulator:
 
     def __reduce__(self) -> tuple[Any, ...]:
         budget = self._rows.budget
-        return _rebuilt, (self.contents(), budget.limit, budget.folder)
+        return _rebuilt, (self._contents(), budget.limit, budget.folder)
 
     def __repr__(self) -> str:
         return f"<{self._title()}: {display.as_text(self.snapshot())}>"
@@ -384,6 +371,10 @@ class Accumulator:
     def _title(self) -> str:
         window = self.window
         return "Accumulator" if window is None else f"Accumulator(window={format_span(window)})"
+
+    def _contents(self) -> Contents:
+        with self._lock:
+            return self._rows.settled().contents()
 
     def _check_and_add(self, y_true: object, y_score: Any, weight: float, micros: int) -> None:
         """The way in for a row that the pending buffer declines. It prepares the way for more."""
@@ -461,12 +452,18 @@ def load(
             state.model_series(index),
             lambda held: budget.enforce([held.store]),
         )
-    return Accumulator.holding(held, budget)
+    return _holding(held, budget)
 
 
 def _rebuilt(contents: Contents, memory: int, spill_dir: StrPath | None) -> Accumulator:
     held = RowStore.like(contents)
     held.absorb(contents)
-    accumulator = Accumulator.holding(held, Budget(memory, spill_dir))
+    return _holding(held, Budget(memory, spill_dir))
+
+
+def _holding(held: RowStore, budget: Budget) -> Accumulator:
+    accumulator = Accumulator(window=size_of(held.window))
+    accumulator._rows.budget = budget
+    accumulator._rows.commit(held, None)
     accumulator._spill_if_possible()
     return accumulator

@@ -19,12 +19,11 @@ from streampr.common.tuning import TUNING
 from streampr.figures.snapshot import Snapshot
 from streampr.metrics import areas
 from streampr.metrics.corners import Corners, corners_of
-from streampr.metrics.patching import Change, CornerTable
 from streampr.scores.budget import Budget
 from streampr.scores.store import ScoreStore
-from streampr.stream import engine, tracking
+from streampr.stream import engine, engine_bridge
+from streampr.stream.corner_table import Change, CornerTable
 from streampr.stream.row_store import Changes, RowStore, not_held
-from streampr.stream.small import is_small, small_areas
 from streampr.stream.window_index import WindowIndex
 from streampr.values.labels import Labels
 from streampr.values.rows import Rows
@@ -40,7 +39,7 @@ class CachedRows:
 
     def __init__(self, held: RowStore, budget: Budget) -> None:
         self.held, self.budget = held, budget
-        self.pending = tracking.events.PendingRows()
+        self.pending = engine_bridge.events.PendingRows()
         self.lock = self.pending.lock
         self.must_spill = False
         # A small first batch waits too, since its areas may be all that is ever asked for.
@@ -109,7 +108,12 @@ class CachedRows:
         held = self.settled()
         is_first = not held.rows and held.window is None and self.pending.tracker is None
         fits = len(rows.scores) * _LARGEST_ROW_BYTES <= self.budget.limit
-        if is_first and fits and is_small(rows) and isinstance(held.store, ScoreStore):
+        if (
+            is_first
+            and fits
+            and engine_bridge.is_small(rows)
+            and isinstance(held.store, ScoreStore)
+        ):
             held.labels, self._first = labels, rows.copy()
             self._first_areas = self._snapshot = self._table = None
             return
@@ -148,7 +152,7 @@ class CachedRows:
             self.budget.enforce([self.held.store])
         if is_full and size < TUNING.pending_rows:
             size = min(max(TUNING.first_pending_rows, 8 * size), TUNING.pending_rows)
-            pending.columns = tracking.empty_columns(size)
+            pending.columns = engine_bridge.empty_columns(size)
         pending.room, self.must_spill = size, False
 
     def is_over_budget(self) -> bool:
@@ -199,7 +203,7 @@ class CachedRows:
     def _areas_of_first(self, first: Rows) -> tuple[float, float] | None:
         if self.pending.end:
             return None
-        self._first_areas = self._first_areas or small_areas(first)
+        self._first_areas = self._first_areas or engine_bridge.small_areas(first)
         return self._first_areas
 
     def _take(self, end: int, *, tracked: bool) -> None:
@@ -210,7 +214,7 @@ class CachedRows:
             window = draft.window
             part = slice(start + (window.pass_over(end - start) if window else 0), end)
             timed = window is not None and window.timed
-            rows = tracking.rows_of(self.pending.columns, part, timed=timed)
+            rows = engine_bridge.rows_of(self.pending.columns, part, timed=timed)
             self.commit(draft, draft.add(rows), end, tracked)
 
     def _tracker(self) -> "Tracker | None":
@@ -238,7 +242,9 @@ class CachedRows:
         self._quick_reads = 0
         held = self.settled()
         if isinstance(held.store, ScoreStore):
-            tracker = tracking.new_tracker(held.store.freeze(), held.window, self._tree_room() / 2)
+            tracker = engine_bridge.new_tracker(
+                held.store.freeze(), held.window, self._tree_room() / 2
+            )
             if tracker is not None:
                 self._set_limits(tracker)
                 self.pending.tracker = tracker
@@ -251,14 +257,14 @@ class CachedRows:
                 max(TUNING.first_pending_rows, 2 * self._last_tracked), TUNING.pending_rows
             )
             due, horizon = window.next_to_expire(wanted)
-        columns = tracking.empty_columns(0) if due is None else tracking.columns_of(due)
+        columns = engine_bridge.empty_columns(0) if due is None else engine_bridge.columns_of(due)
         tracker.resume(columns, horizon, window.latest if window else 0, self.pending.start)
 
     def _keep_tracker(self, tracker: "Tracker", changes: Changes) -> None:
         for rows, sign in changes:
             if sign < 0 and tracker.pairs_outside is not None:
                 return
-            tracker.change(tracking.columns_of(rows), sign)
+            tracker.change(engine_bridge.columns_of(rows), sign)
         tracker.paused = True
         self._set_limits(tracker)
         if not tracker.tree.is_worn(self.held.rows) and tracker.tree.nbytes() <= self._tree_room():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from streampr.common.tuning import TUNING
 from streampr.common.units import format_span
 from streampr.scores.grid import Grid, GridStore
 from streampr.scores.matching import claim
-from streampr.scores.ranges import ExactScores, SortedRuns
+from streampr.scores.ranges import ExactScores
 from streampr.scores.run import Run, sort_entries
 from streampr.scores.store import ScoreStore
 from streampr.stream.window import Window, size_of
@@ -138,7 +139,9 @@ class RowStore:
             if not found.all():
                 raise not_held(rows, int(found.argmin()))
             return self._exchange(None, [rows])
-        absent = self._exact_store().remove(*map(sort_entries, rows.by_class()))
+        if isinstance(self.store, GridStore):
+            raise InputError(f"cannot remove rows under max_scores: {_NO_UNDOING}")
+        absent = self.store.remove(*map(sort_entries, rows.by_class()))
         if any(map(len, absent)):
             raise not_held(rows, int(_last_among(rows, *absent).argmax()))
         self.rows -= len(rows)
@@ -164,12 +167,8 @@ class RowStore:
         """Add rows whose labels and window are known to agree with ours."""
         self.score_bits = widest(self.score_bits, other.score_bits)
         if self.window is None or other.window is None:
-            if isinstance(self.store, GridStore):
-                assert isinstance(other.scores, SortedRuns | Grid)
-                self.store.merge(other.scores)
-            else:
-                assert isinstance(other.scores, SortedRuns)
-                self.store.merge(other.scores)
+            scores: Any = other.scores  # runs, or a grid if this is one too
+            self.store.merge(scores)
             self.rows += other.scores.positives.rows + other.scores.negatives.rows
             return
         self.window.late += other.window.late
@@ -185,11 +184,6 @@ class RowStore:
     def contents(self) -> Contents:
         window = self.window and self.window.copy()
         return Contents(self.labels, self.store.freeze(), window, self.score_bits)
-
-    def _exact_store(self) -> ScoreStore:
-        if isinstance(self.store, GridStore):
-            raise InputError(f"cannot remove rows under max_scores: {_NO_UNDOING}")
-        return self.store
 
     def _exchange(self, entering: Rows | None, leaving: list[Rows]) -> Changes:
         changes: Changes = []

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.common.units import MICROSECOND
-from streampr.scores.cells import Cells
-from streampr.scores.grid import Grid, GridStore
+from streampr.scores.grid import Cells, Grid, GridStore
 from streampr.scores.ranges import Total
 from streampr.scores.run import Run
 from streampr.stream.archive import Archive, ArchiveKind, ArchivePiece, write_archive

@@ -17,7 +17,7 @@ from streampr.metrics.sample import Sample
 from streampr.scores.groups import GroupBlock, GroupedRun
 from streampr.scores.ranges import SortedRuns
 from streampr.scores.run import Run, bounds_from, sort_entries
-from streampr.stream.small import small_areas
+from streampr.stream.engine_bridge import small_areas
 from streampr.training.targets import Target, checked_columns, checked_rows, usual_rows
 from streampr.values.arrays import as_array
 from streampr.values.rows import Rows
@@ -47,7 +47,8 @@ def roc_auc_score(
         y_true: Shape (n,), each row's class; or (n, k), a 0 or 1 for each of k labels. Of two
             classes, the one that sorts last is positive, as in scikit-learn.
         y_score: Shape (n,), the positive class's scores; or (n, k), those of each class or label.
-            Unlike scikit-learn's, those of a row need not add up to 1.
+            Unlike scikit-learn's, those of a row need not add up to 1. Still, pass the softmax of
+            multiclass logits: as they are, they rank the rows differently.
         average: For several classes or labels: "macro", "weighted", "micro", "samples" (over
             the labels of each row), or None for an array with the value of each.
         sample_weight: A weight for each row.

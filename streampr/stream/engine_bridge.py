@@ -1,10 +1,10 @@
-"""The bridge between NumPy's rows and the per-event engine: columns each way, and a new tracker."""
+"""The bridge between NumPy's rows and the engine: a small batch's areas, and trackers."""
 
 import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,11 +20,52 @@ from streampr.values.rows import NO_SCORES, Rows
 
 if TYPE_CHECKING:
     from streampr.stream.engine import events as events
+    from streampr.stream.engine import walk
 else:
-    events = engine.load("events")
+    events, walk = engine.load("events"), engine.load("walk")
 
 # What a distinct score takes in a tree that has just been built.
 _TREE_BYTES = 64
+
+
+def is_small(rows: Rows) -> bool:
+    return 0 < len(rows.scores) <= TUNING.small_rows and rows.counts is None
+
+
+def small_areas(rows: Rows) -> tuple[float, float] | None:
+    """ROC AUC and average precision, or None for rows that are left to the fold.
+
+    Those are long columns, counts, a single class and extreme weights, among others. With a few
+    thousand rows a NumPy call costs more than the work in it, and the fold makes dozens.
+    """
+    if not is_small(rows):
+        return None
+    terms, positives = _walked_terms(rows) if engine.is_compiled() else _untied_terms(rows)
+    if not len(terms):
+        return None
+    # The same terms as the fold's, added in the same order, give the same bits.
+    auc, precision = np.add.reduce(np.frombuffer(terms).reshape(2, -1), 1).tolist()
+    return min(auc / positives, 1.0), min(precision / positives, 1.0)
+
+
+def _walked_terms(rows: Rows) -> tuple[Any, float]:
+    weights = () if rows.weights is None else rows.weights
+    return walk.area_terms(rows.positive.view(np.uint8), rows.scores, weights)
+
+
+def _untied_terms(rows: Rows) -> tuple[Any, float]:
+    """The usual case through NumPy, since the walk is slow when it is interpreted."""
+    if rows.weights is not None:
+        return (), 0
+    hits, misses = rows.scores.compress(rows.positive), rows.scores.compress(~rows.positive)
+    positives, negatives = len(hits), len(misses)
+    hits.sort()
+    if not negatives or np.count_nonzero(hits[1:] == hits[:-1]):
+        return (), 0
+    misses.sort()
+    below, tp = misses.searchsorted(hits), np.arange(positives, 0.0, -1)
+    outranked = (below + misses.searchsorted(hits, "right")) / (2 * negatives)
+    return np.concatenate((outranked, tp / (tp + negatives - below))), positives
 
 
 def columns_of(rows: Rows) -> "events.Columns":
