@@ -9,8 +9,7 @@ import numpy as np
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError, StorageError
 from streampr.common.units import format_span, from_micros, parse_size, parse_span
-from streampr.figures import display
-from streampr.figures.snapshot import Snapshot
+from streampr.figures.snapshot import Snapshot, as_html, as_text
 from streampr.scores.budget import DEFAULT_MEMORY, Budget
 from streampr.stream.cached_rows import CachedRows
 from streampr.stream.row_store import Contents, NotHeldError, RowStore
@@ -363,14 +362,16 @@ class Accumulator:
         return _rebuilt, (self._contents(), budget.limit, budget.folder)
 
     def __repr__(self) -> str:
-        return f"<{self._title()}: {display.as_text(self.snapshot())}>"
+        return f"<{self._title()}: {as_text(self.snapshot())}>"
 
     def _repr_html_(self) -> str:
-        return display.as_html(self.snapshot(), self._title())
+        return as_html(self.snapshot(), self._title())
 
     def _title(self) -> str:
-        window = self.window
-        return "Accumulator" if window is None else f"Accumulator(window={format_span(window)})"
+        if self.window is None:
+            return "Accumulator"
+        late = f", late={self.late:,}" if self.late else ""
+        return f"Accumulator(window={format_span(self.window)}{late})"
 
     def _contents(self) -> Contents:
         with self._lock:

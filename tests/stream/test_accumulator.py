@@ -82,7 +82,15 @@ def test_a_read_sorts_only_the_new_rows(monkeypatch):
 
 @pytest.mark.parametrize(
     "column",
-    [list, tuple, iter, np.array, pl.Series, pd.Series, lambda values, *_: np.array(values)[:, None]],
+    [
+        list,
+        tuple,
+        iter,
+        np.array,
+        pl.Series,
+        pd.Series,
+        lambda values, *_: np.array(values)[:, None],
+    ],
 )
 @pytest.mark.parametrize("labels", [[1, 0, 1, 0], [True, False, True, False], list("PNpn")])
 def test_columns_of_any_library(column, labels):
