@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streampr.metrics.areas import cautious_precision_sum as cautious_precision_sum
 from streampr.metrics.corners import Values, ratio
 
 #: The confidence level of every interval in a result.
@@ -37,13 +36,6 @@ class Interval:
     low: Values
     high: Values
     standard_error: Values
-
-
-class EffectiveSizes(NamedTuple):
-    """Kish's effective number of rows in each class."""
-
-    positives: Values
-    negatives: Values
 
 
 class Uncertainty(NamedTuple):

@@ -13,7 +13,6 @@ from streampr.common.arrays import Floats
 from streampr.metrics import areas
 from streampr.metrics.corners import Corners, Values, corners_of, ratio
 from streampr.metrics.intervals import Interval, Uncertainty, class_variance, delong_variance
-from streampr.metrics.intervals import interval_columns as interval_columns
 from streampr.metrics.sample import Sample, SortedScores
 from streampr.scores.ranges import ScoreRange
 

@@ -20,21 +20,17 @@ from streampr.evaluation.rowwise.splits import Split, period_splits, segment_spl
 from streampr.evaluation.rowwise.sweep import SetRows, Sweep, SweepView, influence_of
 from streampr.evaluation.segments import display_order
 from streampr.evaluation.tables import ResultTables
-from streampr.figures.settings import CONFIDENCE_LEVEL
-from streampr.metrics.areas import AREAS
-from streampr.metrics.clustered import with_pairs
+from streampr.figures.catalogue import AREAS, COMPARED
 from streampr.metrics.corners import Values, ratio
-from streampr.metrics.crossing import crossing
-from streampr.metrics.intervals import EffectiveSizes, Uncertainty
-from streampr.metrics.paired import TEST_COLUMNS, GapSums, holm, paired_test
-from streampr.metrics.placements import AreaSums, total_of
+from streampr.metrics.intervals import CONFIDENCE_LEVEL, Uncertainty
+from streampr.metrics.rowwise.curve_crossing import crossing
+from streampr.metrics.rowwise.group_errors import with_pairs
+from streampr.metrics.rowwise.paired_tests import TEST_COLUMNS, GapSums, holm, paired_test
+from streampr.metrics.rowwise.row_influence import AreaSums, total_of
 from streampr.scores.budget import Budget
 
 if TYPE_CHECKING:
     from streampr.evaluation.baseline import Baseline
-
-# What a figure's columns in the comparisons begin with.
-_PREFIXES = {"roc_auc": "", "average_precision": "average_precision_", "group_auc": "group_auc_"}
 
 
 class KeptTables(NamedTuple):
@@ -99,7 +95,7 @@ class RowwiseAnalysis:
             return self._tests[name].T[points].ravel()
 
         for figure in (*AREAS, "group_auc") if self.group_figures else AREAS:
-            prefix = _PREFIXES[figure]
+            prefix = COMPARED[figure]
             columns = {prefix + name: column(prefix + name) for name in TEST_COLUMNS}
             columns[f"{prefix}holm_p_value"] = holm(columns[f"{prefix}p_value"])
             frame = frame.with_columns(**columns)
@@ -158,7 +154,7 @@ class RowwiseAnalysis:
         def record(name: str, values: Floats, errors: Uncertainty, caution: Values = 1.0) -> None:
             """The models come first, and then any pairs."""
             figures.record(name, where, values[:own], errors.of(slice(own)), caution)
-            if compare and name in _PREFIXES:
+            if compare and name in COMPARED:
                 self._test(name, split, values[own:], errors.of(slice(own, None)))
 
         def record_area(name: str, area: int) -> None:
@@ -181,11 +177,11 @@ class RowwiseAnalysis:
 
     def _test(self, figure: str, split: Split, differences: Floats, errors: Uncertainty) -> None:
         for name, values in paired_test(differences, errors, CONFIDENCE_LEVEL).items():
-            self._tests[_PREFIXES[figure] + name][:, split.points] = values
+            self._tests[COMPARED[figure] + name][:, split.points] = values
 
     def _cross(self, split: Split, sums: Sequence[AreaSums], sizes: Floats) -> None:
         for pair, (a, b) in enumerate(combinations(sums, 2)):
-            found = crossing(a.recall, b.recall, EffectiveSizes(sizes[:, 1], sizes[:, 0]))
+            found = crossing(a.recall, b.recall, sizes)
             for name, values in zip(("crossing_fpr", "first_leads"), found, strict=True):
                 self._tests[name][pair, split.points] = values
 

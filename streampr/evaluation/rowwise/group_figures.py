@@ -9,16 +9,18 @@ import numpy as np
 from streampr.common.arrays import Floats, Ints
 from streampr.common.errors import InputError
 from streampr.figures.measuring import Columns
-from streampr.figures.settings import CONFIDENCE_LEVEL
 from streampr.metrics.corners import Values
-from streampr.metrics.intervals import Interval, Uncertainty, normal_quantile, share_interval
-from streampr.metrics.student import t_quantile
-from streampr.metrics.summary import interval_columns
+from streampr.metrics.intervals import (
+    CONFIDENCE_LEVEL,
+    Interval,
+    Uncertainty,
+    interval_columns,
+)
 
 GROUP_AUCS = ("group_auc", "group_auc_unweighted")
 FIGURES = ("roc_auc", "average_precision", *GROUP_AUCS)
 AT_BASELINE_RATE = "average_precision_at_baseline_rate"
-# `caution` scales the low end: see `intervals.cautious_precision_sum`.
+# `caution` scales the low end: see `areas.cautious_precision_sum`.
 _FIELDS = ("value", "caution", *Uncertainty._fields)
 
 
@@ -115,7 +117,4 @@ class GroupFigures:
 
     def _interval(self, name: str, where: Any, level: float) -> Interval:
         value, caution, *parts = (self.arrays[f"{name}.{field}"][where] for field in _FIELDS)
-        errors = Uncertainty(*parts)
-        margin = t_quantile(normal_quantile(level), errors.freedom) * errors.safe_error
-        low, high = share_interval(value, margin, errors.size, level)
-        return Interval(low * caution, high, errors.standard_error)
+        return Uncertainty(*parts).interval(value, level, caution)

@@ -13,9 +13,15 @@ from streampr.evaluation.rowwise.kept_rows import RowTable, column_of, concatena
 from streampr.evaluation.rowwise.shuffle import Executor, Shelf, Shuffle, deal, sample_of
 from streampr.evaluation.rowwise.sweep import SetRows, Sweep
 from streampr.metrics.areas import AREAS
-from streampr.metrics.clustered import GroupSizes, InfluenceSums, MeanSums, with_pairs
 from streampr.metrics.corners import ratio
-from streampr.metrics.placements import CellRows, roc_aucs, stretch_numbers, sum_cells, total_of
+from streampr.metrics.rowwise.group_errors import GroupSizes, InfluenceSums, MeanSums, with_pairs
+from streampr.metrics.rowwise.row_influence import (
+    CellRows,
+    roc_aucs,
+    stretch_numbers,
+    sum_cells,
+    total_of,
+)
 from streampr.scores.run import distinct_starts
 
 T = TypeVar("T")

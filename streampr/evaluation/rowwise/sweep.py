@@ -28,7 +28,7 @@ from streampr.evaluation.rowwise.shuffle import (
 from streampr.evaluation.rowwise.splits import Split
 from streampr.metrics.areas import AREAS
 from streampr.metrics.corners import Values, ratio
-from streampr.metrics.placements import (
+from streampr.metrics.rowwise.row_influence import (
     AreaSums,
     CellRows,
     PlacedRange,

@@ -1,7 +1,6 @@
 import json
 import math
 from itertools import combinations
-from statistics import NormalDist
 
 import numpy as np
 import polars as pl
@@ -18,8 +17,8 @@ from streampr.evaluation.rowwise.kept_rows import recut
 from streampr.evaluation.rowwise.shuffle import LocalExecutor
 from streampr.evaluation.rowwise.splits import Split
 from streampr.evaluation.rowwise.sweep import Sweep, SweepView
-from streampr.metrics.crossing import KNOTS
-from streampr.metrics.paired import holm
+from streampr.metrics.rowwise.curve_crossing import KNOTS
+from streampr.metrics.rowwise.paired_tests import holm
 from tests.evaluation.rowwise import reference
 from tests.evaluation.rowwise.reference import predictions, small_tables
 
@@ -71,8 +70,11 @@ def test_each_pair_in_each_segment_is_tested_on_its_own_rows(weight, prevalence)
             error = test[f"{prefix}standard_error"]
             assert test[f"{prefix}difference"] == pytest.approx(difference, abs=1e-12)
             assert sandwich - 1e-14 <= error**2 <= max(kish, sandwich) + 1e-14
-            p_value = 2 * NormalDist().cdf(-abs(difference) / error)
-            assert test[f"{prefix}p_value"] == pytest.approx(p_value)
+            w = own.filter("y")[weight] if weight else pl.ones(own["y"].sum(), eager=True)
+            freedom = w.sum() ** 2 / (w**2).sum() - 1 if prefix else math.inf
+            z = stats.norm.isf(stats.t.sf(abs(difference) / error, freedom))
+            found_z = stats.norm.isf(test[f"{prefix}p_value"] / 2)
+            assert found_z == pytest.approx(z, rel=0.02 if prefix else 1e-6)
     for prefix in ("", "average_precision_"):
         corrected = holm(found[f"{prefix}p_value"].to_numpy())
         assert found[f"{prefix}holm_p_value"].to_list() == corrected.tolist()
@@ -217,6 +219,10 @@ def test_a_real_crossing_is_reported_and_noise_is_not():
     equal = simulate(100, 0.0, 400)
     assert equal["curves_cross"].mean() <= 0.02
     assert 0.02 <= (equal["p_value"] < 0.05).mean() <= 0.08
+
+
+def test_ten_positives_do_not_make_equal_models_differ_in_average_precision():
+    assert (simulate(10, 0.0, 2000)["average_precision_p_value"] < 0.05).mean() <= 0.06
 
 
 def test_a_model_that_is_better_everywhere_does_not_cross():

@@ -12,12 +12,13 @@ from streampr.metrics.corners import Values, ratio
 from streampr.metrics.intervals import (
     ROUNDING,
     Uncertainty,
+    degrees_of_freedom,
     delong_variance,
     normal_deviate,
     normal_quantile,
     t_quantile,
 )
-from streampr.metrics.placements import sum_cells
+from streampr.metrics.rowwise.row_influence import sum_cells
 
 TEST_COLUMNS = ("difference", "low", "high", "standard_error", "p_value")
 
@@ -57,12 +58,16 @@ class GapSums(NamedTuple):
         return np.nan_to_num(ratio(self.weight[0] ** 2, self.weight[1]))
 
     def uncertainty(self, area: int) -> Uncertainty:
-        """Of each pair's difference in each set. That of ROC AUC, area 0, is DeLong's."""
+        """Of each pair's difference in each set. That of ROC AUC, area 0, is DeLong's.
+
+        AP's error rests on the few positives near the top, so its test takes Student's t.
+        """
         variances = [
             delong_variance(np.moveaxis(ratio(gaps[area], weight), -1, 0), self.sizes.T)
             for weight, gaps in zip(*self, strict=True)
         ]
         _, error, freedom, fewest = Uncertainty.of_rows(variances, self.sizes.min(axis=1))
+        freedom = np.maximum(degrees_of_freedom(fewest), 1.0) if area else freedom
         return Uncertainty(error, error, freedom, fewest)
 
 

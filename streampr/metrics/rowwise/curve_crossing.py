@@ -4,7 +4,6 @@ import numpy as np
 
 from streampr.common.arrays import Bools, Floats, Ints
 from streampr.metrics.corners import ratio
-from streampr.metrics.intervals import EffectiveSizes
 from streampr.scores.run import spans
 
 _LOW_RATES = (1e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.002, 0.005, 0.01, 0.02, 0.035)
@@ -33,13 +32,14 @@ def recall_at_knots(gain: Floats, start: Floats, end: Floats, group: Ints, group
     return recall
 
 
-def crossing(first: Floats, second: Floats, sizes: EffectiveSizes) -> tuple[Floats, Bools]:
+def crossing(first: Floats, second: Floats, sizes: Floats) -> tuple[Floats, Bools]:
     """For each group, the rate at which a clear lead changes hands, and whether `first` had it.
 
     The rate is NaN unless each curve is clearly the higher one at some knot. The noise is that of
-    unrelated models, so for related ones this errs on the side of no crossing.
+    unrelated models, so for related ones this errs on the side of no crossing. `sizes` are the
+    effective rows of each cell.
     """
-    positives, negatives = (size[:, None] for size in sizes)
+    negatives, positives = sizes.T[:, :, None]
     variance = sum(_variance(recall, positives, negatives) for recall in (first, second))
     lead = ratio(first - second, np.sqrt(variance))
     lead[np.minimum(KNOTS, 1 - KNOTS) * negatives < _FEWEST_NEGATIVES] = 0.0

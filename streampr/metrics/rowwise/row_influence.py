@@ -15,9 +15,7 @@ from numpy.typing import NDArray
 from streampr.common.arrays import Floats, Ints
 from streampr.metrics import areas
 from streampr.metrics.corners import Corners, ratio
-from streampr.metrics.crossing import recall_at_knots
-from streampr.metrics.influence import precision_steps
-from streampr.metrics.intervals import cautious_precision_sum
+from streampr.metrics.rowwise.curve_crossing import recall_at_knots
 from streampr.scores.run import distinct_starts
 from streampr.scores.sorting import sorted_with_order
 
@@ -48,7 +46,7 @@ class AreaSums(NamedTuple):
     cautious_precision: Floats
     mean_drag: Floats  # how far the negatives, on average, pull AP down
     steps: Floats  # by cell: what these rows add to the AP influence of every row above them
-    recall: Floats  # at each of `crossing.KNOTS`
+    recall: Floats  # at each of `curve_crossing.KNOTS`
 
     def centres(self, *, fixed_rate: bool) -> Floats:
         """What to take from the influences that `place` gives, by area and cell.
@@ -142,7 +140,7 @@ def place(
         negatives=odds,
         bounds=owner.searchsorted(np.arange(sets + 1)),
     )
-    precision, lift, drag = precision_steps(corners)
+    precision, lift, drag = areas.precision_steps(corners)
     steps = np.zeros_like(gain)
     steps[0, turns], steps[1, turns] = -drag, lift
 
@@ -152,7 +150,7 @@ def place(
     sums = AreaSums(
         areas.roc_auc_sum(corners),
         areas.average_precision_sum(corners),
-        cautious_precision_sum(corners, population.negative_size[owner]),
+        areas.cautious_precision_sum(corners, population.negative_size[owner]),
         corners.sum(drag * end),
         np.column_stack((-corners.sum(drag), corners.sum(lift))),
         recall_at_knots(corners.gain, start, end, owner, sets)

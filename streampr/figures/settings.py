@@ -1,3 +1,0 @@
-from streampr.metrics.intervals import CONFIDENCE_LEVEL
-
-__all__ = ["CONFIDENCE_LEVEL"]

@@ -1,3 +1,0 @@
-from streampr.metrics.areas import precision_steps
-
-__all__ = ["precision_steps"]

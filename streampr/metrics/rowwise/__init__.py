@@ -1,0 +1,1 @@
+"""The errors and tests that need the models, or the group, of each row together."""
