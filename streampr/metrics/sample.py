@@ -28,8 +28,7 @@ from streampr.metrics.corners import (
     sum_groups,
     upward_sums,
 )
-from streampr.scores.grid import Grid
-from streampr.scores.grid_blocks import GridBlock
+from streampr.scores.grid import Grid, GridBlock
 from streampr.scores.groups import GroupBlock, GroupedRun
 from streampr.scores.ranges import ClassRange, Ranked, ScoreRange, Total
 from streampr.scores.run import Run
