@@ -17,6 +17,14 @@ def check_replaceable(path: StrPath) -> None:
         raise InputError(f"cannot write {path}: it is not a plain file")
 
 
+def check_folder(folder: Path, refusal: str) -> None:
+    """Refuse, in a message that begins with `refusal`, a folder that cannot take new files."""
+    if not folder.is_dir():
+        raise InputError(f"{refusal}: there is no folder {folder}")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"{refusal}: the folder {folder} is not writable")
+
+
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     """Yield a file that replaces `path` when the block ends, and vanishes if the block fails."""

@@ -16,6 +16,7 @@ from streampr.common.errors import InputError
 
 T = TypeVar("T")
 Names = str | Sequence[str]
+Paths = StrPath | Sequence[StrPath]
 
 _FLAG = re.compile(r"--([a-z][a-z-]*)")
 
@@ -49,12 +50,17 @@ def options_from(options: type[T], keywords: Mapping[str, Any]) -> T:
             given[each.name] = bool(value)
         elif each.type == StrPath | None:
             wanted, fits = "a path", isinstance(value, str | PathLike | None)
+        elif each.type == Paths | None:
+            paths = value if isinstance(value, list | tuple) else [value or ""]
+            wanted, fits = "a path or several", all(isinstance(x, str | PathLike) for x in paths)
         elif each.type == Names:
             wanted, fits = "text or a list of texts", isinstance(value, Iterable | None)
         else:
             continue
         if not fits:
-            raise InputError(f"{each.name} must be {wanted}, not {value!r}")
+            shown = repr(value) if isinstance(value, str | int | float) else type(value).__name__
+            advice = ": write it with save(path) first" * hasattr(value, "save")
+            raise InputError(f"{each.name} must be {wanted}, not {shown}{advice}")
     return options(**given)
 
 

@@ -13,7 +13,6 @@ from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.options import MemoryOptions
-from streampr.evaluation.outputs import budget_of
 from streampr.evaluation.saving import load_scores
 from streampr.evaluation.segments import segment_name
 from streampr.evaluation.tables import BaselineReferences, ResultTables
@@ -72,7 +71,7 @@ class Baseline:
         budget: Budget | None = None,
     ) -> Self:
         """Read a state that `eval --save` or `Accumulator.save` wrote."""
-        grouped = load_scores(path, budget or budget_of(MemoryOptions()))
+        grouped = load_scores(path, budget or MemoryOptions().budget())
         if not grouped.predictions:
             raise InputError(f"the baseline {path} has no rows")
         return cls(grouped, plan, prevalence, str(path))

@@ -15,6 +15,8 @@ from streampr.evaluation.rowwise.group_figures import GroupFigures
 from streampr.evaluation.rowwise.kept_rows import KeptRows
 from streampr.evaluation.segments import GroupIndex
 from streampr.figures.measuring import Groups
+from streampr.figures.options import ResultOptions
+from streampr.figures.request import Request
 from streampr.scores.budget import Budget, Spillable
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.groups import GroupStore, SortedGroups
@@ -53,6 +55,11 @@ class Plan:
     def __post_init__(self) -> None:
         if self.by and not self.breakdowns:
             object.__setattr__(self, "breakdowns", (self.by,))
+
+    def request(self, options: ResultOptions) -> Request:
+        """The figures that options ask of these rows. Refuses those that cannot be had."""
+        given = ["classes"] * self.classes + ["group"] * (self.group is not None)
+        return Request.of(options, given=given, max_scores=self.max_scores)
 
     def within(self, batch: Batch) -> Batch:
         """The rows of a batch that lie in the range of time."""
@@ -282,7 +289,7 @@ class GroupedScores:
         if segments > MAX_SEGMENTS:
             raise InputError(
                 f"grouping by {', '.join(self.plan.by)} gives more than {MAX_SEGMENTS:,} segments, "
-                "which is the limit: is that an id column?"
+                "which is the limit. For users or other ids, use group (--group)"
             )
         if numbers:
             self._check_periods(np.array([numbers[0], numbers[-1]]))

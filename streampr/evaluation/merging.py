@@ -1,25 +1,26 @@
 """`merge_states`: saved states as one evaluation, or the reason why they do not fit together."""
 
 from collections.abc import Iterable
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
-from streampr.common.options import Names, explain_keywords, options_from
+from streampr.common.options import Names, Paths, explain_keywords, options_from
 from streampr.common.polars_fork import require_polars
 from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.options import MergeOptions
-from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
-from streampr.evaluation.preparing import baseline_of, request_of
+from streampr.evaluation.outputs import check_outputs, protect_inputs, write_outputs
 from streampr.evaluation.result import Evaluation
+from streampr.evaluation.running import baseline_of
 from streampr.evaluation.saving import load_scores, read_plan
 
 
 def merge_states(
     source: StrPath | Iterable[StrPath],
     *,
-    report: StrPath | None = None,
+    report: Paths | None = (),
     title: str = "Model evaluation",
     curve: StrPath | None = None,
     save: StrPath | None = None,
@@ -73,9 +74,12 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
     paths = (
         [source] if isinstance(source, str) or not isinstance(source, Iterable) else list(source)
     )
+    if wrong := [path for path in paths if not isinstance(path, str | PathLike)]:
+        kind = type(wrong[0]).__name__
+        raise InputError(f"a state must be a path, not {kind}: write it with save(path) first")
     if not paths:
         raise InputError("name one saved state or more")
-    budget, plans = budget_of(options), [read_plan(path) for path in paths]
+    budget, plans = options.budget(), [read_plan(path) for path in paths]
     if len({Path(path).resolve() for path in paths}) < len(paths):
         raise InputError("a state is named twice, which would count its rows twice")
     for path, (saved, _) in zip(paths, plans, strict=True):
@@ -92,7 +96,7 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
     for path, (other, named) in zip(paths, plans, strict=True):
         if path is not paths[first] and (reason := _obstacle(plan, other, named=named)):
             raise InputError(f"cannot merge {paths[first]} and {path}: {reason}")
-    request_of(options, plan)
+    plan.request(options)
     baseline = baseline_of(options, plan, budget)
 
     grouped = load_scores(paths[first], budget)
@@ -111,7 +115,7 @@ def run_merge(source: StrPath | Iterable[StrPath], options: MergeOptions) -> Eva
     grouped.prevalence = options.prevalence or _joint_prevalence(populations)
     name = Path(paths[0]).name if len(paths) == 1 else f"{len(paths)} saved states"
     result = Evaluation(grouped, options, source=name, baseline=baseline)
-    result.write(options)
+    write_outputs(result, options)
     return result
 
 

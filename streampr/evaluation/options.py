@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from os import PathLike
+from pathlib import Path
 from typing import ClassVar
 
-from streampr.common.atomic import StrPath
-from streampr.common.options import Names, flag, option
+from streampr.common.atomic import StrPath, check_folder
+from streampr.common.options import Names, Paths, flag, option
+from streampr.common.units import parse_size
 from streampr.evaluation.time_range import Instant
 from streampr.figures.options import ResultOptions
 from streampr.joining.options import JoinOptions
-from streampr.scores.budget import DEFAULT_MEMORY
+from streampr.scores.budget import DEFAULT_MEMORY, Budget
 from streampr.sources.options import CountOptions, column_names
 
 
@@ -34,7 +37,8 @@ class TimelineOptions:
     heading: ClassVar[str] = "Timeline"
 
     since: Instant | None = option(
-        "TIME", "Take rows from this time on: 2026-05-01, today, yesterday, or 7d before now."
+        "TIME",
+        "Take rows from this time on: 2026-05-01, today, yesterday, today-30d, or 7d (before now).",
     )
     until: Instant | None = option("TIME", "Take only the rows before this time.")
     every: int | str | timedelta | None = option(
@@ -64,6 +68,11 @@ class MemoryOptions:
     memory: int | str = option("SIZE", "Scores beyond this size move to disk.", DEFAULT_MEMORY)
     spill_dir: StrPath | None = option("DIR", "Where they go. By default: the temporary folder.")
 
+    def budget(self) -> Budget:
+        if self.spill_dir is not None:
+            check_folder(Path(self.spill_dir), "cannot spill scores")
+        return Budget(parse_size(self.memory, name="memory"), self.spill_dir)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ScaleOptions(MemoryOptions):
@@ -79,10 +88,15 @@ class OutputOptions:
 
     heading: ClassVar[str] = "Output"
 
-    report: StrPath | None = option("FILE", "Write charts and tables to .html, .md, .png or .svg.")
+    report: Paths | None = option(
+        "FILE", "Write charts and tables to .html, .md, .png or .svg. May be repeated.", ()
+    )
     title: str = option("TEXT", "The title of the report.", "Model evaluation")
     curve: StrPath | None = option("FILE", "Write every threshold's counts to .csv or .parquet.")
     save: StrPath | None = option("STATE", "Save the evaluation, to merge or to use as a baseline.")
+
+    def reports(self) -> list[StrPath]:
+        return [self.report] if isinstance(self.report, str | PathLike) else list(self.report or ())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,6 @@ from streampr.evaluation.checks import run_checks
 from streampr.evaluation.curves import write_curves
 from streampr.evaluation.grouped_scores import GroupedScores
 from streampr.evaluation.options import OutputOptions
-from streampr.evaluation.preparing import request_of
 from streampr.evaluation.records import records
 from streampr.evaluation.segments import Segment, segment_name
 from streampr.evaluation.tables import BaselineReferences, ResultTables
@@ -61,7 +60,7 @@ class Evaluation:
         #: What `comparisons` shows, if the models were compared.
         self.paired_tests: pl.DataFrame | None = None
         self.options = options or ResultOptions()
-        request = request or request_of(self.options, grouped.plan)
+        request = request or grouped.plan.request(self.options)
         present = {
             "baseline": baseline is not None,
             "unlabelled": grouped.unlabelled is not None or "unmatched_labels" in grouped.left_out,
@@ -291,15 +290,6 @@ class Evaluation:
         from streampr.evaluation.saving import save_scores
 
         save_scores(self.grouped, path)
-
-    def write(self, outputs: OutputOptions) -> None:
-        """Write the files that `outputs` name, first the one that can make the others again."""
-        if outputs.save is not None:
-            self.save(outputs.save)
-        if outputs.curve is not None:
-            self.write_curve(outputs.curve)
-        if outputs.report is not None:
-            self.write_report(outputs.report, title=outputs.title)
 
     def to_text(self, width: int | None = None, *, most_rows: int | None = None) -> str:
         """The tables that `streampr eval` prints.

@@ -3,23 +3,25 @@
 from dataclasses import replace
 from datetime import timedelta
 from itertools import chain
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
-from streampr.common.options import Names, explain_keywords, options_from
+from streampr.common.options import Names, Paths, explain_keywords, options_from
 from streampr.common.polars_fork import require_polars
 from streampr.evaluation.grouped_scores import GroupedScores, Plan
-from streampr.evaluation.options import EvaluateOptions
-from streampr.evaluation.outputs import budget_of, check_outputs, protect_inputs
+from streampr.evaluation.options import EvaluateOptions, MergeOptions
+from streampr.evaluation.outputs import check_outputs, protect_inputs, write_outputs
 from streampr.evaluation.periods import Periods
-from streampr.evaluation.preparing import baseline_of, request_of
 from streampr.evaluation.reading import Progress, no_progress, read_scores
 from streampr.evaluation.result import Evaluation
 from streampr.evaluation.time_range import Instant, in_words, time_range_of
 from streampr.scores.budget import Budget
 from streampr.sources import Reader, Source
 from streampr.values.checking import check_count
+
+if TYPE_CHECKING:
+    from streampr.evaluation.baseline import Baseline
 
 
 # The keywords are written out for editors and type checkers. A test holds them to the options.
@@ -47,7 +49,7 @@ def evaluate(
     positives: str | None = None,
     group: str | None = None,
     by_each: Names = (),
-    report: StrPath | None = None,
+    report: Paths | None = (),
     title: str = "Model evaluation",
     curve: StrPath | None = None,
     save: StrPath | None = None,
@@ -115,8 +117,8 @@ def run_evaluation(
 ) -> Evaluation:
     """Check every option, read the source once, and write the files that are asked for."""
     require_polars("evaluate")
-    plan, budget = _plan(options), budget_of(options)
-    request_of(options, plan)
+    plan, budget = _plan(options), options.budget()
+    plan.request(options)
     check_outputs(options)
     reader = _open(source, options, plan, budget, progress)
     protect_inputs(options, reader.files)
@@ -134,12 +136,6 @@ def run_evaluation(
         grouped, kept = ClusterSource(reader, plan, options).read(budget, progress)
     if options.labels is not None:
         grouped.left_out.update(reader.left_out)
-    if plan.time_range and not grouped.predictions:
-        young = ", except for any that are younger than --label-wait and so no negatives yet"
-        raise InputError(
-            f"{reader.name}: no row has a time {in_words(plan.time_range)}"
-            + (young if grouped.left_out["too_young_predictions"] else "")
-        )
     if baseline:
         baseline.check_labels(grouped.labels)
     grouped.prevalence = options.prevalence
@@ -154,15 +150,42 @@ def run_evaluation(
         )
         grouped.group_figures = analysis.group_figures
     progress("Ranking", None)
-    result = Evaluation(grouped, options, source=reader.name, baseline=baseline)
+    absence = _absence(grouped)
+    result = Evaluation(grouped, options, source=reader.name + absence, baseline=baseline)
     if analysis and plan.compare:
         result.paired_tests = analysis.comparisons(result.segments)
     del analysis, kept  # and with them the kept rows
     result.report_content()  # computes every table now, while any cluster is still there
     protect_inputs(options, reader.files)  # a generator of paths has named them all only now
     progress("Writing", None)
-    result.write(options)
+    if absence:
+        # A job that mails its report must not send an earlier one on the day of an outage.
+        write_outputs(result, replace(options, curve=None, save=None))
+        raise InputError(result.source)
+    write_outputs(result, options)
     return result
+
+
+def baseline_of(
+    options: EvaluateOptions | MergeOptions, plan: Plan, budget: Budget
+) -> "Baseline | None":
+    """The baseline that options name, if any, for rows that are kept by a plan."""
+    if options.baseline is None:
+        return None
+    from streampr.evaluation.baseline import Baseline
+
+    baseline = Baseline.load(options.baseline, plan, options.prevalence, budget)
+    protect_inputs(options, [options.baseline])
+    return baseline
+
+
+def _absence(grouped: GroupedScores) -> str:
+    """What to say after the source's name if no row lies in the range of time."""
+    if grouped.predictions or not grouped.plan.time_range:
+        return ""
+    young = ", except for any that are younger than --label-wait and so no negatives yet"
+    words = f": no row has a time {in_words(grouped.plan.time_range)}"
+    return words + young * bool(grouped.left_out["too_young_predictions"])
 
 
 def _plan(options: EvaluateOptions) -> Plan:
@@ -176,7 +199,7 @@ def _plan(options: EvaluateOptions) -> Plan:
     if options.time is not None:
         periods = periods or Periods.of("1d", None, timezone)
     elif time_range or (periods and periods.timed):
-        needing = "since and until" if time_range else "periods of time"
+        needing = "since and until (--since, --until)" if time_range else "periods of time"
         raise InputError(f"{needing} need the column of times: name it with time (--time)")
     breakdowns = options.breakdowns(options.by)
     return Plan(

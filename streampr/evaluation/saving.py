@@ -1,10 +1,8 @@
 """An evaluation's scores as a state file. The totals are laid out as an accumulator's."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import chain, cycle
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,6 @@ import polars as pl
 
 from streampr.common.arrays import Ints
 from streampr.common.atomic import StrPath
-from streampr.common.errors import InputError
 from streampr.evaluation.grouped_scores import Breakdown, GroupedScores, Plan
 from streampr.evaluation.periods import Periods
 from streampr.evaluation.rowwise.group_figures import GroupFigures
@@ -58,7 +55,7 @@ def save_scores(grouped: GroupedScores, path: StrPath) -> None:
 
 def read_plan(path: StrPath) -> tuple[Plan, bool]:
     """The plan of a state, and whether an evaluation wrote it: an accumulator names no model."""
-    with _opened(path) as archive:
+    with read_archive(path, state.KIND) as archive:
         return _plan(archive), "evaluation" in archive.header
 
 
@@ -70,7 +67,7 @@ def load_scores(
     beside: GroupedScores | None = None,
 ) -> GroupedScores:
     """Read a state, if need be with its `models` renamed and its budget shared with `beside`."""
-    with _opened(path) as archive:
+    with read_archive(path, state.KIND) as archive:
         plan = _plan(archive)
         grouped = GroupedScores(replace(plan, models=models or plan.models))
 
@@ -106,14 +103,6 @@ def load_scores(
             figures.restore(archive.pieces(_GROUP_FIGURES))
             grouped.group_figures = figures
     return grouped
-
-
-def _opened(path: object) -> AbstractContextManager[Archive]:
-    if not isinstance(path, str | PathLike):
-        raise InputError(
-            f"a state is given by its path, not as {type(path).__name__}: write it with save first"
-        )
-    return read_archive(path, state.KIND)
 
 
 def _contents(grouped: GroupedScores) -> dict[str, Contents]:

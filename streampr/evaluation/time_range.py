@@ -1,5 +1,6 @@
 """The stretch of time that `since` and `until` name."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
@@ -9,7 +10,6 @@ from streampr.common.units import from_micros, parse_duration, to_micros
 
 Instant = str | datetime | date | timedelta
 
-_DAYS_AGO = {"today": 0, "yesterday": 1}
 _EARLIEST, _LATEST = map(to_micros, (datetime.min, datetime.max))
 
 
@@ -37,8 +37,8 @@ def _micros(value: Instant, now: datetime, name: str) -> int:
     instant: object = value
     if isinstance(value, str):
         text = value.strip()
-        if text.lower() in _DAYS_AGO:
-            instant = now.date() - timedelta(days=_DAYS_AGO[text.lower()])
+        if day := re.fullmatch(r"today\s*-\s*(\d{1,5})d|(yesterday)|today", text.lower()):
+            instant = now.date() - timedelta(days=int(day[1] or bool(day[2])))
         with suppress(ValueError):
             instant = datetime.fromisoformat(text)
         with suppress(InputError):
@@ -47,8 +47,8 @@ def _micros(value: Instant, now: datetime, name: str) -> int:
         return to_micros(now) - instant // timedelta(microseconds=1)
     if not isinstance(instant, date):
         raise InputError(
-            f"{name} must be a time such as 2026-05-01 or 2026-05-01T08:00, today, yesterday, or a "
-            f"length before now such as 7d, not {value!r}"
+            f"{name} must be a time such as 2026-05-01 or 2026-05-01T08:00, today, yesterday, "
+            f"today-30d, or a length before now such as 7d, not {value!r}"
         )
     moment = instant if isinstance(instant, datetime) else datetime.combine(instant, time())
     return to_micros(moment if moment.tzinfo else moment.replace(tzinfo=now.tzinfo))

@@ -330,7 +330,7 @@ def test_a_label_column_that_was_not_found_is_mentioned(saved):
 def test_an_evaluation_in_place_of_a_path_is_told_to_be_saved():
     result = evaluate(BEFORE)
     for call in (lambda: evaluate(LATER, baseline=result), lambda: merge_states(result)):
-        with pytest.raises(InputError, match="not as Evaluation"):
+        with pytest.raises(InputError, match="not Evaluation: write it with save"):
             call()
 
 

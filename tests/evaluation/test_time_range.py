@@ -73,6 +73,7 @@ def test_yesterday_and_lengths_count_back_from_now_in_the_zone():
         return len(result.snapshot())
 
     assert taken(since="yesterday", until="today") == 2
+    assert taken(since="today-1d", until="Today - 0d") == 2
     assert taken(since="7d") == taken(until=timedelta(hours=1)) == 4
 
 
@@ -90,6 +91,28 @@ def test_yesterday_and_lengths_count_back_from_now_in_the_zone():
 def test_a_range_or_length_that_makes_no_sense_is_refused(options, message):
     with pytest.raises(streampr.InputError, match=message):
         streampr.evaluate(ROWS, **{"score": "a", "time": "time", **options})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"by": "plan", "group": "country", "check": "group_auc>0.5", "threshold": 0},
+        {"score": ["a", "b"], "compare": True, "baseline": "base.state", "check": "psi<0.1"},
+    ],
+)
+def test_a_day_without_rows_replaces_every_report_with_one_that_says_so(
+    tmp_path, monkeypatch, options
+):
+    monkeypatch.chdir(tmp_path)
+    streampr.evaluate(ROWS, score=["a", "b"], save="base.state")
+    reports = [tmp_path / "daily.md", tmp_path / "daily.html"]
+    options = {"score": "a", "time": "time", "report": reports} | options
+    streampr.evaluate(ROWS, **options)
+    assert not any("no row has a time" in report.read_text() for report in reports)
+    with pytest.raises(streampr.InputError, match="no row has a time"):
+        streampr.evaluate(ROWS, since="2027-01-01", **options)
+    assert all("no row has a time from 2027" in report.read_text() for report in reports)
 
 
 def test_bad_rows_outside_the_range_neither_stop_a_run_nor_count(tmp_path):

@@ -16,7 +16,6 @@ from streampr.evaluation.dask.cluster import CLUSTER_TUNING, Cluster
 from streampr.evaluation.dask.scores import ClusterGroupedScores
 from streampr.evaluation.grouped_scores import GroupedScores, Plan
 from streampr.evaluation.options import MemoryOptions, ScaleOptions
-from streampr.evaluation.outputs import budget_of
 from streampr.evaluation.reading import Progress, read_scores
 from streampr.evaluation.rowwise.analysis import KeptTables
 from streampr.evaluation.rowwise.kept_rows import RowTable, concatenate
@@ -91,20 +90,20 @@ class ClusterSource:
             for readers, first in zip(self._shares, self._first_rows(), strict=True)
         ]
         with self._cancelled_on_error(parts):
-            outlines = self._outlines(parts, progress)
-        both = zip(parts, outlines, strict=True)
-        parts = [cluster.run(_as_before, part, outline.predictions) for part, outline in both]
-        rows = sum(outline.predictions for outline in outlines)
-        if not rows or _has_blank_segment_column(outlines):
+            summaries = self._summaries(parts, progress)
+        both = zip(parts, summaries, strict=True)
+        parts = [cluster.run(_as_before, part, summary.predictions) for part, summary in both]
+        rows = sum(summary.predictions for summary in summaries)
+        if not rows or _has_blank_segment_column(summaries):
             # Only a reader of the whole can tell that a source is empty, or a JSON key never comes.
             cluster.fetch(cluster.run(_count, TaskParts([self._whole], self._labels), plan))
         if plan.max_scores is None and rows > cluster.table_rows:
-            grouped = self._left_on_workers(parts, outlines)
+            grouped = self._left_on_workers(parts, summaries)
         else:
             grouped = GroupedScores(plan)
             for part in parts:
                 grouped.merge(cluster.fetch(cluster.run(_without_kept_rows, part)), budget)
-        return grouped, self._kept_tables(grouped, parts, outlines) if plan.compare else None
+        return grouped, self._kept_tables(grouped, parts, summaries) if plan.compare else None
 
     def _first_rows(self) -> Sequence[int]:
         """Only periods by rows need to know where each share starts, which costs a pass."""
@@ -115,34 +114,34 @@ class ClusterSource:
         with self._cancelled_on_error(counts):
             return list(accumulate(map(self._cluster.fetch, counts), initial=0))[:-1]
 
-    def _outlines(self, parts: list[Handle], progress: Progress) -> list[TaskSummary]:
+    def _summaries(self, parts: list[Handle], progress: Progress) -> list[TaskSummary]:
         """Taken in order, so that the error is the one that a single reader would meet first."""
-        cluster, outlines = self._cluster, []
+        cluster, summaries = self._cluster, []
         futures = [cluster.run(TaskSummary.of, part) for part in parts]
         with self._cancelled_on_error(futures):
             for readers, future in zip(self._shares, futures, strict=True):
                 try:
-                    outline: TaskSummary = cluster.fetch(future)
-                    self._labels = self._labels.merged(outline.keys.labels)
+                    summary: TaskSummary = cluster.fetch(future)
+                    self._labels = self._labels.merged(summary.keys.labels)
                 except InputError:
                     # Reading again, with the labels of the earlier shares, finds the file and line.
                     cluster.fetch(cluster.run(_count, TaskParts(readers, self._labels), self._plan))
                     raise
-                outlines.append(outline)
-                progress("Reading", len(outlines) / len(parts))
-        return outlines
+                summaries.append(summary)
+                progress("Reading", len(summaries) / len(parts))
+        return summaries
 
-    def _left_on_workers(self, parts: list[Handle], outlines: list[TaskSummary]) -> GroupedScores:
+    def _left_on_workers(self, parts: list[Handle], summaries: list[TaskSummary]) -> GroupedScores:
         grouped = ClusterGroupedScores(self._plan)
         if self._plan.by:  # codes in the order in which segments are shown, and so asked for
             segments = grouped.segments.index
-            for outline in outlines:
-                segments.absorb(outline.keys.segments.index)
+            for summary in summaries:
+                segments.absorb(summary.keys.segments.index)
             segments.keys = segments.keys[display_order(segments.keys)]
-        codes = [grouped.absorb_keys(outline.keys) for outline in outlines]
+        codes = [grouped.absorb_keys(summary.keys) for summary in summaries]
         grouped.attach(self._cluster, parts, codes)
-        grouped.name_labels(reduce(Labels.merged, (outline.keys.labels for outline in outlines)))
-        if having := [index for index, outline in enumerate(outlines) if outline.unlabelled]:
+        grouped.name_labels(reduce(Labels.merged, (summary.keys.labels for summary in summaries)))
+        if having := [index for index, summary in enumerate(summaries) if summary.unlabelled]:
             grouped.unlabelled = unlabelled = ClusterGroupedScores(self._plan)
             unlabelled.segments.index = grouped.segments.index
             unlabelled.timeline.index = grouped.timeline.index
@@ -151,15 +150,15 @@ class ClusterSource:
         return grouped
 
     def _kept_tables(
-        self, grouped: GroupedScores, parts: list[Handle], outlines: list[TaskSummary]
+        self, grouped: GroupedScores, parts: list[Handle], summaries: list[TaskSummary]
     ) -> KeptTables:
         absorb = grouped.segments.index.absorb
         tables = [
-            self._cluster.run(_kept_table, part, absorb(outline.keys.segments.index))
-            for part, outline in zip(parts, outlines, strict=True)
-            if outline.kept[0]
+            self._cluster.run(_kept_table, part, absorb(summary.keys.segments.index))
+            for part, summary in zip(parts, summaries, strict=True)
+            if summary.kept[0]
         ]
-        _, weighted, counted = map(any, zip(*(outline.kept for outline in outlines), strict=True))
+        _, weighted, counted = map(any, zip(*(summary.kept for summary in summaries), strict=True))
         return KeptTables(self._cluster, tables, weighted, counted)
 
     @contextmanager
@@ -172,13 +171,13 @@ class ClusterSource:
             raise
 
 
-def _has_blank_segment_column(outlines: Sequence[TaskSummary]) -> bool:
-    keys = pl.concat(outline.keys.segments.index.keys for outline in outlines)
+def _has_blank_segment_column(summaries: Sequence[TaskSummary]) -> bool:
+    keys = pl.concat(summary.keys.segments.index.keys for summary in summaries)
     return any((column == "").all() for column in keys)
 
 
 def _read(share: TaskParts, plan: Plan, first_row: int, memory: MemoryOptions) -> GroupedScores:
-    grouped, budget = GroupedScores(plan, first_row=first_row), budget_of(memory)
+    grouped, budget = GroupedScores(plan, first_row=first_row), memory.budget()
     for reader in share.readers():
         read_scores(reader, grouped, budget)
     for store in grouped.stores():
