@@ -1,4 +1,4 @@
-"""Measure how close the expected ROC AUC comes to the truth when who is scored changes.
+"""The error of the expected ROC AUC when who is scored changes: the table of docs/metrics.md.
 
 Run: python -m scripts.expected_accuracy [SAMPLES] [PYTHON]
 
@@ -108,7 +108,6 @@ def main(samples=20, peer=None):
             subprocess.run([peer, "-W", "ignore", __file__, "--nannyml", name], check=True)
             estimates["CBPE"] = [np.load(folder / f"{n}.npy") for n in range(len(truths))]
     errors = [np.subtract(each, truths).reshape(len(cases), -1) for each in estimates.values()]
-    print(f"Root mean squared error of ROC AUC over {samples} samples and {len(SHIFTS)} shifts\n")
     print("| Model | Baseline rows |", " | ".join(estimates), "|")
     print("|---|--:|" + "--:|" * len(estimates))
     for place, (model, rows) in enumerate(cases):

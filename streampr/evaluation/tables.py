@@ -3,21 +3,21 @@
 from collections.abc import Mapping
 from datetime import datetime
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Ints
-from streampr.evaluation.grouped_scores import ALL_ROWS, Breakdown, GroupedScores
+from streampr.evaluation.grouped_scores import ALL_ROWS, GroupedScores
 from streampr.evaluation.segments import Segment, display_order, segment_name
 from streampr.figures.averaging import class_average, pooled
 from streampr.figures.catalogue import AREAS, AVERAGES
 from streampr.figures.context import BaselineReference
-from streampr.figures.measuring import Columns, measure, measure_groups
+from streampr.figures.measuring import Columns, joined, measure, measure_groups
 from streampr.figures.request import Request
 from streampr.figures.snapshot import Intervals, Snapshot
-from streampr.scores.groups import Unions
+from streampr.scores.groups import GroupStore, Unions
 from streampr.values.rows import widest
 
 # For each model, the baseline of each segment, in the order of `ResultTables.segments`.
@@ -67,18 +67,12 @@ class ResultTables:
         codes, frames = self._code_array[1:], []
         for model, snapshot in self.totals.items():
             reference = references[model] if references else None
-            total = measure(snapshot, request, reference and reference[0])
-            columns = {name: np.array([value]) for name, value in total.items()}
-            if len(codes):
-                # Segments are measured in the order in which they are stored.
-                each = self._measure_groups(
-                    [part.segments for part in self._parts],
-                    model,
-                    Unions.of_each(len(codes)),
-                    request,
-                    reference and reference[1 + codes.argsort()],
-                )
-                columns = {name: np.append(columns[name], each[name][codes]) for name in columns}
+            parts = [measure(snapshot, request, reference and reference[0])]
+            if len(codes):  # segments are measured in the order in which they are stored
+                reference = reference and reference[1 + codes.argsort()]
+                sets = Unions.of_each(len(codes))
+                parts.append(self._measure_sets("segments", model, sets, request, reference))
+            columns = self._in_display_order(parts)
             if by_group := self.grouped.group_figures:
                 columns |= by_group.of_segments(model, self._code_array, request.prevalence)
             frames.append(self._frame(model, {"segment": list(self.codes)}, columns, request))
@@ -99,10 +93,10 @@ class ResultTables:
         segment, period = np.divmod(np.arange(len(unions)), len(numbers))
         keys = {name: column[period] for name, column in periods.columns(numbers).items()}
         keys = {"segment": pl.Series(list(self.codes))[segment], **keys}
-        timelines, frames = [part.timeline for part in self._parts], []
+        frames = []
         for model in self.totals:
             reference = references[model][segment] if references else None
-            columns = self._measure_groups(timelines, model, unions, request, reference)
+            columns = self._measure_sets("timeline", model, unions, request, reference)
             if by_group := self.grouped.group_figures:
                 columns |= by_group.of_periods(model, self._code_array, request.prevalence)
             frames.append(self._frame(model, keys, columns, request))
@@ -110,12 +104,7 @@ class ResultTables:
 
     def class_averages(self, summary: pl.DataFrame, request: Request) -> pl.DataFrame:
         """The macro, weighted and micro averages of the areas in each segment of a summary."""
-        plain = Request(prevalence=request.prevalence)
-        pools = (
-            pooled([self.snapshot(model, name) for model in self.totals]) for name in self.codes
-        )
-        measured = [measure(pool, plain) for pool in pools]
-        micro = {name: np.array([each[name] for each in measured]) for name in measured[0]}
+        micro = self._micro_averages(Request(prevalence=request.prevalence))
 
         def by_class(name: str) -> Any:
             return summary[name].to_numpy().reshape(len(self.codes), -1)
@@ -155,17 +144,35 @@ class ResultTables:
         by_group = self.grouped.group_figures
         return partial(by_group.interval, model, code) if by_group else None
 
-    def _measure_groups(
+    def _measure_sets(
         self,
-        breakdowns: list[Breakdown],
+        breakdown: Literal["segments", "timeline"],
         model: str,
-        unions: Unions,
+        sets: Unions,
         request: Request,
         reference: BaselineReference | None,
     ) -> Columns:
-        store, *others = (breakdown.stores[model] for breakdown in breakdowns)
+        store, *others = (getattr(part, breakdown).stores[model] for part in self._parts)
         bits = self.totals[model].score_bits
-        return measure_groups(store, unions, request, next(iter(others), None), reference, bits)
+        return measure_groups(store, sets, request, *others, score_bits=bits, reference=reference)
+
+    def _micro_averages(self, request: Request) -> Columns:
+        """The figures of all classes' rows together, in each segment."""
+
+        def alone(segment: str) -> Columns:
+            return measure(pooled([self.snapshot(x, segment) for x in self.totals]), request)
+
+        stores = [x for x in self.grouped.segments.stores.values() if isinstance(x, GroupStore)]
+        if not stores or len(self.codes) == 1:  # grids, and scores on a cluster, pool one by one
+            return joined(list(map(alone, self.codes)))
+        each = Unions.of_each(len(self.codes) - 1)
+        return self._in_display_order(
+            [alone(""), measure_groups(GroupStore.pooled(stores), each, request)]
+        )
+
+    def _in_display_order(self, parts: list[Columns]) -> Columns:
+        """Given the columns of all rows, and then of the segments by their codes."""
+        return {name: x[self._code_array - ALL_ROWS] for name, x in joined(parts).items()}
 
     def _frame(
         self, model: str, keys: Mapping[str, Any], columns: Columns, request: Request

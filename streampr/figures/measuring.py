@@ -39,16 +39,15 @@ def measure_groups(
     store: SortedGroups,
     unions: Unions,
     request: Request,
-    unlabelled: SortedGroups | None = None,
-    reference: BaselineReference | None = None,
+    *unlabelled: SortedGroups,
     score_bits: int = 64,
+    reference: BaselineReference | None = None,
 ) -> Columns:
     """The columns of `measure`, each as an array over one set of groups or more.
 
-    `unlabelled` holds the rows without a label under the same codes.
+    Any `unlabelled` store holds the rows without a label under the same codes.
     """
-    stores = [store] if unlabelled is None else [store, unlabelled]
-    measurer = _SetMeasurer(request, score_bits, reference)
+    stores, measurer = [store, *unlabelled], _SetMeasurer(request, score_bits, reference)
     local = [each for each in stores if isinstance(each, GroupStore)]
     stretches = []
     if len(local) == len(stores):
@@ -63,7 +62,7 @@ def measure_groups(
     parts = list(measurer[others].by_plan(stores, unions[others])) if len(others) else []
     parts += threaded_map(lambda sets: measurer[sets].by_sliding(local, unions[sets]), stretches)
     order = slides.argsort(kind="stable").argsort()
-    return {name: column[order] for name, column in _joined(parts).items()}
+    return {name: column[order] for name, column in joined(parts).items()}
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ class _SetMeasurer:
         return (large[each] if isinstance(each, int) else next(blocks) for each in plan)
 
     def by_sliding(self, stores: Sequence[GroupStore], windows: Unions) -> Columns:
-        return _joined([self[sets](*scores) for sets, scores in sliding.slide(stores, windows)])
+        return joined([self[sets](*scores) for sets, scores in sliding.slide(stores, windows)])
 
 
 def _columns(context: FigureContext) -> Columns:
@@ -137,7 +136,8 @@ def _bound_columns(context: FigureContext) -> Columns:
     return columns
 
 
-def _joined(parts: Sequence[Columns]) -> Columns:
+def joined(parts: Sequence[Columns]) -> Columns:
+    """The results of several measurements, end to end."""
     return {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
 
 

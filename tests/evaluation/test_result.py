@@ -42,12 +42,10 @@ def test_the_best_threshold_is_the_one_that_trying_all_finds(goal, value):
     assert found == max(set(score), key=worth)
 
 
-@pytest.mark.parametrize("max_scores", [None, 1000])
-def test_class_averages_agree_with_scikit_learn_in_every_segment(max_scores):
-    frame = animals()
-    result = evaluate(
-        frame, score=CLASSES, classes=True, by="half", weight="weight", max_scores=max_scores
-    )
+@pytest.mark.parametrize("limit", [{}, {"memory": 1}, {"max_scores": 1000}], ids=str)
+def test_class_averages_agree_with_scikit_learn_in_every_segment(limit):
+    frame = animals().reverse()
+    result = evaluate(frame, score=CLASSES, classes=True, by="half", weight="weight", **limit)
     assert len(result.class_averages()) == 3 * 3
     for row in result.class_averages().iter_rows(named=True):
         rows = in_segment(frame.cast({"half": str}), row, ["half"])

@@ -110,6 +110,10 @@ def test_classes_of_vastly_different_weight_give_every_figure_without_a_warning(
     same += ["average_precision", "average_precision_high", "precision"] if prevalence else []
     assert found[same].to_numpy() == pytest.approx(plain[same].to_numpy())
     assert found["average_precision_standard_error"].is_finite().all()
+    grouped = evaluate(frame.with_row_index(), weight="w", group="index", by="half").summary()
+    assert grouped["roc_auc_standard_error"].to_numpy() == pytest.approx(
+        plain["roc_auc_standard_error"].to_numpy()
+    )
 
 
 def test_ks_is_scipys_statistic():

@@ -128,7 +128,8 @@ def place(
 
     [turns] = (gain[1] > 0).nonzero()
     owner = levels.sets[turns]
-    odds, start = population.odds[owner], higher[0, turns]
+    # Negatives of next to no weight must keep some, since ROC AUC takes shares of them.
+    odds, start = np.maximum(population.odds, 1e-100)[owner], higher[0, turns]
     end = start + level[0, turns]
     corners = Corners(
         threshold=np.empty(0),
