@@ -38,7 +38,7 @@ class TimelineOptions:
 
     since: Instant | None = option(
         "TIME",
-        "Take rows from this time on: 2026-05-01, today, yesterday, today-30d, or 7d (before now).",
+        "Take rows from this time on: 2026-05-01, yesterday, today-30d, or 7d before now.",
     )
     until: Instant | None = option("TIME", "Take only the rows before this time.")
     every: int | str | timedelta | None = option(
