@@ -7,6 +7,7 @@ through the alert code side by side, each as a model with the default budget of 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from statistics import NormalDist
 
 import numpy as np
 import polars as pl
@@ -17,13 +18,6 @@ from streampr.monitor.alerting.options import AlertOptions
 from streampr.monitor.observation import BaselineFigures
 
 _ROWS_AT_ONCE = 3_000_000
-
-
-def steady(auc):
-    return lambda hours: np.full(len(hours), auc)
-
-
-_USUAL = steady(0.90)
 
 
 def nights(hours):
@@ -44,14 +38,14 @@ def wave(hours):
 
 @dataclass(frozen=True)
 class Scenario:
-    """Sizes are numbers of positives. `healthy` gives the AUC at each hour since a Monday began.
+    """Sizes are numbers of positives. `healthy` is the AUC, or gives it for the hours of a week.
 
     After `unseen` periods come `counted` ones, in which the AUC has moved by `change`: at once,
     or evenly over all of them if `gradual`.
     """
 
     name: str
-    healthy: Callable = _USUAL
+    healthy: float | Callable = 0.90
     change: float = 0.0
     gradual: bool = False
     unseen: int = 0
@@ -70,6 +64,17 @@ class Scenario:
     regulars: int = 0
     share_of_runs: float = 1.0
 
+    def aucs(self, periods):
+        """The healthy AUC of some periods, counted from the start of a Monday."""
+        if callable(self.healthy):
+            return self.healthy(periods * self.hours)
+        return np.full(len(periods), self.healthy)
+
+
+def _named(count):
+    names = np.arange(count).astype(str).tolist()
+    return pl.Series(names, dtype=pl.Enum(names))
+
 
 def draw(random, scenario, runs, starts, aucs, size, rate, regulars):
     """`size` rows for each run and start. A customer keeps a label and most of a score."""
@@ -85,15 +90,14 @@ def draw(random, scenario, runs, starts, aucs, size, rate, regulars):
     index, each = np.arange(labels.size), labels.shape[2]
     rows = pl.DataFrame(
         {
-            "run": pl.Series(np.arange(runs).astype(str))[index // (len(starts) * each)],
+            "run": _named(runs)[index // (len(starts) * each)],
             "time": starts[index // each % len(starts)],
             "label": labels.ravel().astype(np.int8),
             "score0": (noise + labels * separation(aucs)[:, None]).ravel(),
         }
     )
     if scenario.segments:
-        parts = pl.Series(np.arange(scenario.segments).astype(str))
-        rows = rows.with_columns(part=parts[index % scenario.segments])
+        rows = rows.with_columns(part=_named(scenario.segments)[index % scenario.segments])
     return (
         rows.with_columns(weight=random.lognormal(size=len(index))) if scenario.weighted else rows
     )
@@ -115,9 +119,7 @@ def side_by_side(random, scenario, runs):
     holdout = None
     if scenario.limit is None:
         steps = np.arange(-(scenario.baseline_periods or 7 * DAY // length), 0)
-        aucs = ((scenario.baseline_auc and steady(scenario.baseline_auc)) or scenario.healthy)(
-            steps * scenario.hours
-        )
+        aucs = replace(scenario, healthy=scenario.baseline_auc or scenario.healthy).aucs(steps)
         size = round(scenario.period / scenario.rate)
         if not scenario.baseline_periods:
             steps, aucs = steps[:1], aucs.mean(keepdims=True)
@@ -128,7 +130,7 @@ def side_by_side(random, scenario, runs):
     bench = Bench(every, holdout, by=by, holdout_periods=bool(scenario.baseline_periods))
     steps = np.arange(count)
     progress = (steps + 1 - scenario.unseen).clip(0) / (scenario.counted if scenario.gradual else 1)
-    aucs = scenario.healthy(steps * scenario.hours) + scenario.change * progress.clip(max=1)
+    aucs = scenario.aucs(steps) + scenario.change * progress.clip(max=1)
     rate = scenario.later_rate or scenario.rate
     size = round(scenario.period / rate)
     rows = draw(random, scenario, runs, START + steps * length, aucs, size, rate, regulars)
@@ -141,11 +143,15 @@ def side_by_side(random, scenario, runs):
     segments = {f"part={part}": {"part": str(part)} for part in range(scenario.segments)}
     history = as_models(bench.history(rows))
     _, announcements = bench.refresh(history, START + count * length, segments=segments)
-    changes = np.zeros((runs, count), int)
+    return _firing(announcements, runs, count, length), bench.alerter.alerts
+
+
+def _firing(announcements, runs, periods, length):
+    changes = np.zeros((runs, periods), int)
     for record in announcements:
         step = (to_micros(datetime.fromisoformat(record["period"])) - START) // length
         changes[int(record["model"]), step] += 1 if record["state"] == "firing" else -1
-    return changes.cumsum(axis=1) > 0, bench.alerter.alerts
+    return changes.cumsum(axis=1) > 0
 
 
 def firing(scenario, runs, seed=0):
@@ -157,6 +163,35 @@ def firing(scenario, runs, seed=0):
     sizes = np.diff([*range(0, runs, at_once), runs])
     found = np.vstack([side_by_side(random, scenario, int(size))[0] for size in sizes])
     return found[:, scenario.unseen :]
+
+
+def firing_at_the_limit(runs, seed=0, periods=1000, at_once=100):
+    """As `firing`, for a limit of 0.90 that equals the true AUC, over far more periods.
+
+    Rows would take too long. AUC is the mean placement of the 200 positives among the negatives,
+    so only those are drawn. The 1,800 negatives add a little normal noise.
+    """
+    random, normal, found = np.random.default_rng(seed), NormalDist(), []
+    scores = np.vectorize(normal.inv_cdf)((np.arange(1 << 16) + 0.5) / (1 << 16)) + separation(0.9)
+    placements = np.vectorize(normal.cdf)(scores).astype(np.float32)
+    noise, bench = placements.var() / 1800, Bench("1h")
+    counts = {"predictions": 2000, "rows": 2000, "positives": 200, "negatives": 1800}
+    counts |= {"effective_positives": 200.0, "effective_negatives": 1800.0}
+    for size in np.diff([*range(0, runs, at_once), runs]).tolist():
+        drawn = placements[random.integers(1 << 16, size=(size * periods, 200), dtype=np.uint16)]
+        history = pl.DataFrame(
+            {
+                "model": np.arange(size).astype(str).repeat(periods),
+                "period": np.tile(np.arange(periods), size) + bench.periods.number(START),
+                "roc_auc": random.normal(drawn.mean(axis=1), noise**0.5),
+                "roc_auc_standard_error": np.sqrt(drawn.var(axis=1, ddof=1) / 200 + noise),
+            }
+        ).with_columns(segment=pl.lit(""), provisional=False, **counts)
+        bench.start(alert="roc_auc<0.9", false_alarms=AlertOptions.false_alarms * size)
+        found.append(
+            _firing(bench.refresh(history, START + periods * HOUR)[1], size, periods, HOUR)
+        )
+    return np.vstack(found)
 
 
 def delays(scenario, runs, seed=0):
@@ -177,8 +212,8 @@ INDEPENDENT = [
     Scenario("200 in the baseline", baseline=200),
     Scenario("25 a period", period=25),
     Scenario("3 a period", period=3, counted=100, share_of_runs=0.3),
-    Scenario("AUC 0.99", steady(0.99)),
-    Scenario("AUC 0.70", steady(0.70)),
+    Scenario("AUC 0.99", 0.99),
+    Scenario("AUC 0.70", 0.70),
     Scenario("1% positives", rate=0.01, share_of_runs=0.1),
     Scenario("positive rate moves from 10% to 3%", later_rate=0.03, share_of_runs=0.5),
     Scenario("log-normal weights", weighted=True, share_of_runs=0.5),

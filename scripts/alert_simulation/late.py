@@ -23,6 +23,8 @@ class Fraud:
     only_positives: bool = True
     tell_threshold: bool = True
     per_day: int = 10_000
+    later_auc: float = 0.88
+    share_of_runs: float = 0.05
 
 
 FRAUD = [
@@ -60,11 +62,11 @@ def label_intake(rows, now):
     }
 
 
-def fraud_run(random, case, later_auc):
+def fraud_run(random, case):
     """For each day from the fall on: whether an alert fires, the history, and the final one."""
     days = FALL_DAY + LONGEST_DELAY
     times = START + np.arange(days * case.per_day) * (DAY // case.per_day)
-    gaps = np.where(times < START + FALL_DAY * DAY, *separation([0.95, later_auc]))
+    gaps = np.where(times < START + FALL_DAY * DAY, *separation([0.95, case.later_auc]))
     rate = 200 / case.per_day
     truth = traffic(random, times, gaps, rate)
     reviewed = (truth["score0"].to_numpy() >= THRESHOLD) & (random.random(len(times)) < 0.5)
@@ -88,14 +90,14 @@ def fraud_run(random, case, later_auc):
         yield bench.alerter.firing, history, final
 
 
-def fraud_results(case, runs, later_auc=0.88, seed=0):
+def fraud_results(case, runs, seed=0):
     """The days until an alert fires in each run, and the estimates beside the final figures.
 
     A run ends when it fires, and its estimates are those of that day.
     """
     random, days, estimates = np.random.default_rng(seed), np.full(runs, np.inf), []
     for run in range(runs):
-        for day, (firing, history, final) in enumerate(fraud_run(random, case, later_auc), 1):  # noqa: B007
+        for day, (firing, history, final) in enumerate(fraud_run(random, case), 1):  # noqa: B007
             if firing:
                 days[run] = day
                 break
@@ -104,7 +106,7 @@ def fraud_results(case, runs, later_auc=0.88, seed=0):
         estimates.append(estimated.join(final, "period").with_columns(age=age))
     # The true figures, before and after the fall, are those of a very large sample.
     times = START + np.arange(4_000_000) // 2_000_000 * DAY
-    gaps = np.where(times == START, *separation([0.95, later_auc]))
+    gaps = np.where(times == START, *separation([0.95, case.later_auc]))
     bench = Bench("1d", threshold=THRESHOLD)
     true = bench.history(traffic(random, times, gaps, 200 / case.per_day))
     before = pl.col("period") < bench.periods.number(START + FALL_DAY * DAY)
@@ -148,7 +150,10 @@ def weekly_batches(random, weeks):
     return rows.with_columns(label_time=batches[(times - START) // (7 * DAY)]), "8d"
 
 
-def builtin_firings(pattern, weeks, seed=0):
+HEALTHY_PATTERNS = {"thin nights": thin_nights, "weekly label batches": weekly_batches}
+
+
+def builtin_firings(pattern, seed, weeks=4):
     """In how many hours of healthy traffic a built-in rule fires, and how many there are.
 
     One line in 500 is rejected. Silence is left out: it is the one rule that is told its limit.

@@ -15,6 +15,10 @@ def test_stable_periods_rarely_fire_and_a_fall_of_five_points_is_caught_in_three
     assert np.mean(complete.delays(complete.FALLS[0], runs=30) <= 3) >= 0.9
 
 
+def test_a_limit_that_equals_the_true_value_keeps_to_the_budget():
+    assert 0 < complete.firing_at_the_limit(runs=200).mean() < 0.001
+
+
 @pytest.mark.parametrize(
     "scenario", [BIG_NIGHTS, replace(complete.CUSTOMERS, rate=0.3)], ids=["nights", "customers"]
 )
