@@ -8,7 +8,16 @@ import polars as pl
 
 from streampr.common.options import as_tuple
 from streampr.evaluation.segments import segment_name
-from streampr.monitor.alerting.alerts import EXPIRED, FIRING, OK, RESOLVED, Alert, AlertLog, Record
+from streampr.monitor.alerting.alerts import (
+    EXPIRED,
+    FIRING,
+    OK,
+    RESOLVED,
+    Alert,
+    AlertLog,
+    Record,
+    announcement,
+)
 from streampr.monitor.alerting.builtin_rules import (
     INPUT,
     LABELS,
@@ -22,7 +31,7 @@ from streampr.monitor.alerting.figure_rules import Rule, rules_of
 from streampr.monitor.alerting.options import AlertOptions
 from streampr.monitor.alerting.rule_checker import RuleChecker
 from streampr.monitor.alerting.significance import DAY
-from streampr.monitor.clock import BEFORE_ALL, iso
+from streampr.monitor.clock import BEFORE_ALL, iso, wall_clock
 from streampr.monitor.observation import BaselineFigures, Intake, Observation
 from streampr.monitor.options import Settings
 
@@ -43,6 +52,8 @@ class Alerter:
         self._log = AlertLog(saved.get("alerts", ()), saved.get("past", ()))
         self._builtin = BuiltinRules(settings, self._log, saved.get("builtin", {}))
         self._started: bool = saved.get("started", False)
+        # The format of the webhook that knows what is firing, if there is one.
+        self._notified: str | None = saved.get("notified")
         rules = rules_of(settings.options, baseline)
         chance, self._checkers = settings.options.false_alarms / max(len(rules), 1), {}
         for rule in rules:
@@ -75,6 +86,7 @@ class Alerter:
         return {
             "monitor": self._monitor,
             "started": self._started,
+            "notified": self._notified,
             "alerts": list(self._log.current.values()),
             "past": self._log.past,
             "rules": {name: checker.saved() for name, checker in self._checkers.items()},
@@ -82,13 +94,17 @@ class Alerter:
         }
 
     def open_webhook(self, title: str) -> "Webhook | None":
-        options = self._settings.options
+        """The outbox, if there is an address. A new receiver is told what already fires."""
+        options, was, self._notified = self._settings.options, self._notified, None
         if (address := options.webhook_address()) is None:
             return None
         from streampr.monitor.alerting.webhook import Receiver, Webhook  # urllib is slow to import
 
-        form, key = options.webhook_format, options.webhook_key()
-        return Webhook(Receiver(address, form, key, self._monitor, title))
+        form = self._notified = options.webhook_format
+        webhook = Webhook(Receiver(address, form, options.webhook_key(), self._monitor, title))
+        if form != was:
+            webhook.send(announcement(x, wall_clock()) for x in self.alerts if x["state"] == FIRING)
+        return webhook
 
     def labels_overdue(self, intake: Intake) -> bool:
         """Whether the `labels` alert fires, or will at the next update."""
@@ -188,4 +204,9 @@ def upgrade_saved(state: Record) -> Record:
     for source, heard in state["alerts"]["silent_since"].items():
         alert = Alert(LABELS if source == "labels" else SILENCE, FIRING, began=iso(heard))
         alerts.append(vars(alert) | {"since": iso(heard)})
-    return {"started": max(judged) > BEFORE_ALL, "rules": rules, "alerts": alerts}
+    return {
+        "started": max(judged) > BEFORE_ALL,
+        "notified": "json",
+        "rules": rules,
+        "alerts": alerts,
+    }

@@ -62,7 +62,7 @@ class AlertLog:
         self.current[key] = record
         if before["state"] != FIRING:
             if alert.state == FIRING:
-                self._announce(record, now)
+                self._announcements.append(announcement(record, now))
         elif alert.state == FIRING:
             record["began"] = alert.began if before["began"] is None else before["began"]
         else:
@@ -81,13 +81,14 @@ class AlertLog:
         return taken
 
     def _end(self, firing: Record, last: Record, ended: Position, now: int) -> None:
-        self._announce(last | {"began": firing["began"]}, now)
+        self._announcements.append(announcement(last | {"began": firing["began"]}, now))
         entry = firing | {"state": last["state"], "since": iso(now), "ended": ended}
         self.past = [entry, *self.past][:MOST_PAST_ALERTS]
 
-    def _announce(self, record: Record, now: int) -> None:
-        stamps = {"id": uuid.uuid4().hex, "time": iso(now)}
-        self._announcements.append(stamps | record | {"text": alert_text(record)})
+
+def announcement(record: Record, now: int) -> Record:
+    """A change of an alert, as alerts.jsonl and the webhook have it."""
+    return {"id": uuid.uuid4().hex, "time": iso(now)} | record | {"text": alert_text(record)}
 
 
 def key_of(record: Record) -> Key:

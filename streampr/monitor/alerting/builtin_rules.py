@@ -9,7 +9,7 @@ import polars as pl
 
 from streampr.common.units import MICROS_PER_SECOND, format_span
 from streampr.monitor.alerting.alerts import FIRING, OK, Alert, AlertLog, Record
-from streampr.monitor.clock import iso
+from streampr.monitor.clock import HOUR, iso
 from streampr.monitor.observation import Intake, Observation
 from streampr.monitor.options import Settings
 
@@ -18,8 +18,6 @@ SILENCE, INPUT, SCORES, LABELS = NAMES = "silence of predictions", "input", "sco
 RECENT_LINES, BAD_SHARE, FEWEST_BAD = 2000, 0.01, 20
 FEWEST_EQUAL_SCORES = 100
 _CHANCE_OF_A_RUN = 1e-9
-# What stands in for a period, in the shortest gap between labels that fires, if they are by rows.
-_HOUR = 3600 * MICROS_PER_SECOND
 
 
 class BuiltinRules:
@@ -49,7 +47,9 @@ class BuiltinRules:
         """Whether labels have stopped, going by the gaps that they have had before."""
         times = np.empty(0, np.int64) if intake.label_times is None else intake.label_times
         through, period = _iso(intake.labels_through), self._settings.periods.typical_micros
-        allowed = 2 * max(int(np.diff(times).max(initial=0)), period or _HOUR)
+        allowed = 2 * max(
+            int(np.diff(times).max(initial=0)), period or HOUR
+        )  # if periods are by rows
         if not len(times) or times[-1] - times[0] < self._settings.wait:
             allowed = max(allowed, self._settings.wait)
         if intake.waiting_since is not None and intake.label_clock is not None:

@@ -52,6 +52,12 @@ class Explainer:
             detail += " for all rows, as the baseline lacks this segment"
         if state != FIRING:
             detail += f"; can detect a {'fall' if rule.sign > 0 else 'rise'} of {text(smallest)}"
+        elif rule.limit is not None and rule.figure.better == (
+            "lower" if rule.sign > 0 else "higher"
+        ):
+            detail += (
+                f"; {rule.figure.better} is better, so the condition may be the wrong way round"
+            )
         return self.alert(
             subject,
             state,

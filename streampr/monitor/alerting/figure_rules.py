@@ -41,7 +41,7 @@ class Rule:
 
     @classmethod
     def parse(cls, text: str) -> "Rule":
-        condition = Condition.parse(text, baseline=True)
+        condition = Condition.parse(text)
         figure, limit, margin = condition.figure, condition.limit, 0.0
         if condition.column != figure.name:
             raise InputError(

@@ -8,7 +8,7 @@ import polars as pl
 
 from streampr.common.arrays import Bools, Floats, Ints
 from streampr.common.units import MICROS_PER_SECOND
-from streampr.metrics.student import t_quantile
+from streampr.metrics.intervals import t_quantile
 from streampr.monitor.alerting.figure_rules import Rule
 from streampr.monitor.alerting.healthy_variation import Variation, learn
 from streampr.monitor.alerting.spans import Evidence, Spans, distance_moved, gap_and_variances

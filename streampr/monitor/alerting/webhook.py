@@ -156,9 +156,7 @@ class Webhook:
                 if not self._changed.wait(end - time.monotonic()):
                     break
             if self._outbox:
-                log.warning(
-                    "%d alerts are undelivered, and kept for the next run", len(self._outbox)
-                )
+                log.warning("undelivered alerts are kept for the next run: %d", len(self._outbox))
 
     def close(self) -> None:
         with self._changed:

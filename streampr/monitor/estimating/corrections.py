@@ -94,7 +94,7 @@ def weighted_rows(
 ) -> WeightedRows:
     """The rows of some periods, where those without a correction count as they stand.
 
-    `codes` has each row's place among the `segments`.
+    `corrections` are in order of period. `codes` has each row's place among the `segments`.
     """
     delays = schedule.delays
     whole = Shares(np.ones_like(delays.rates), np.zeros_like(delays.rates))
@@ -103,8 +103,9 @@ def weighted_rows(
     names = sorted({name for each in periods for name in each.shares})
     share, error = np.dstack([p.shares.get(name, p.shares[""]) for p in periods for name in names])
     usable = np.array([name not in each.too_early for each in periods for name in names])
-    places = {number: place for place, number in enumerate(corrections)}
-    place = rows["period"].replace_strict(places, default=len(places)).to_numpy() * len(names)
+    numbers, period = np.array(list(corrections)), rows["period"].to_numpy()
+    place = numbers.searchsorted(period)
+    place = np.where(numbers.take(place, mode="clip") == period, place, len(numbers)) * len(names)
     place += np.array([names.index(name) if name in names else 0 for name in segments])[codes]
     bands = delays.bands(rows[schedule.score].to_numpy())
     cells = place * len(delays.rows) + bands

@@ -25,7 +25,7 @@ from streampr.monitor.estimating.corrections import (
 )
 from streampr.monitor.estimating.delays import FEWEST_LABELS, Delays, breakdowns
 from streampr.monitor.estimating.weighted_figures import ESTIMATED, WeightedRows, estimate
-from streampr.monitor.observation import BaselineFigures, Observation
+from streampr.monitor.observation import SUBJECT, BaselineFigures, Observation
 from streampr.monitor.options import Settings
 
 NOT_YET = "its labels have yet to be checked"
@@ -262,7 +262,7 @@ class Estimator:
         self, models: Sequence[str], rows: pl.DataFrame, corrections: dict[int, Correction]
     ) -> pl.DataFrame:
         """A row for each model and segment."""
-        options, baseline, frames = self._settings.options, self._baseline, []
+        options, baseline, subjects, parts = self._settings.options, self._baseline, [], []
         for segments, codes in [([""], np.zeros(rows.height, np.int64)), *breakdowns(rows)]:
             if self._schedule and corrections:
                 weighted = weighted_rows(rows, self._schedule, corrections, segments, codes)
@@ -277,9 +277,10 @@ class Estimator:
                     prevalence=options.prevalence,
                     baseline_rates=baseline.positive_rates(model, segments) if baseline else None,
                 )
-                keys = {"model": [model] * len(segments), "segment": segments}
-                frames.append(pl.DataFrame(keys | columns))
-        return pl.concat(frames)
+                subjects += [(model, segment) for segment in segments]
+                parts.append(columns)
+        keys = dict(zip(SUBJECT, zip(*subjects, strict=True), strict=True))
+        return pl.DataFrame(keys | {name: np.hstack([x[name] for x in parts]) for name in parts[0]})
 
 
 def _labels(periods: list[_Counts]) -> np.ndarray:

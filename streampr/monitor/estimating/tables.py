@@ -9,7 +9,7 @@ import polars.selectors as cs
 from streampr.evaluation.periods import Periods
 from streampr.figures.catalogue import figures_in
 from streampr.figures.figure import Figure
-from streampr.metrics.intervals import normal_quantile
+from streampr.metrics.intervals import CONFIDENCE_LEVEL, normal_quantile
 from streampr.monitor.estimating.weighted_figures import ESTIMATED
 from streampr.monitor.observation import SUBJECT
 
@@ -50,7 +50,7 @@ def amended_points(points: pl.DataFrame, own: pl.DataFrame, periods: Periods) ->
             )
         )
         mean, error = _pooled(value, error, weight)
-        margin = error * normal_quantile(0.95)
+        margin = error * normal_quantile(CONFIDENCE_LEVEL)
         parts = {"": mean, "_low": mean - margin, "_high": mean + margin}
         means += [x.clip(0, 1).alias(f"estimated_{name}{part}") for part, x in parts.items()]
     labelled = pl.col("rows")

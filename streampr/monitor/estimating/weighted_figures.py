@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Floats, Ints
-from streampr.metrics.corners import negative_scale
-from streampr.metrics.intervals import normal_quantile
+from streampr.metrics.corners import reweighted
+from streampr.metrics.intervals import CONFIDENCE_LEVEL, normal_quantile, share_interval
 
 ESTIMATED = ("roc_auc", "average_precision", "precision", "recall")
 AT_BASELINE_RATE = "average_precision_at_baseline_rate"
@@ -72,7 +72,13 @@ def estimate(
     with np.errstate(all="ignore"):
         for name, (value, slopes), size in _figures(cells, prevalence, baseline_rates):
             value, error = value.clip(0, 1), np.sqrt(cells.variance(slopes))
-            low, high = _interval(value, error, cells.positives)
+            margin = normal_quantile(CONFIDENCE_LEVEL) * error
+            low, high = share_interval(value, margin, cells.positives.clip(1), CONFIDENCE_LEVEL)
+            # The logit scale alone is too narrow on the side of the nearer end.
+            low, high = (
+                np.minimum(low, value - margin).clip(0),
+                np.maximum(high, value + margin).clip(max=1),
+            )
             found = {"": value, "_standard_error": error, "_low": low, "_high": high}
             found["_weight"] = size * cells.reliance
             columns |= {f"estimated_{name}{suffix}": each for suffix, each in found.items()}
@@ -178,7 +184,7 @@ def _precision(cells: _Cells, flagged: np.ndarray | None, rate: Floats | float |
     """Precision among the flagged cells or else average precision, at a positive rate if given."""
     negative, positive = cells.weight
     negatives, positives = cells.weight.sum(axis=2, keepdims=True)
-    scale = 1.0 if rate is None else negative_scale(positives, negatives, rate)
+    scale = reweighted(1.0, positives, negatives, rate)
     if flagged is not None:
         tp, fp = ((each * flagged).sum(axis=1, keepdims=True) for each in (positive, negative))
         total = tp + scale * fp
@@ -202,12 +208,3 @@ def _precision(cells: _Cells, flagged: np.ndarray | None, rate: Floats | float |
         of_scale = (negative * slopes[0]).sum(axis=1, keepdims=True)
         slopes += np.stack((-of_scale / negatives, of_scale / positives))
     return np.where(negatives > 0, value, np.nan)[:, 0], slopes
-
-
-def _interval(value: Floats, error: Floats, labels: Floats) -> tuple[Floats, Floats]:
-    """The wider, on each side, of the plain interval and that on the logit scale."""
-    margin = normal_quantile(0.95) * np.hypot(error, 0.5 / labels.clip(1))
-    odds = np.exp((margin / (value * (1 - value))).clip(max=700))
-    low = np.fmax(value / (value + (1 - value) * odds), value - 2 * margin)
-    high = np.fmin(value / (value + (1 - value) / odds), value + 2 * margin)
-    return np.minimum(low, value - margin).clip(0), np.maximum(high, value + margin).clip(max=1)

@@ -218,3 +218,18 @@ def test_a_hanging_webhook_blocks_nothing_and_is_tried_again_after_a_restart(rec
         found = once("log.jsonl", every=1000, alert=LIMIT)
     assert receiver.calls == 2 * read_lines("out/alerts.jsonl")
     assert "secret" not in json.dumps(found)
+
+
+def test_a_webhook_that_is_added_later_is_told_once_what_already_fires(receiver):
+    write(traffic(0.5))
+    for webhook in (None, receiver.url, receiver.url):
+        once("log.jsonl", every=1000, alert=LIMIT, webhook=webhook)
+    assert [(call["rule"], call["state"]) for call in receiver.calls] == [(LIMIT, "firing")]
+    assert changes("state") == [("firing",)]
+
+
+def test_a_rule_that_fires_on_a_good_figure_says_so():
+    write(traffic(0.9))
+    found = alerts(once("log.jsonl", every=1000, alert=["roc_auc>0.8", "roc_auc<0.99"]))
+    assert "wrong way round" in found["roc_auc>0.8"]["detail"]
+    assert "wrong way round" not in found["roc_auc<0.99"]["detail"]

@@ -50,7 +50,7 @@ def test_labels_of_flagged_rows_alone_are_withheld_with_the_reason():
 @pytest.mark.parametrize("window", [None, "10h"])
 def test_late_negatives_do_not_raise_the_headline_or_the_timeline(window):
     rows = traffic(*[0.9] * 20, rows=2000, rate=0.1)
-    spread = np.random.default_rng(0).uniform(0.6, 1, rows.height)
+    spread = np.random.default_rng(1).uniform(0.6, 1, rows.height)
     write_joined(rows, np.where(rows["label"], 60, 7 * HOUR * spread))
     found = once("log.jsonl", label_wait="8h", window=window, alert="ap>0.65", **HOURLY)
     for result in (found["results"][0], found["timeline"][-1], found["timeline"][-6]):
@@ -77,7 +77,7 @@ def test_points_that_cover_several_periods_are_estimated_too():
 
 def test_positives_still_to_come_leave_the_negatives_in_each_segment():
     rows = traffic(*[0.9] * 20, rows=3000, rate=0.2).with_columns(group=pl.col("id") % 2)
-    delays = np.random.default_rng(0).uniform(0, 9 * HOUR, rows.height)
+    delays = np.random.default_rng(1).uniform(0, 9 * HOUR, rows.height)
     write_joined(rows.with_columns(pl.when(pl.col("label") == 1).then("label")), delays)
     found = once("log.jsonl", label_wait="10h", unlabelled="negative", by="group", **HOURLY)
     window = found["results"][0]
@@ -98,7 +98,7 @@ def test_positives_still_to_come_leave_the_negatives_in_each_segment():
 def test_segments_whose_labels_are_quick_or_slow_are_corrected_by_their_own_delays(only_positives):
     rows = traffic(*[0.9] * 20, rows=4000, rate=0.2).with_columns(group=pl.col("id") % 2)
     quick = (rows["group"] == 0) if only_positives else (rows["group"] == 0) | (rows["label"] == 1)
-    delays = np.random.default_rng(0).uniform(0, np.where(quick, 1, 9) * HOUR)
+    delays = np.random.default_rng(1).uniform(0, np.where(quick, 1, 9) * HOUR)
     reported = pl.when((pl.col("label") == 1) | (not only_positives)).then("label")
     write_joined(rows.with_columns(reported), delays)
     options = {"unlabelled": "negative"} if only_positives else {}
