@@ -182,12 +182,15 @@ class Estimator:
             changed = _newest(changed, _ROWS_A_REFRESH)[-_PERIODS_A_REFRESH:]
         self._overdrawn += sum(each.predictions for each in changed)
         negative = self._settings.unlabelled_negative
+        segmented = set(seen.own.filter(pl.col("segment") != "")["period"].unique())
         for rows in _read(seen, sorted(changed)):
             for (number,), own in rows.partition_by("period", as_dict=True).items():
                 found = check_labels(own, self._schedule, unlabelled_negative=negative)
                 estimates = None
                 if found.correction:
-                    estimates = self._estimates(seen.models, own, {number: found.correction})
+                    # The history keeps the segments of its latest periods only.
+                    shown = own if number in segmented else own.drop(cs.starts_with("segment"))
+                    estimates = self._estimates(seen.models, shown, {number: found.correction})
                     estimates = estimates.with_columns(period=pl.lit(number, pl.Int64))
                 self._checked.pop(number, None)
                 self._checked[number] = _Checked(signatures[number], found, estimates)

@@ -18,6 +18,8 @@ MOST_DOUBTFUL = 0.01
 # Finished periods contradict the baseline when they are off by this much, and by this many errors.
 _RATE_FACTOR, _AUC_GAP, _CLEAR = 1.5, 0.05, 4.0
 _POSITIVES_TO_COMPARE = 200
+# The AP of a small sample is too high: by about 0.05 with 8 positives, and 0.01 with 40.
+_POSITIVES_TO_AVERAGE = 40
 
 
 def amended(table: pl.DataFrame, reason: pl.Expr, estimates: pl.DataFrame | None) -> pl.DataFrame:
@@ -50,6 +52,8 @@ def amended_points(points: pl.DataFrame, own: pl.DataFrame, periods: Periods) ->
             )
         )
         mean, error = _pooled(value, error, weight)
+        if name == "average_precision":
+            mean = pl.when(pl.max("positives") >= _POSITIVES_TO_AVERAGE).then(mean)
         margin = error * normal_quantile(CONFIDENCE_LEVEL)
         parts = {"": mean, "_low": mean - margin, "_high": mean + margin}
         means += [x.clip(0, 1).alias(f"estimated_{name}{part}") for part, x in parts.items()]

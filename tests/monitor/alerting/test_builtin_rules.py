@@ -88,10 +88,25 @@ def test_labels_that_find_no_prediction_fire(live, hours):
     rows = traffic(*[0.9] * hours, rows=100, first=8)
     write(rows.drop("label"))
     write(rows.select(pl.format("new-{}", "id").alias("id"), "label", "time"), "labels.jsonl")
-    assert "found its prediction" in alerts(once("log.jsonl", **options))["labels"]["detail"]
+    found = once("log.jsonl", **options)
+    assert "found its prediction" in alerts(found)["labels"]["detail"]
+    assert all(point["provisional"] for point in found["timeline"][8:])
     write(rows.select("id", "label", "time"), "labels.jsonl")
     once("log.jsonl", **options)
     assert changes("rule", "state") == [("labels", "firing"), ("labels", "resolved")]
+
+
+def test_labels_that_are_taken_once_their_classes_are_named_do_not_fire():
+    rows = traffic(*[0.9] * 10, rows=300, length=DAY)
+    write(rows.drop("label"))
+    classes = pl.col("label").replace_strict({0: "legit", 1: "fraud"})
+    status = pl.when(pl.col("id") % 20 == 0).then(pl.lit("pending")).otherwise(classes)
+    write(rows.select("id", label=status), "labels.jsonl")
+    assert states(once("log.jsonl", **JOINED)) == {"input": "firing", "labels": "firing"}
+    named = {"pos_label": "fraud", "neg_label": "legit", "ignore_label": "pending"}
+    found = once("log.jsonl", **named, **JOINED)
+    assert found["results"][0]["rows"] > 2800
+    assert states(found) == {}
 
 
 def test_weekly_batches_of_labels_fire_only_when_two_are_missed():

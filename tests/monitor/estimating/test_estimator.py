@@ -75,6 +75,15 @@ def test_points_that_cover_several_periods_are_estimated_too():
     assert ends[0] < true_ap(rows) < ends[1] < ends[0] + 0.1
 
 
+def test_points_get_no_mean_of_the_average_precision_of_tiny_periods():
+    rows = traffic(*[0.9] * 20, rows=400, rate=0.03)
+    delays = np.random.default_rng(1).uniform(0, 7 * HOUR, rows.height)
+    write_joined(rows, np.where(rows["label"], 60, delays))
+    point = once("log.jsonl", label_wait="8h", window="10h", **HOURLY)["timeline"][-1]
+    assert point["estimated_roc_auc"] == pytest.approx(0.9, abs=0.05)
+    assert point["average_precision"] is point["estimated_average_precision"] is None
+
+
 def test_positives_still_to_come_leave_the_negatives_in_each_segment():
     rows = traffic(*[0.9] * 20, rows=3000, rate=0.2).with_columns(group=pl.col("id") % 2)
     delays = np.random.default_rng(1).uniform(0, 9 * HOUR, rows.height)
