@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from streampr import evaluate
+from streampr.figures.catalogue import COMPARED
 
-FIGURES = {"roc_auc": "", "average_precision": "average_precision_", "group_auc": "group_auc_"}
 ROWS_AT_ONCE = 2_000_000
 TYPICAL_ROWS = 20
 SIZES = ("equal", "lognormal", "Pareto")
@@ -55,7 +55,7 @@ class Users:
         fpr = np.array([NORMAL.cdf(-threshold / negatives) for threshold in thresholds])
         precision = self.rate * recall / (self.rate * recall + (1 - self.rate) * fpr)
         within = NORMAL.cdf(self.shift / math.sqrt(2 + self.gap**2))
-        return dict(zip(FIGURES, (self.auc, float(precision.mean()), within), strict=True))
+        return dict(zip(COMPARED, (self.auc, float(precision.mean()), within), strict=True))
 
     def draw(self, random, samples):
         users = samples * self.groups
@@ -100,7 +100,7 @@ def simulate(users, samples, group="user"):
             name: ((summary[f"{name}_low"] <= truth) & (truth <= summary[f"{name}_high"])).mean()
             for name, truth in truths.items()
         },
-        {name: (test[f"{FIGURES[name]}p_value"] < 0.05).mean() for name in truths},
+        {name: (test[f"{COMPARED[name]}p_value"] < 0.05).mean() for name in truths},
     )
 
 
@@ -117,9 +117,10 @@ def main(samples=2000, *counts):
     cases = [*product(counts or (20, 100, 500), SIZES, ["user"])]
     cases += [(100, each, None) for each in SIZES[:2] if not counts or 100 in counts]
     for groups, sizes, group in cases:
-        found = [simulate(Users(groups, sizes, *kind), samples, group) for kind in KINDS]
+        count = samples if groups <= 100 else samples // 2
+        found = [simulate(Users(groups, sizes, *kind), count, group) for kind in KINDS]
         cells = [f"{groups}" + ("" if group else ", without `--group`"), sizes]
-        for field, name in product(("covered", "false_differences"), FIGURES):
+        for field, name in product(("covered", "false_differences"), COMPARED):
             shares = [getattr(each, field).get(name) for each in found]
             cells.append("" if None in shares else span(shares))
         print("|", " | ".join(cells), "|", flush=True)

@@ -24,8 +24,8 @@ from streampr.figures.snapshot import Snapshot
 from streampr.metrics.baseline import psi
 from streampr.metrics.baseline.calibration_fit import fit_calibration
 from streampr.metrics.baseline.expected import Calibration
+from streampr.metrics.mixture import Mixture
 from streampr.metrics.sample import Sample
-from streampr.metrics.traffic import Traffic
 from streampr.scores.budget import Budget
 from streampr.scores.ranges import Ranked, SortedRuns
 from streampr.values.labels import Labels
@@ -219,7 +219,7 @@ class Baseline:
 def _bins(snapshot: Snapshot, prevalence: float | None) -> tuple[Floats, Floats]:
     """The cuts of the stability index, and the share of the rows in each bin."""
     parts = [_as_runs(part) for part in (snapshot.ranked, snapshot.unlabelled) if part is not None]
-    traffic = Traffic(list(map(Sample, parts)), prevalence)
+    traffic = Mixture(list(map(Sample, parts)), prevalence)
     cuts = psi.cuts_of(traffic, parts)
     return cuts, psi.bin_shares(traffic, cuts)
 

@@ -7,7 +7,7 @@ from functools import cache, partial
 import polars as pl
 
 from streampr.charts.content import ReportContent
-from streampr.evaluation.layout import Column, TextTable
+from streampr.evaluation.layout import Column, TextTable, as_html, as_text
 from streampr.evaluation.periods import Periods
 from streampr.figures import formats
 from streampr.figures.catalogue import AREAS, COMPARED, FIGURES, figures_in
@@ -53,7 +53,13 @@ class Printout:
             and figure.name not in repeats
         ]
 
-    def tables(self) -> Iterator[TextTable]:
+    def text(self, width: int | None) -> str:
+        return as_text(self._all_tables(), self._notes(), width)
+
+    def html(self) -> str:
+        return as_html(self._all_tables(), self._notes())
+
+    def _all_tables(self) -> Iterator[TextTable]:
         content = self._content
         yield from self._by_section(content.summary, self._model, "")
         if content.class_averages is not None:
@@ -87,7 +93,7 @@ class Printout:
             keys = {"condition": "Check", **self._model}
             yield from self._tables(pl.DataFrame(content.checks), keys, {"Checks": outcome})
 
-    def notes(self) -> Iterator[str]:
+    def _notes(self) -> Iterator[str]:
         content = self._content
         if not self._labelled:
             advice = " If a column holds the labels, name it with --label."

@@ -26,7 +26,7 @@ from streampr.values.spelling import spell_segment
 
 if TYPE_CHECKING:
     from streampr.evaluation.baseline import Baseline
-    from streampr.evaluation.layout import TextTable
+    from streampr.evaluation.printing import Printout
 
 
 # What an evaluation shows of itself at a prompt and in a notebook.
@@ -303,24 +303,18 @@ class Evaluation:
         >>> streampr.evaluate(rows).to_text().split()[:5]
         ['Model', 'Rows', 'Positives', 'ROC', 'AUC']
         """
-        from streampr.evaluation.layout import as_text
-
-        return as_text(*self._printed(most_rows), width)
+        return self._printout(most_rows).text(width)
 
     def __repr__(self) -> str:
         return self.to_text(_PROMPT_WIDTH, most_rows=_PROMPT_ROWS)
 
     def _repr_html_(self) -> str:
-        from streampr.evaluation.layout import as_html
+        return self._printout(_PROMPT_ROWS).html()
 
-        return as_html(*self._printed(_PROMPT_ROWS))
-
-    def _printed(self, most_rows: int | None) -> tuple[list["TextTable"], list[str]]:
+    def _printout(self, most_rows: int | None) -> "Printout":
         from streampr.evaluation.printing import Printout
 
-        periods = self.grouped.plan.periods
-        printout = Printout(self.report_content(), periods, self.request, most_rows)
-        return list(printout.tables()), list(printout.notes())
+        return Printout(self.report_content(), self.grouped.plan.periods, self.request, most_rows)
 
     @cached_property
     def _references(self) -> BaselineReferences | None:

@@ -59,7 +59,7 @@ class Condition:
     limit: float | None
 
     @classmethod
-    def parse(cls, text: str, *, baseline: bool = False) -> "Condition":
+    def parse(cls, text: str) -> "Condition":
         match = _CONDITION.fullmatch(str(text).lower())
         if not match:
             raise InputError(

@@ -12,13 +12,12 @@ from streampr.common.arrays import Floats, Ints
 from streampr.metrics import calibration, standard_errors, thresholds
 from streampr.metrics.baseline.expected import Calibration, Estimate, Expected
 from streampr.metrics.bounds import Bounds, enclosing
-from streampr.metrics.class_means import ClassMean, Term
 from streampr.metrics.confusion import Confusion, as_score, confusion
 from streampr.metrics.corners import Values
 from streampr.metrics.intervals import CONFIDENCE_LEVEL
+from streampr.metrics.mixture import ClassMean, Mixture, Term
 from streampr.metrics.sample import Sample, where
 from streampr.metrics.summary import Summary, summarise
-from streampr.metrics.traffic import Traffic
 
 if TYPE_CHECKING:
     from streampr.figures.figure import Figure
@@ -74,9 +73,11 @@ class FigureContext:
         reference: BaselineReference | None = None,
     ) -> None:
         """`samples` are the labelled rows, which become `sample`, and any others."""
-        self.sample, self.traffic = samples[0], Traffic(samples, request.prevalence)
+        self.sample, self.labelled = samples[0], Mixture(samples[:1], request.prevalence)
+        #: All predictions, with or without a label.
+        self.traffic = Mixture(samples, request.prevalence)
         self.request, self.prevalence, self.score_bits = request, request.prevalence, score_bits
-        self.rows = self.sample.positives.rows + self.sample.negatives.rows
+        self.rows = self.labelled.rows
         self._reference = reference
         self._results: dict[Any, Any] = {}
 
@@ -125,7 +126,7 @@ class FigureContext:
 
     @_memoized
     def probability_means(self, term: Term) -> list[ClassMean]:
-        return calibration.probability_means(self.sample, term, self.request.errors)
+        return calibration.probability_means(self.labelled, term, self.request.errors)
 
     @_memoized
     def score_means(self) -> list[ClassMean]:
@@ -170,8 +171,10 @@ class FigureContext:
             return Bounds(value, value)
         if figure.bounds == "monotone":
             values = [figure.compute(each) for each in self.extremes()]
-        else:
-            values = figure.bounds(self) if figure.bounds else [value * np.nan]
+        elif figure.bounds and not (figure.follows_positive_rate and self.prevalence):
+            values = figure.bounds(self)
+        else:  # a baseline may be asked for another rate, which those formulas do not allow for
+            values = [value * np.nan]
         ends = enclosing(values, figure.limits)
         return Bounds(*(where(self.approximate, end, value) for end in ends))
 

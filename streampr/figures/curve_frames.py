@@ -9,6 +9,7 @@ import numpy as np
 from streampr.common.arrays import Floats
 from streampr.metrics import calibration
 from streampr.metrics.confusion import Confusion, as_score, full_curve, stack
+from streampr.metrics.mixture import Mixture
 from streampr.metrics.sample import Sample
 from streampr.metrics.thinning import range_curve, thin
 from streampr.scores.ranges import Ranked
@@ -36,8 +37,9 @@ def curve_chunks(ranked: Ranked, prevalence: float | None) -> Iterator["pl.DataF
         yield _curve_frame(table, ranked, prevalence)
 
 
-def reliability(sample: Sample, bins: int, score_bits: int) -> "pl.DataFrame":
-    edges, (positives, negatives, score_sums) = _binned(sample, 0.0, 1.0, bins, score_bits)
+def reliability(rows: Mixture, bins: int, score_bits: int) -> "pl.DataFrame":
+    edges, inner_edges = _edges(0.0, 1.0, bins)
+    positives, negatives, score_sums = calibration.binned(rows, as_score(inner_edges, score_bits))
     weight = positives + negatives
     used = weight > 0
     return _frame(
@@ -53,7 +55,8 @@ def score_distribution(sample: Sample, bins: int) -> "pl.DataFrame":
     low, high = sample.finite_range() or (0.0, 1.0)
     if low == high:
         low, high = low - 0.5, high + 0.5
-    edges, (positives, negatives, _) = _binned(sample, low, high, bins)
+    edges, inner_edges = _edges(low, high, bins)
+    positives, negatives = sample.total(calibration.bin_sums, inner_edges)
     return _frame(low=edges[:-1], high=edges[1:], positives=positives, negatives=negatives)
 
 
@@ -70,14 +73,11 @@ def _curve_frame(
     )
 
 
-def _binned(
-    sample: Sample, low: float, high: float, bins: int, score_bits: int = 64
-) -> tuple[Floats, Floats]:
+def _edges(low: float, high: float, bins: int) -> tuple[Floats, Floats]:
     check_count(bins, "bins", least=1)
     share = np.arange(bins + 1) / bins
     edges = low * (1 - share) + high * share  # high - low could overflow
-    inner_edges = as_score(np.maximum.accumulate(edges[1:-1]), score_bits)
-    return edges, sample.total(calibration.bin_sums, inner_edges)
+    return edges, np.maximum.accumulate(edges[1:-1])
 
 
 def _frame(**columns: Any) -> "pl.DataFrame":

@@ -19,7 +19,9 @@ class FigureOptions:
     threshold: float | None = option("T", "Add the counts and rates of flagging score >= T.")
     metric: Names = option("NAME", f"Add a figure: {_ON_REQUEST}. May be repeated.", ())
     partial_auc: float | None = option("FPR", "Add the standardised ROC AUC up to this FPR.")
-    prevalence: float | None = option("RATE", "Give precision and AP at this positive rate.")
+    prevalence: float | None = option(
+        "RATE", "Give precision, AP and losses at this positive rate."
+    )
     baseline: StrPath | None = option("STATE", "Compare with an evaluation saved by eval --save.")
 
 

@@ -402,11 +402,12 @@ class Snapshot:
         low, high = self.sample.score_range()
         return float(low), float(high)
 
-    def reliability(self, bins: int = 10) -> "pl.DataFrame":
+    def reliability(self, bins: int = 10, *, prevalence: float | None = None) -> "pl.DataFrame":
         """The reliability diagram. It raises unless the scores are probabilities.
 
         Args:
             bins: How many equal bins to cut 0 to 1 into. Each holds its lower edge.
+            prevalence: Give it at this positive rate.
 
         Returns:
             A Polars frame of low, high, weight, mean_score and positive_rate, for occupied bins.
@@ -416,7 +417,7 @@ class Snapshot:
         """
         if (self.positive_weight or self.negative_weight) and not self.is_probability:
             raise InputError(f"scores span {self.score_range()}, so they are not probabilities")
-        return curve_frames.reliability(self.sample, bins, self.score_bits)
+        return curve_frames.reliability(self._context(prevalence).labelled, bins, self.score_bits)
 
     def score_distribution(self, bins: int = 50) -> "pl.DataFrame":
         """A histogram of each class's scores.

@@ -8,6 +8,7 @@ import numpy as np
 from streampr.common.arrays import Floats
 from streampr.metrics import areas, calibration, intervals
 from streampr.metrics.corners import Corners, Values, ratio
+from streampr.metrics.mixture import Mixture
 from streampr.metrics.sample import Sample, SortedScores, where
 
 # The exact value is itself computed in floats, so certain bounds leave room for its rounding.
@@ -89,7 +90,7 @@ def of_calibration_error(sample: Sample, score_bits: int) -> list[Values]:
             total += side.weigh(np.where(first == last, high - low, 2.0))
         return total
 
-    error = calibration.calibration_error(sample, score_bits)
+    error = calibration.calibration_error(Mixture([sample], None), score_bits)
     room = ratio(sample.total(reach), sample.weight)
     return [error - room, error + room]
 

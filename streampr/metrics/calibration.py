@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from streampr.common.arrays import Floats
-from streampr.metrics.class_means import ClassMean, Term, class_means, first_share, overall_mean
 from streampr.metrics.confusion import as_score
 from streampr.metrics.corners import Values, ratio
+from streampr.metrics.mixture import ClassMean, Mixture, Term
 from streampr.metrics.sample import Sample, SortedScores, where
 
 # A certain and wrong prediction would make the log loss infinite. scikit-learn uses this floor too.
@@ -20,12 +20,10 @@ def is_probability(sample: Sample) -> Values:
     return (low >= 0) & (high <= 1)
 
 
-def probability_means(sample: Sample, term: Term, errors: bool) -> list[ClassMean]:
-    """The mean term of each class. NaN unless the scores are probabilities."""
-    sound = is_probability(sample)
-    return [
-        each._replace(mean=where(sound, each.mean)) for each in class_means(sample, term, errors)
-    ]
+def probability_means(rows: Mixture, term: Term, errors: bool) -> list[ClassMean]:
+    """The mean term of each class of one sample. NaN unless the scores are probabilities."""
+    sound = is_probability(*rows.samples)
+    return [each._replace(mean=where(sound, each.mean)) for each in rows.class_means(term, errors)]
 
 
 def score(scores: Floats, positive: bool) -> Floats:
@@ -41,17 +39,16 @@ def log_loss(scores: Floats, positive: bool) -> Floats:
 
 
 @np.errstate(over="ignore")  # a class may have next to no weight
-def normalized_entropy(log_losses: Sequence[ClassMean]) -> Values:
+def normalized_entropy(rows: Mixture, log_losses: Sequence[ClassMean]) -> Values:
     """The log loss over that of always predicting the positive rate."""
-    shares = first_share(log_losses), first_share(log_losses[::-1])
-    entropy = -sum(share * np.log(where(share > 0, share)) for share in shares)
-    return ratio(overall_mean(log_losses), entropy)
+    entropy = -sum(share * np.log(where(share > 0, share)) for share in rows.shares(log_losses))
+    return ratio(rows.mean(log_losses), entropy)
 
 
 @np.errstate(over="ignore")
-def calibration_ratio(scores: Sequence[ClassMean]) -> Values:
+def calibration_ratio(rows: Mixture, scores: Sequence[ClassMean]) -> Values:
     """The positives that the scores predict, over those that there are."""
-    return ratio(overall_mean(scores), first_share(scores))
+    return ratio(rows.mean(scores), rows.shares(scores)[0])
 
 
 def tenths(score_bits: int) -> Values:
@@ -59,20 +56,28 @@ def tenths(score_bits: int) -> Values:
     return as_score(np.arange(1, 10) / 10, score_bits)
 
 
-def calibration_error(sample: Sample, score_bits: int) -> Values:
+def calibration_error(rows: Mixture, score_bits: int) -> Values:
     """The mean gap between score and outcome over ten bins, each counted by its weight."""
-    positives, _, score_sums = sample.total(bin_sums, tenths(score_bits))
-    gap = ratio(abs(positives - score_sums).sum(axis=-1), sample.weight)
-    return where(is_probability(sample), gap)
+    positives, _, score_sums = binned(rows, tenths(score_bits))
+    gap = ratio(abs(positives - score_sums).sum(axis=0), rows.weight)
+    return where(is_probability(*rows.samples), gap)
+
+
+def binned(rows: Mixture, inner_edges: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each bin: the weight of positives, that of negatives, and the weighted sum of scores."""
+    (positives, first), (negatives, second) = rows.totals(_weights_and_scores, inner_edges)
+    return positives, negatives, first + second
 
 
 def bin_sums(scores: SortedScores, inner_edges: Floats) -> Floats:
-    """For each bin: the weight of positives, that of negatives, and the weighted sum of scores.
+    """The weight of each class in each bin, which holds its lower edge. The outer two are open."""
+    return np.array([side.weigh_bins(inner_edges) for side in scores])
 
-    A bin holds its lower edge. The first and the last reach to infinity.
-    """
-    first, second = (side.weigh_bins(inner_edges, side.run.scores.clip(0, 1)) for side in scores)
-    return np.array([*(side.weigh_bins(inner_edges) for side in scores), first + second])
+
+def _weights_and_scores(scores: SortedScores, edges: Floats) -> Floats:
+    return np.array(
+        [[x.weigh_bins(edges, y) for y in (1.0, x.run.scores.clip(0, 1))] for x in scores]
+    )
 
 
 def finite_extremes(scores: SortedScores) -> list[float]:

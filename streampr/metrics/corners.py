@@ -75,10 +75,6 @@ def reweighted(weight: Values, positives: Values, negatives: Values, prevalence:
     return ratio(weight, negatives) * (positives * (1 - prevalence) / prevalence)
 
 
-def negative_scale(positives: Values, negatives: Values, prevalence: Values) -> Values:
-    return reweighted(1.0, positives, negatives, prevalence)
-
-
 def ratio(numerator: Values, denominator: Values) -> Values:
     """A quotient that is NaN, without a warning, where the denominator is zero."""
     if isinstance(denominator, np.ndarray):

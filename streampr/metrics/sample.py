@@ -81,13 +81,13 @@ class ClassScores:
         )
 
     def weigh_bins(self, inner_edges: Floats, terms: Values = 1.0) -> Floats:
-        """Add up one term for each row in each bin of scores. The bins make the last axis."""
+        """Add up one term for each row in each bin of scores. The bins make the first axis."""
         scores, terms, count = self.run.scores, terms * _mass(self.run), len(inner_edges) + 1
         if self.bounds is None:
             return sum_groups(terms, np.r_[0, scores.searchsorted(inner_edges), len(scores)])
         groups = len(self.bounds) - 1
         cells = self.each(np.arange(groups) * count) + inner_edges.searchsorted(scores, "right")
-        return np.bincount(cells, terms, groups * count).astype(np.float64).reshape(groups, count)
+        return np.bincount(cells, terms, groups * count).astype(np.float64).reshape(groups, count).T
 
     def weight(self) -> Values:
         """The weight of the entries that are here."""

@@ -3,16 +3,16 @@
 Those of the ranking metrics are the ROC curve's at a point or along a stretch, with Kish's sizes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from streampr.common.arrays import Floats
 from streampr.metrics import areas
-from streampr.metrics.class_means import ClassMean, MeansFormula, first_share
 from streampr.metrics.confusion import ROUNDING
 from streampr.metrics.corners import Values, ratio
 from streampr.metrics.intervals import class_variance
+from streampr.metrics.mixture import ClassMean
 from streampr.metrics.sample import Sample, SortedScores, where
 
 # A slope is taken from this share below a point to as far above it.
@@ -21,7 +21,9 @@ _STEP = 1e-6
 
 
 @np.errstate(all="ignore")
-def of_means(formula: MeansFormula, means: Sequence[ClassMean]) -> Values:
+def of_means(
+    formula: Callable[[Sequence[ClassMean]], Values], means: Sequence[ClassMean]
+) -> Values:
     """The delta method's error, for independent rows and a formula free of the weights' scale.
 
     A row moves the formula through the weight of its class and through the mean.
@@ -48,8 +50,10 @@ def of_means(formula: MeansFormula, means: Sequence[ClassMean]) -> Values:
 
 
 def of_positive_rate(sample: Sample) -> Values:
-    sizes = sample.positives, sample.negatives
-    return of_means(first_share, [ClassMean(x.weight, 0.0, x.effective_rows) for x in sizes])
+    """Either class moves the rate by its weight alone."""
+    rate = ratio(sample.positives.weight, sample.weight)
+    slope = rate * (1 - rate)
+    return where(slope == 0, 0.0, _error(sample, slope**2, slope**2))
 
 
 def of_partial_auc(sample: Sample, max_fpr: float) -> Values:

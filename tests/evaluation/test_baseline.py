@@ -256,6 +256,12 @@ def test_pooled_scores_on_either_side_make_a_close_check_uncertain(saved, rough)
     assert [x.passed for x in result.checks()] == [False] * 4 + [True, True, rough == "later"]
 
 
+def test_an_approximate_baseline_gives_no_certain_change_at_another_prevalence(saved):
+    options = {"prevalence": 0.5, "check": "average_precision_change<0.1"}
+    [check] = evaluate(BEFORE, baseline=saved(max_scores=256), **options).checks()
+    assert check.reason == "not certain"
+
+
 @pytest.mark.parametrize(
     ("before", "later", "message"),
     [

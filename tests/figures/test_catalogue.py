@@ -116,6 +116,21 @@ def test_classes_of_vastly_different_weight_give_every_figure_without_a_warning(
     )
 
 
+def test_at_a_prevalence_figures_are_those_of_reweighted_negatives():
+    frame = rows()
+    result = evaluate(frame, by="half", weight="w", prevalence=0.05, **OPTIONS)
+    for row in result.summary().to_dicts():
+        chosen = frame.filter(half=int(row["half"])) if row["segment"] else frame
+        y, score, w = chosen.select("y", "score", "w").to_numpy().T
+        w = np.where(y, w, w * 19 * (w @ y) / (w @ (1 - y)))
+        assert {name: row[name] for name in REFERENCES} == pytest.approx(
+            {name: reference(y, score, w) for name, reference in REFERENCES.items()}
+        )
+        bins = result.snapshot(segment=row["segment"]).reliability(prevalence=0.05)
+        gaps = abs(bins["mean_score"] - bins["positive_rate"])
+        assert np.average(gaps, weights=bins["weight"]) == pytest.approx(row["calibration_error"])
+
+
 def test_ks_is_scipys_statistic():
     y, score = rows().select("y", "score").to_numpy().T
     expected = ks_2samp(score[y == 1], score[y == 0]).statistic

@@ -1,13 +1,13 @@
 """The entries of the sizes, and of the figures that judge all thresholds at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from streampr.figures.figure import ANY, NOT_NEGATIVE, Figure, lacking_class
 from streampr.metrics import areas, bounds, calibration, standard_errors, thresholds
-from streampr.metrics.class_means import MeansFormula, Term, overall_mean
 from streampr.metrics.corners import ratio
+from streampr.metrics.mixture import Mixture, Term
 
 
 def sizes() -> Iterator[Figure]:
@@ -108,10 +108,12 @@ def ranking() -> Iterator[Figure]:
 
 
 def probabilities() -> Iterator[Figure]:
-    def of_means(formula: MeansFormula, term: Term) -> dict[str, Any]:
+    def of_means(formula: Callable[..., Any], term: Term) -> dict[str, Any]:
         return {
-            "compute": lambda c: formula(c.probability_means(term)),
-            "error": lambda c: standard_errors.of_means(formula, c.probability_means(term)),
+            "compute": lambda c: formula(c.labelled, c.probability_means(term)),
+            "error": lambda c: standard_errors.of_means(
+                partial(formula, c.labelled), c.probability_means(term)
+            ),
         }
 
     loss = partial(
@@ -130,14 +132,14 @@ def probabilities() -> Iterator[Figure]:
         "brier_score",
         "Brier score",
         "The mean squared difference between score and label",
-        **of_means(overall_mean, calibration.squared_error),
+        **of_means(Mixture.mean, calibration.squared_error),
     )
     yield loss(
         "log_loss",
         "Log loss",
         "The mean negative log of the probability given to the true class",
         limits=NOT_NEGATIVE,
-        **of_means(overall_mean, calibration.log_loss),
+        **of_means(Mixture.mean, calibration.log_loss),
     )
     yield relative(
         "normalized_entropy",
@@ -156,7 +158,7 @@ def probabilities() -> Iterator[Figure]:
         "calibration_error",
         "Calibration error",
         "The mean gap between score and outcome, over ten equal bins",
-        lambda c: calibration.calibration_error(c.sample, c.score_bits),
+        lambda c: calibration.calibration_error(c.labelled, c.score_bits),
         bounds=lambda c: bounds.of_calibration_error(c.sample, c.score_bits),
     )
 

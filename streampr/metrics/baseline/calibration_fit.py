@@ -33,7 +33,7 @@ def fit_calibration(rows: SortedRuns, positive_rate: float) -> Calibration:
     sizes = sample.positives, sample.negatives
     positives, negatives = (
         weights / size.weight * size.effective_rows
-        for weights, size in zip(sample.total(bin_sums, edges), sizes, strict=False)
+        for weights, size in zip(sample.total(bin_sums, edges), sizes, strict=True)
     )
     offset = _log_odds(np.array(positive_rate)) - math.log(positives.sum() / negatives.sum())
     axis = _log_odds(knots) if probabilities else knots / abs(knots).max()

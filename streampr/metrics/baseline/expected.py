@@ -12,8 +12,8 @@ import numpy as np
 from streampr.common.arrays import Floats, Ints
 from streampr.metrics import areas
 from streampr.metrics.corners import Corners, Values, group_numbers, ratio, sum_groups, upward_sums
+from streampr.metrics.mixture import Mixture
 from streampr.metrics.sample import SortedScores, where
-from streampr.metrics.traffic import Traffic
 from streampr.scores.run import distinct_starts
 
 # A chance of exactly 0 or 1 would leave bins without one class.
@@ -48,7 +48,7 @@ class Estimate(NamedTuple):
 class Expected:
     """The expected figures of some traffic. Precision and recall are taken at `threshold`."""
 
-    def __init__(self, traffic: Traffic, calibration: Calibration, threshold: float | None) -> None:
+    def __init__(self, traffic: Mixture, calibration: Calibration, threshold: float | None) -> None:
         if threshold is not None:
             calibration = calibration.cut_at(threshold)
         edges = calibration.inner_edges
@@ -104,7 +104,7 @@ class Expected:
         return Estimate(value.reshape(self._shape)[()], error.reshape(self._shape)[()])
 
 
-def _pooled(traffic: Traffic, edges: Floats) -> tuple[Ints, Ints, Floats, Floats]:
+def _pooled(traffic: Mixture, edges: Floats) -> tuple[Ints, Ints, Floats, Floats]:
     """The occupied bins of all classes and ranges as one, in order of group and score.
 
     Returns each one's group and number, its share of the weight, and its rows' squared shares.

@@ -8,8 +8,8 @@ import numpy as np
 from streampr.common.arrays import Floats
 from streampr.common.tuning import TUNING
 from streampr.metrics.corners import Values, ratio
-from streampr.metrics.sample import where
-from streampr.metrics.traffic import Traffic
+from streampr.metrics.mixture import Mixture
+from streampr.metrics.sample import SortedScores, where
 from streampr.scores.ranges import SortedRuns, score_bounds
 from streampr.scores.run import Run, distinct_starts, join
 
@@ -55,7 +55,7 @@ def quantiles(parts: Sequence[_Part], shares: Floats) -> Floats:
     return found
 
 
-def cuts_of(traffic: Traffic, runs: Sequence[SortedRuns]) -> Floats:
+def cuts_of(traffic: Mixture, runs: Sequence[SortedRuns]) -> Floats:
     """Where a baseline's scores are cut, in ascending order. Equal cuts merge, and NaN fills up.
 
     A cut lies halfway to the next score, so that tied scores stay on their side of it even if they
@@ -76,18 +76,18 @@ def cuts_of(traffic: Traffic, runs: Sequence[SortedRuns]) -> Floats:
     return np.append(distinct, np.full(len(QUANTILES) - len(distinct), np.nan))
 
 
-def bin_shares(traffic: Traffic, cuts: Floats) -> Floats:
+def bin_shares(traffic: Mixture, cuts: Floats) -> Floats:
     """The share of each bin, with half a row added to each."""
     above = _shares_above(traffic, cuts)
     return _smoothed(above[:-1] - above[1:], cuts, traffic.rows)
 
 
-def index(traffic: Traffic, cuts: Floats, baseline: Floats) -> Values:
+def index(traffic: Mixture, cuts: Floats, baseline: Floats) -> Values:
     """The index of some traffic, given a baseline's cuts and its `bin_shares`."""
     return _index(bin_shares(traffic, cuts), baseline, traffic.rows)
 
 
-def extremes(lowest: Traffic, highest: Traffic, cuts: Floats, baseline: Floats) -> list[Values]:
+def extremes(lowest: Mixture, highest: Mixture, cuts: Floats, baseline: Floats) -> list[Values]:
     """What the index can be, if each score lies between those that two traffics give it."""
     least, most, rows = _shares_above(lowest, cuts), _shares_above(highest, cuts), lowest.rows
     low, high = (_smoothed(a[:-1] - b[1:], cuts, rows) for a, b in ((least, most), (most, least)))
@@ -100,10 +100,14 @@ def _index(shares: Floats, baseline: Floats, rows: Values) -> Values:
     return where(known, np.nansum(_terms(shares, baseline), axis=0).round(15))
 
 
-def _shares_above(traffic: Traffic, cuts: Floats) -> Floats:
+def _shares_above(traffic: Mixture, cuts: Floats) -> Floats:
     """Above each edge of the bins, the outer two included."""
-    above = traffic.shares_above(cuts)
+    above = ratio(sum(traffic.totals(_weights_above, cuts)), traffic.weight)
     return np.concatenate((np.ones_like(above[:1]), above, np.zeros_like(above[:1])))
+
+
+def _weights_above(scores: SortedScores, cuts: Floats) -> Floats:
+    return np.array([[side.split(cut)[0] for cut in cuts] for side in scores])
 
 
 def _smoothed(shares: Floats, cuts: Floats, rows: Values) -> Floats:

@@ -1,3 +1,0 @@
-from streampr.metrics.intervals import normal_deviate, t_quantile
-
-__all__ = ["normal_deviate", "t_quantile"]
