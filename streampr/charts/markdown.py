@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from streampr.charts.content import ReportContent
 from streampr.charts.names import in_full, shorten
@@ -28,28 +29,32 @@ def _blocks(report: ReportText) -> Iterator[str]:
     if checks := report.content.checks:
         failed = sum(not check.passed for check in checks)
         yield f"**Checks: {failed:,} failed, {len(checks) - failed:,} passed**"
-        listed = report.checks()
+        listed = headline.checks(report)
         yield "\n".join(
             f"- {'passed' if check.passed else '**FAILED**'} {_code(check.condition)}{_said(found)}"
             for check, found in listed
         )
         yield _more(len(listed), len(checks))
-    yield from map(_said, [*report.falls(), headline.verdict(report)])
+    yield from (f"> {_said(warning)}" for warning in headline.warnings(report))
+    yield _said(headline.verdict(report))
     yield "\n".join(
         f"- {card.heading}: **{_text(card.value)}**"
-        + "".join(f"; {_text(detail)}" for detail in card.details if detail)
+        + "".join(f"; {_text(detail)}" for detail in card.details)
+        + (f". {_text(card.meaning)}" if report.unlabelled and card.meaning else "")
         for card in headline.cards(report)
     )
     if report.approximate:
-        yield "**These figures are approximate:** close scores were grouped to fit a fixed memory."
-    for table in tables.model_tables(report, _MOST_MODELS):
+        yield f"**{headline.APPROXIMATE}**"
+    of_models = list(tables.model_tables(report, _MOST_MODELS))
+    for table in of_models:
         yield from _table(table, "###")
     if pairs := tables.comparison_table(report, _MOST_PAIRS):
         yield from _table(pairs, "###")
     for place, table in enumerate(tables.segment_tables(report, _MOST_SEGMENTS)):
         yield "" if place else "### Segments, the weakest first"
-        yield from _table(table, "####")
-    yield " ".join(map(_text, report.remarks()))
+        is_said = any(table.caveat == other.caveat for other in of_models)
+        yield from _table(replace(table, caveat="") if is_said else table, "####")
+    yield " ".join(map(_text, headline.remarks(report)))
     if report.shortened:
         yield "### Names in full"
         names = ((name.label, in_full(name.full)) for name in report.shortened)

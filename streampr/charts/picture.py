@@ -1,7 +1,7 @@
 """The report as one picture: the headline, both curves and any timeline."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 import vl_convert
@@ -13,8 +13,8 @@ from streampr.charts.names import shorten
 from streampr.charts.wording import headline
 from streampr.charts.wording.report_text import ReportText
 
-_LINE_WIDTH = 130
-_MOST_LINES = 20
+_LINE_WIDTH = 115
+_MOST_FAILURES, _MOST_LINES = 5, 20
 
 
 def render_png(content: ReportContent) -> bytes:
@@ -38,11 +38,21 @@ def _picture(report: ReportText) -> Spec:
             if timeline.is_major(f)
         ]
         panels += [_side_by_side(specs[at : at + 2], line.rows) for at in range(0, len(specs), 2)]
-    lines = [line for text in _subtitle(report) for line in textwrap.wrap(text, _LINE_WIDTH)]
-    subtitle = {"subtitle": lines[:_MOST_LINES], "subtitleFontSize": 12, "subtitleLineHeight": 17}
+    # A title has one style, so each kind of text is the title of a further frame.
+    remarks = " ".join([*headline.remarks(report), headline.charts_remark(report)])
+    picture: Spec = {"vconcat": panels}
+    for texts, style in (
+        ([remarks], {"orient": "bottom", "fontSize": 12, "color": vega.GREY}),
+        (_figures(report), {"fontSize": 14}),
+        (_trouble(report), {"fontSize": 14, "fontWeight": "bold", "color": vega.RED}),
+    ):
+        if lines := _wrapped(texts):
+            title = {"text": lines, "fontWeight": "normal", "lineHeight": 19, "offset": 16}
+            picture = {"title": title | style, "vconcat": [picture]}
+    source = " · ".join(filter(None, (shorten(report.source), report.dates())))
     return {
-        "title": {"text": report.title, "fontSize": 20, "offset": 20} | subtitle,
-        "vconcat": panels,
+        "title": {"text": report.title, "fontSize": 20, "offset": 14, "subtitle": [source]},
+        "vconcat": [picture],
         "padding": 20,
         "config": vega.THEME | {"concat": {"spacing": 32}},
     }
@@ -55,19 +65,22 @@ def _side_by_side(specs: list[Spec], rows: pl.DataFrame) -> Spec:
     return vega.with_rows({"hconcat": specs}, rows)
 
 
-def _subtitle(report: ReportText) -> Iterator[str]:
-    yield " · ".join(filter(None, (shorten(report.source), report.dates())))
-    yield from ("".join(map(str, said)) for said in (*report.falls(), headline.verdict(report)))
-    facts = []
-    for card in headline.cards(report):
-        facts.append(f"{card.heading} {card.value}")
-        facts += card.details if card.heading == "Rows" else []
-    yield " · ".join(filter(None, facts))
-    if report.approximate:
-        yield "Approximate: close scores were grouped to fit a fixed memory."
-    yield " ".join([*report.remarks(), report.charts_remark()])
-    if failed := sum(not check.passed for check in report.content.checks):
-        yield f"Checks that failed, the worst first: {failed:,}"
-    for check, found in report.checks():
+def _wrapped(texts: Iterable[str]) -> list[str]:
+    return [line for text in texts for line in textwrap.wrap(text, _LINE_WIDTH)][:_MOST_LINES]
+
+
+def _trouble(report: ReportText) -> Iterator[str]:
+    for check, found in headline.checks(report, _MOST_FAILURES):
         if not check.passed:
-            yield f"{check.condition}{''.join(map(str, found))}"
+            yield f"Failed: {check.condition}{''.join(map(str, found))}"
+    if (failed := sum(not check.passed for check in report.content.checks)) > _MOST_FAILURES:
+        yield f"Further checks that failed: {failed - _MOST_FAILURES:,}"
+    yield from ("".join(map(str, warning)) for warning in headline.warnings(report))
+
+
+def _figures(report: ReportText) -> Iterator[str]:
+    yield "".join(map(str, headline.verdict(report)))
+    for card in headline.cards(report):
+        yield " · ".join([f"{card.heading} {card.value}", *card.details])
+    if report.approximate:
+        yield headline.APPROXIMATE

@@ -84,6 +84,7 @@ def made_up_figures(size, seed):
         for name, values in areas.items()
         for end, sign in (("low", -0.6), ("high", 0.5))
     }
+    ends["roc_auc_standard_error"] = 0.3 / rows**0.5
     sizes = {"rows": rows, "positives": rows // 5, "negatives": rows - rows // 5}
     return pl.DataFrame(sizes | areas | ends).with_columns(break_even=pl.lit(0.5))
 
@@ -142,7 +143,7 @@ def full_content(names, rows=3000, periods=48, segments=4, weights=None, text="c
         segment_snapshot=lambda model, segment: models[model],
         timeline=timeline_of(names, periods, empty=(10, 11, 13)),
         comparisons=pl.DataFrame(pairs) if pairs else None,
-        checks=[CheckResult("roc_auc>=0.99", names[0], 0.9, passed=False)],
+        checks=[CheckResult("roc_auc>=0.99", names[0], 0.9, passed=False, limit=0.99)],
         left_out={"dropped": 1234},
         notes=[f"A note on {text}."],
         monitor=MonitorStatus(

@@ -14,6 +14,7 @@ import pytest
 
 import streampr
 from streampr import InputError, StorageError
+from streampr.charts.content import AlertStatus
 from streampr.charts.page import render_html
 from streampr.charts.report import write_report
 from streampr.charts.wording.ordering import weakest_segments_first
@@ -23,6 +24,7 @@ from tests.charts.contents import (
     content_of,
     evaluated,
     full_content,
+    live,
     made_up_figures,
     page_data,
     simulated,
@@ -89,7 +91,7 @@ def test_a_report_names_its_days_and_draws_no_timeline_of_one_period():
     text = text_of(evaluated(rows.head(100), **options))
     assert "frame · 2026-01-01 ROC AUC" in text
     assert "Over time" not in text
-    assert "by period" not in text
+    assert not re.search("by period|a point every", text)
 
 
 def test_the_threshold_starts_at_the_best_for_the_goal():
@@ -142,8 +144,24 @@ def test_the_page_stays_under_one_and_a_half_megabytes(letter):
     content = full_content(names, 20_000, 9000, segments=2000, weights=weights, text=letter * 99)
     page = render_html(content)
     assert len(page.encode()) < 1_500_000
-    shown = page.count('data-chart="scores')
-    assert shown == 12 or f"Charts show {shown} of 12" in page
+    assert page.count('data-chart="scores') == 12
+
+
+def test_hundreds_of_alerts_with_long_names_give_way_to_the_size_limit():
+    long, states = '"' * 500, ("firing", "too few positives", "resolved")
+    firing, undecided, past = (
+        [
+            AlertStatus(f"{n}{long}", state, f"{n}{state}{long}", f"{n}{state}{long}", long)
+            for n in range(300)
+        ]
+        for state in states
+    )
+    echoes = [replace(firing[0], segment=f"{n}{long}") for n in range(300)]
+    alerts = [*firing, replace(firing[0], segment=""), *echoes, *undecided]
+    content = full_content([f"{n}{long}" for n in range(12)], 2000, 500, segments=50, text=long)
+    page = render_html(live(content, alerts=alerts, past_alerts=past))
+    assert len(page.encode()) < 1_500_000
+    assert "Alerts: 601 firing, 300 undecided" in page
 
 
 def test_the_tables_of_many_models_with_long_names_give_way_to_the_size_limit():
@@ -172,6 +190,7 @@ def test_pictures_hold_the_curves_the_timeline_and_names_as_text(tmp_path):
     texts = {"".join(element.itertext()) for element in svg.findall(".//{*}text")}
     area = content.models[HOSTILE[:15]].roc_auc()
     assert {"Precision-recall", "Positive rate", f"{HOSTILE[:15]}: AUC {area:.3f}"} <= texts
+    assert any(text.startswith("Failed: roc_auc>=0.99") for text in texts)
     assert not svg.findall(".//{*}b")
 
 

@@ -10,7 +10,7 @@ from streampr.charts.drawing import vega
 from streampr.charts.drawing.vega import SAME_COLOUR, Spec, number, rate
 from streampr.figures import formats
 from streampr.figures.snapshot import Snapshot
-from streampr.metrics.calibration import bin_sums, finite_extremes
+from streampr.metrics.calibration import bin_sums
 from streampr.metrics.corners import ratio
 from streampr.metrics.sample import Sample
 
@@ -29,9 +29,7 @@ def baseline_histogram(model: str, now: Snapshot, baseline: Snapshot) -> tuple[S
     """The scores of all predictions, labelled or not, against the baseline's in the same bins."""
     sides = {"baseline": _predictions(baseline), "now": _predictions(now)}
     samples = [sample for side in sides.values() for sample in side]
-    finite = [
-        score for sample in samples for ends in sample.fold(finite_extremes) for score in ends
-    ]
+    finite = [score for sample in samples for score in sample.finite_range() or ()]
     low, high = min(finite, default=0.0), max(finite, default=1.0)
     share = np.linspace(0, 1, _BINS + 1)
     edges = low * (1 - share) + high * share if low < high else low + share - 0.5

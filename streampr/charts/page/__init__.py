@@ -18,8 +18,9 @@ from streampr.charts.content import ReportContent
 from streampr.charts.drawing import timeline, vega
 from streampr.charts.page.bundle import vega_bundle
 from streampr.charts.page.chart_data import PageCharts, PageLimits
-from streampr.charts.wording import headline, ordering, segment_history, tables
-from streampr.charts.wording.report_text import MOST_LISTED, ReportText
+from streampr.charts.page.strips import SHADES
+from streampr.charts.wording import headline, ordering, tables
+from streampr.charts.wording.report_text import ReportText
 from streampr.figures import formats
 
 _MOST_BYTES = 1_500_000
@@ -27,8 +28,8 @@ _MOST_BYTES = 1_500_000
 _LIMITS = (
     PageLimits(models=12, segments=20, values=24_000, table_rows=100),
     PageLimits(models=12, segments=10, values=9000, table_rows=50),
-    PageLimits(models=6, segments=5, values=4000, table_rows=24),
-    PageLimits(models=3, segments=3, values=2000, table_rows=12),
+    PageLimits(models=12, segments=5, values=4000, table_rows=24),
+    PageLimits(models=6, segments=3, values=2000, table_rows=12),
     PageLimits(models=1, segments=2, values=1000, table_rows=6),
 )
 # Users' text cannot imitate this, as its "<" is escaped.
@@ -37,13 +38,15 @@ _PART = re.compile(r'(<(\w+) id="[\w-]+" data-digest="(\w+)"[^>]*>).*?</\2><!--p
 
 def render_html(content: ReportContent) -> str:
     """The whole page, in under 1.5 MB however many rows, periods or segments there are."""
+    report = ReportText(content)
     for limits in _LIMITS:
-        report = ReportText(content, limits.models)
+        report.limit_charts(limits.models)
         page = _template().render(
             content=content,
             report=report,
             charts=PageCharts(report, limits),
             table_rows=limits.table_rows,
+            most_listed=min(limits.table_rows // 2, headline.MOST_LISTED),
         )
         if len(page.encode()) < _MOST_BYTES:
             break
@@ -97,7 +100,6 @@ def _template() -> jinja2.Template:
         "vega_bundle": vega_bundle,
         "is_major": timeline.is_major,
         "stale_after": stale_after,
-        "shades": segment_history.SHADES,
-        "most_listed": MOST_LISTED,
+        "shades": SHADES,
     }
     return environment.get_template("report.html")

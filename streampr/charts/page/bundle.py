@@ -2,6 +2,7 @@
 
 import gzip
 import zlib
+from base64 import b64encode
 from contextlib import suppress
 from functools import cache
 
@@ -13,15 +14,19 @@ from streampr.common.atomic import atomic_write
 
 @cache
 def vega_bundle() -> str:
-    """The script that defines `vegaEmbed`. A damaged or unwritable cache only costs time."""
+    """The script that defines `vegaEmbed`, gzipped and in base64, which halves a page's size.
+
+    A damaged or unwritable cache only costs time.
+    """
     release = vl_convert.__version__  # type: ignore[attr-defined]  # its stubs are incomplete
-    path = platformdirs.user_cache_path("streampr") / f"vega-{release}.js.gz"
+    path = platformdirs.user_cache_path("streampr") / f"vega-{release}.gz"
     with suppress(OSError, EOFError, zlib.error):
-        if stored := gzip.decompress(path.read_bytes()):  # which verifies the checksum
-            return stored.decode()
-    bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
+        if gzip.decompress(packed := path.read_bytes()):  # which verifies the checksum
+            return b64encode(packed).decode()
+    script = vl_convert.javascript_bundle()  # type: ignore[call-arg]
+    packed = gzip.compress(script.encode(), mtime=0)
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with atomic_write(path) as file:
-            file.write(gzip.compress(bundle.encode(), compresslevel=1))
-    return bundle
+            file.write(packed)
+    return b64encode(packed).decode()

@@ -9,7 +9,9 @@ import polars as pl
 from streampr.charts.drawing import curves, scores, timeline, vega
 from streampr.charts.drawing.vega import Spec
 from streampr.charts.page.round_points import round_points
+from streampr.charts.page.strips import Strips
 from streampr.charts.wording import ordering
+from streampr.charts.wording.falls import Fall
 from streampr.charts.wording.report_text import ReportText
 from streampr.figures import formats
 from streampr.figures.figure import Figure
@@ -35,8 +37,10 @@ class PageCharts:
         specs: Each chart's specification, by the name that the page's markup gives it.
         tables: Each table as a packed part for each model and segment.
         sliders: For each model, where its threshold starts.
+        strips: The segments' ROC AUC by period, if there are both.
         segments: The segments that have charts, worst first, each with its worst models.
         segment_timeline: Their periods, if there are any.
+        curves_since: For each of them whose curves cover only the rows since a fall, that fall.
     """
 
     def __init__(self, report: ReportText, limits: PageLimits) -> None:
@@ -50,8 +54,12 @@ class PageCharts:
         )
         self.log_fpr = curves.needs_log_axis(self._curves)
         self.timeline = timeline.all_rows_timeline(report.timeline, report.charted, limits.values)
-        self.segments = _segments_to_chart(report, limits.segments)
+        self.strips: Strips | None = None
+        if report.timeline is not None and report.periods is not None:
+            self.strips = Strips(report.periods, report.timeline["start"])
+        self.segments = self._segments_to_chart(limits.segments)
         self.segment_timeline: timeline.DrawnTimeline | None = None
+        self.curves_since: dict[str, Fall] = {}
         if self._curves:
             self._add_curves()
         self._add_scores()
@@ -61,6 +69,17 @@ class PageCharts:
             self._add_segment_curves()
         if self.segments and self.timeline:
             self._add_segment_timelines(limits.values)
+
+    def _segments_to_chart(self, most: int) -> dict[str, list[str]]:
+        """Segments and their worst models: those with an alert, then by period, or else overall."""
+        report = self._report
+        ranked = [self.strips.worst_lines(report.falls.values())] if self.strips else []
+        lines = pl.concat([*ranked, report.weakest_segments.select("model", "segment")])
+        lines = lines.filter(pl.col("segment") != "", pl.col("model").is_in(list(report.charted)))
+        firing = [alert.segment for alert in ordering.firing(report.content)]
+        lines = lines.sort(~pl.col("segment").is_in(firing), maintain_order=True)
+        models = pl.col("model").unique(maintain_order=True).head(_MOST_SEGMENT_MODELS)
+        return dict(lines.group_by("segment", maintain_order=True).agg(models).head(most).rows())
 
     def _add(self, table: str, rows: pl.DataFrame, /, **specs: Spec) -> None:
         self.specs |= {name: spec | {"data": {"name": table}} for name, spec in specs.items()}
@@ -139,16 +158,18 @@ class PageCharts:
         report, content = self._report, self._report.content
         assert content.segment_snapshot is not None
         present = set(content.summary["segment"])  # a monitor's window may lack an older one
-        parts = [
-            _counts(
-                curves.segment_curve(content.segment_snapshot(model, segment), content.prevalence),
-                model=report.charted[model],
-                segment=report.segment(segment).label,
-            )
-            for segment, models in self.segments.items()
-            for model in models
-            if segment in present
-        ]
+        parts = []
+        for segment, models in self.segments.items():
+            fall = report.falls.get((models[0], segment))
+            for model in models if segment in present else ():
+                # The rows before a fall would hide it. A live page has only its window's rows.
+                if fall and fall.since and content.snapshot_since and not content.monitor:
+                    self.curves_since[segment] = fall
+                    snapshot = content.snapshot_since(model, segment, fall.since)
+                else:
+                    snapshot = content.segment_snapshot(model, segment)
+                names = {"model": report.charted[model], "segment": report.segment(segment).label}
+                parts.append(_counts(curves.segment_curve(snapshot, content.prevalence), **names))
         if parts:
             self._add("segment_curves", pl.concat(parts), **curves.segment_specs(self._curves))
 
@@ -205,18 +226,6 @@ class PageCharts:
                 elif alert.segment in segments:
                     spans.append(span | {"segment": segments[alert.segment]})
         return list({str(span): span for span in spans}.values())[:40]
-
-
-def _segments_to_chart(report: ReportText, most: int) -> dict[str, list[str]]:
-    """Segments and their worst models: those with an alert, then by history, or else overall."""
-    ranked = [report.history.ranking] if report.history else []
-    lines = pl.concat([*ranked, report.weakest_segments.select("model", "segment")])
-    lines = lines.filter(pl.col("segment") != "", pl.col("model").is_in(list(report.charted)))
-    firing = ordering.firing(report.content)
-    is_firing = pl.col("segment").is_in([alert.segment for alert in firing])
-    models = pl.col("model").unique(maintain_order=True).head(_MOST_SEGMENT_MODELS)
-    lines = lines.sort(~is_firing, maintain_order=True)
-    return dict(lines.group_by("segment", maintain_order=True).agg(models).head(most).iter_rows())
 
 
 def _counts(rows: pl.DataFrame, **keys: str) -> pl.DataFrame:

@@ -11,12 +11,11 @@ import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Floats, Ints
-from streampr.figures.rounding import as_score
 from streampr.figures.snapshot import Snapshot
-from streampr.metrics.calibration import finite_extremes
 from streampr.metrics.confusion import (
     ROUNDING,
     Confusion,
+    as_score,
     confusion_at,
     curve_through,
     select,
@@ -45,8 +44,7 @@ def round_points(snapshot: Snapshot, prevalence: float | None) -> pl.DataFrame:
 
 def _round_thresholds(snapshot: Snapshot) -> Floats:
     """Multiples of a power of ten: hundredths for probabilities, and thousandths at their ends."""
-    finite = [score for part in Sample(snapshot.ranked).fold(finite_extremes) for score in part]
-    low, high = min(finite, default=0.0), max(finite, default=0.0)
+    low, high = Sample(snapshot.ranked).finite_range() or (0.0, 0.0)
     if not 1e-100 < high - low < 1e100:
         return np.empty(0)
     power = math.ceil(math.log10((high - low) / _MOST_THRESHOLDS))

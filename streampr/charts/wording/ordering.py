@@ -1,7 +1,6 @@
 """The order in which a report lists things. Whatever it must cut, it cuts from the end."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -68,17 +67,11 @@ def chosen_models(content: ReportContent, most: int, *, undefined_first: bool = 
     return known[:most]
 
 
-def column_and_limit(check: CheckResult) -> tuple[str, float]:
-    """The column that a check is on, and its limit."""
-    column, limit = re.split("[<>]=?", check.condition)
-    return column, float(limit)
-
-
 def worst_checks_first(checks: Sequence[CheckResult]) -> list[CheckResult]:
     """Failures by how far they miss. Conditions take turns, as their distances do not compare."""
 
     def miss(check: CheckResult) -> float:
-        distance = abs(check.value - column_and_limit(check)[1])
+        distance = abs(check.value - check.limit)
         return -math.inf if math.isnan(distance) else -distance if check.passed else distance
 
     seen: Counter[tuple[str, bool]] = Counter()
@@ -102,15 +95,21 @@ def weakest_segments_first(summary: pl.DataFrame) -> pl.DataFrame:
     """Segments' rows in order of how surely their ROC AUC is below the model's on all rows.
 
     Ranking by the top of the interval keeps a handful of unlucky rows from outranking a real
-    weakness. Adds the columns overall, shortfall and uncertain.
+    weakness. An estimate stands in for a withheld figure. Adds the columns overall, shortfall and
+    uncertain.
     """
-    overall = all_rows(summary).select("model", overall="roc_auc")
+
+    def first_known(*names: str) -> pl.Expr:
+        names += tuple(f"estimated_{name}" for name in names)
+        return pl.coalesce(name for name in names if name in summary)
+
+    overall = all_rows(summary).select("model", overall=first_known("roc_auc"))
     return (
         summary.filter(pl.col("segment") != "")
         .fill_nan(None)
         .join(overall, on="model", how="left", maintain_order="left")
         .with_columns(
-            shortfall=pl.col("overall") - pl.col("roc_auc_high").fill_null(pl.col("roc_auc")),
+            shortfall=pl.col("overall") - first_known("roc_auc_high", "roc_auc"),
             uncertain=pl.min_horizontal("positives", "negatives") < FEW_ROWS,
         )
         .sort(

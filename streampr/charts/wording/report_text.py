@@ -1,7 +1,5 @@
-"""What a report says in words, the same for a page, a picture and Markdown."""
+"""A report's names, times and values as text, which all of its sentences and tables use."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from functools import cached_property
@@ -13,14 +11,12 @@ from streampr.charts.content import ReportContent
 from streampr.charts.drawing import vega
 from streampr.charts.names import distinct_labels, shorten, without_folders
 from streampr.charts.wording import ordering
-from streampr.charts.wording.segment_history import Fall, SegmentHistory
+from streampr.charts.wording.falls import Fall, Falls, falls_over_time, weighed_periods
 from streampr.figures import formats
-from streampr.figures.catalogue import FIGURES, figure_of
-from streampr.figures.conditions import CheckResult
+from streampr.figures.conditions import Condition
 from streampr.figures.figure import Figure, Row
 
-MOST_LISTED = 25  # checks, or alerts
-_MOST_FALLS = 3
+_LONGEST_REASON = 24  # that stands in the place of a value
 _SEGMENT_WIDTH = 40
 
 
@@ -42,9 +38,9 @@ Sentence = list[str | Name]
 
 
 class ReportText:
-    """A report's names, values and remarks as text. Charts show at most `most_charted` models."""
+    """A report's content, with what every format needs to put it into words."""
 
-    def __init__(self, content: ReportContent, most_charted: int = len(vega.COLOURS)) -> None:
+    def __init__(self, content: ReportContent) -> None:
         self.content = content
         self.title, self.source = shorten(content.title), without_folders(content.source)
         self.noun = "Model" if content.class_averages is None else "Class"
@@ -54,6 +50,8 @@ class ReportText:
         self.unlabelled = any(row.get("predictions") for row in self.overall.values()) and not any(
             row["rows"] for row in self.overall.values()
         )
+        #: Whether a monitor holds back the measured figures, as too few labels have come.
+        self.withheld = any(row.get("withheld") for row in self.overall.values())
         self.focus = ordering.model_in_focus(content)
         monitor = content.monitor
         alerts = [*monitor.alerts, *monitor.past_alerts] if monitor else []
@@ -61,11 +59,19 @@ class ReportText:
         segments = [name for frame in frames for name in frame["segment"].unique().sort()]
         self._segments = distinct_labels([*segments, *(a.segment for a in alerts)], _SEGMENT_WIDTH)
         self._models = distinct_labels([*content.models, *(alert.model for alert in alerts)])
-        chosen = ordering.chosen_models(content, most_charted)
+        self._limits: dict[tuple[str, str, str], list[float]] = {}
+        for check in content.checks:
+            subject = Condition.parse(check.condition).column, check.model, check.segment
+            self._limits.setdefault(subject, []).append(check.limit)
+        self.limit_charts(len(vega.COLOURS))
+
+    def limit_charts(self, most_models: int) -> None:
+        """Choose the models that get charts, and start the report's text afresh."""
+        chosen = ordering.chosen_models(self.content, most_models)
         #: The model that the curves' controls and the segments' strips start with.
         self.first_charted = next(iter(chosen), None)
         #: The label of each model that has a colour and curves.
-        self.charted = {m: self._models[m] for m in content.models if m in chosen}
+        self.charted = {m: self._models[m] for m in self.content.models if m in chosen}
         #: The names that have been handed out so far under a shortened label.
         self.shortened: dict[Name, None] = {}
 
@@ -94,11 +100,20 @@ class ReportText:
         """A figure with the digits that the checks on it need, or why it has no value."""
         value = row[figure.name]
         if not formats.defined(value):
-            return figure.reason(row)
-        limits = self._limits.get(figure.name, ())
-        limit = min(limits, key=lambda limit: abs(limit - value), default=None)
+            return "withheld" if self.why_withheld(figure, row) else figure.reason(row)
+        model = row["average" if "average" in row else "model"]
+        name = f"{model}_{figure.name}" if "average" in row else figure.name
+        limits = self._limits.get((name, model, row["segment"]), ())
+        limit = min(
+            filter(formats.defined, limits), key=lambda limit: abs(limit - value), default=None
+        )
         about = "≈ " if self.approximate and figure.bounds != "exact" else ""
         return about + figure.text(value, limit=limit)
+
+    def why_withheld(self, figure: Figure, row: Row) -> str:
+        """The reason for a missing value, if it is too long to take the value's place."""
+        reason = "" if formats.defined(row[figure.name]) else figure.reason(row)
+        return reason if len(reason) > _LONGEST_REASON else ""
 
     def interval(self, figure: Figure, row: Row) -> str:
         ends = row.get(f"{figure.name}_low"), row.get(f"{figure.name}_high")
@@ -140,89 +155,30 @@ class ReportText:
         return " to ".join(dict.fromkeys(map(self.when, (start, end))))
 
     @cached_property
-    def history(self) -> SegmentHistory | None:
+    def periods(self) -> pl.DataFrame | None:
+        """The timeline's `weighed_periods`, if it has labelled rows."""
         timeline = self.timeline
-        return None if timeline is None or not timeline["rows"].sum() else SegmentHistory(timeline)
+        return None if timeline is None or not timeline["rows"].sum() else weighed_periods(timeline)
+
+    @cached_property
+    def falls(self) -> Falls:
+        return {} if self.periods is None else falls_over_time(self.periods)
 
     @cached_property
     def weakest_segments(self) -> pl.DataFrame:
         return ordering.weakest_segments_first(self.content.summary)
 
-    def falls(self) -> list[Sentence]:
-        """The worst lasting falls that no alert tells of. A segment is named for one model.
-
-        A segment that only fell along with all rows is left out: it would look like the cause.
-        """
-        if (history := self.history) is None:
-            return []
-        worst: dict[str, Fall] = {}
-        told = {(alert.model, alert.segment) for alert in ordering.firing(self.content)}
-        for fall in history.falls.values():
-            if (fall.model, fall.segment) not in told and not history.echoes_all_rows(fall):
-                worst.setdefault(fall.segment, fall)
-        said: list[Sentence] = []
-        for fall in list(worst.values())[:_MOST_FALLS]:
-            subject = self.subject(fall.model if len(self.overall) > 1 else "", fall.segment)
-            said.append(["ROC AUC", *subject, f" {self.fall(fall)}."])
-        return said
-
     def fall(self, fall: Fall) -> str:
         before, after = formats.metric(fall.before), formats.metric(fall.after)
-        since = "since about" if fall.roughly else "since"
-        return f"fell from {before} to {after} {since} {self.when(fall.since)}"
+        if fall.since is None:
+            return f"fell from {before} in the baseline to {after}"
+        return f"fell from {before} to {after} {self.since(fall)}"
 
-    def checks(self) -> list[tuple[CheckResult, Sentence]]:
-        """The worst checks, each with what it was held to and what it found."""
-        worst = ordering.worst_checks_first(self.content.checks)[:MOST_LISTED]
-        return [(c, [*self.subject(c.model, c.segment), f": {self._found(c)}"]) for c in worst]
-
-    def remarks(self) -> Iterator[str]:
-        """What a reader must know about the rows behind the numbers."""
-        content = self.content
-        yield from (shorten(note, 400) for note in content.notes[:MOST_LISTED])
-        if content.group_column is not None:
-            groups = f"the groups of {shorten(content.group_column)}"
-            yield f"Intervals and tests take {groups} as independent, and not the rows."
-        elif not self.unlabelled:
-            yield "Intervals and tests take the rows as independent."
-        yield from content.left_out_in_words()
-        if any(snapshot.weighted for snapshot in content.models.values()):
-            yield "Rows are weighted: metrics use the weights, and confusion counts sum them."
-        if self.overall and all(
-            r["positives"] and not r["negatives"] for r in self.overall.values()
-        ):
-            yield "Every row is positive, so any model has a precision of 1."
-        if content.prevalence is not None:
-            rate = f"{100 * content.prevalence:.10g}%"
-            yield f"Precision is for a positive rate of {rate}, with the negatives reweighted."
-
-    def charts_remark(self) -> str:
-        """Which models have charts, unless all do."""
-        shown, total = len(self.charted), len(self.content.models)
-        which = "the weakest"
-        if self.noun == "Model":
-            which = "the one above" + " and the weakest" * (shown > 1)
-        return f"Charts show {shown} of {total:,}: {which}." if shown < total else ""
-
-    @cached_property
-    def _limits(self) -> dict[str, list[float]]:
-        limits: dict[str, list[float]] = {}
-        for check in {check.condition: check for check in self.content.checks}.values():
-            column, limit = ordering.column_and_limit(check)
-            limits.setdefault(column, []).append(limit)
-        return limits
+    def since(self, fall: Fall) -> str:
+        assert fall.since is not None
+        return f"since {'about ' * fall.roughly}{self.when(fall.since)}"
 
     def _noted(self, name: Name) -> Name:
         if name.label != name.full:
             self.shortened[name] = None
         return name
-
-    def _found(self, check: CheckResult) -> str:
-        column, limit = ordering.column_and_limit(check)
-        figure, averages = figure_of(column), self.content.class_averages
-        if not math.isnan(check.value):
-            return figure.text(check.value, limit=limit) + (check.reason and f", {check.reason}")
-        if figure.section == "classes" and averages is not None:
-            [row] = averages.filter(average=check.model, segment=check.segment).to_dicts()
-            return self.average(FIGURES[column.partition("_")[2]], row)
-        return check.reason or formats.UNDEFINED

@@ -10,14 +10,12 @@ from streampr.charts.wording import ordering
 from streampr.charts.wording.headline import SIGNIFICANT, crossing
 from streampr.charts.wording.report_text import Name, ReportText, Sentence
 from streampr.figures import formats
-from streampr.figures.catalogue import FIGURES, figures_in
+from streampr.figures.catalogue import COMPARED, FIGURES, figures_in
 from streampr.figures.figure import SECTIONS, Figure, Row
 
 _MOST_PAIRS = 66  # every pair of twelve models
 _ON_CARDS = {"rows", "positives", "roc_auc", "average_precision", "break_even"}
-_LONGEST_REASON = 24
 _LETTERS_ON_PAPER = 110
-_COMPARED = {"roc_auc": "", "average_precision": "average_precision_", "group_auc": "group_auc_"}
 
 
 @dataclass(frozen=True)
@@ -74,15 +72,12 @@ def model_tables(report: ReportText, most: int) -> Iterator[Table]:
     if len(report.overall) <= len(report.charted):  # all are in view, so they keep their order
         chosen = list(report.overall)
     rows = [report.overall[model] for model in chosen]
-    keys = [[Cell([report.model(model)], is_words=True)] for model in chosen]
-    heading = Cell([report.noun], is_words=True)
+    keys = {report.noun: [Cell([report.model(model)], is_words=True) for model in chosen]}
     for section, figures in _sections(report):
         if section == "main" and len({(row["rows"], row["positives"]) for row in rows}) == 1:
             figures = [figure for figure in figures if figure.section != "sizes"]
         if len(rows) > 1 or {figure.name for figure in figures} - _ON_CARDS:
-            yield _table(
-                report, "models", section, figures, [heading], keys, rows, len(report.overall)
-            )
+            yield _table(report, "models", section, figures, keys, rows, len(report.overall))
     if report.content.class_averages is not None:
         averages = ordering.all_rows(report.content.class_averages).to_dicts()
         figures = figures_in(report.content.class_averages.columns)
@@ -105,16 +100,13 @@ def segment_tables(report: ReportText, most: int) -> Iterator[Table]:
         return
     frame = chosen.join(segments, on="segment", maintain_order="left_right")
     rows = frame.filter(pl.int_range(pl.len()).over("segment") < 2 * most // len(chosen)).to_dicts()
-    headings, keys = [Cell(["Segment"], is_words=True)], []
-    for row in rows:
-        tag = "uncertain" if row["uncertain"] and not report.unlabelled else ""
-        keys.append([Cell([report.segment(row["segment"])], tag=tag, is_words=True)])
+    tags = ["uncertain" if row["uncertain"] and not report.unlabelled else "" for row in rows]
+    names = (report.segment(row["segment"]) for row in rows)
+    keys = {"Segment": [Cell([n], tag=t, is_words=True) for n, t in zip(names, tags, strict=True)]}
     if len(report.overall) > 1:
-        headings.append(Cell([report.noun], is_words=True))
-        for key, row in zip(keys, rows, strict=True):
-            key.append(Cell([report.model(row["model"])], is_words=True))
+        keys[report.noun] = [Cell([report.model(row["model"])], is_words=True) for row in rows]
     for section, figures in _sections(report):
-        yield _table(report, "segments", section, figures, headings, keys, rows, len(segments))
+        yield _table(report, "segments", section, figures, keys, rows, len(segments))
 
 
 def comparison_table(report: ReportText, most: int) -> Table | None:
@@ -122,7 +114,7 @@ def comparison_table(report: ReportText, most: int) -> Table | None:
     if (comparisons := report.content.comparisons) is None or comparisons.is_empty():
         return None
     pairs = ordering.clearest_comparisons_first(comparisons).head(min(most, _MOST_PAIRS)).to_dicts()
-    compared = {name: pre for name, pre in _COMPARED.items() if f"{pre}difference" in comparisons}
+    compared = {name: pre for name, pre in COMPARED.items() if f"{pre}difference" in comparisons}
     in_segments = any(pair["segment"] for pair in pairs)
     headings = [Cell([text], is_words=True) for text in ("Pair", "Segment")[: 1 + in_segments]]
     for name in compared:
@@ -148,8 +140,10 @@ def comparison_table(report: ReportText, most: int) -> Table | None:
 
 def interval_axis(table: Table) -> float | None:
     """Where the bars that picture the segments' intervals start, if any do; they end at 1."""
+    if all(row["roc_auc_low"] is None for row in table.sources):
+        return None
     values = (row[name] for row in table.sources for name in ("roc_auc_low", "overall"))
-    lowest = min(filter(formats.defined, values), default=-1)
+    lowest = min(filter(formats.defined, values))
     return next((start for start in (0.99, 0.9, 0.8, 0.5, 0) if start <= lowest), None)
 
 
@@ -167,20 +161,25 @@ def _letters(cell: Cell) -> int:
 
 def _sections(report: ReportText) -> Iterator[tuple[str, list[Figure]]]:
     """The measured figures of each section. The sizes follow the main figures in one table."""
-    measured = [f for f in figures_in(report.content.summary.columns) if not f.detail]
-    if report.unlabelled:
-        measured = [figure for figure in measured if "labels" not in figure.needs]
-    for section in SECTIONS:
-        figures = [figure for figure in measured if figure.section == section]
-        if section == "main":
-            figures += [figure for figure in measured if figure.section == "sizes"]
-        if section == "traffic" and "predictions" not in report.content.summary:
-            figures = [figure for figure in figures if figure.name != "flag_rate"]  # as `flagged`
-        if section == "estimated":  # which only figures that still wait for labels have
-            summary = report.content.summary
-            figures = [f for f in figures if summary[f.name].cast(float).is_not_nan().any()]
-        if figures and section != "sizes":
-            yield section, figures
+    summary = report.content.summary
+    sections: dict[str, list[Figure]] = {section: [] for section in SECTIONS}
+    for figure in figures_in(summary.columns):
+        lacks_labels = report.unlabelled and "labels" in figure.needs
+        is_repeat = figure.name == "flag_rate" and "predictions" not in summary  # of `flagged`
+        if not (figure.detail or lacks_labels or is_repeat):
+            sections[figure.section].append(figure)
+
+    def has_values(name: str) -> bool:
+        return summary[name].cast(float).is_not_nan().any()
+
+    # Only figures that still wait for labels have an estimate. It replaces one that is withheld.
+    sections["estimated"] = [figure for figure in sections["estimated"] if has_values(figure.name)]
+    if sections["estimated"] and not has_values("roc_auc"):
+        replaced = {figure.name.removeprefix("estimated_") for figure in sections["estimated"]}
+        others = [figure for figure in sections["main"] if figure.name not in replaced]
+        sections["main"] = sections.pop("estimated") + others
+    sections["main"] += sections.pop("sizes")
+    return ((section, figures) for section, figures in sections.items() if figures)
 
 
 def _table(
@@ -188,38 +187,33 @@ def _table(
     name: str,
     section: str,
     figures: Sequence[Figure],
-    key_headings: list[Cell],
-    keys: list[list[Cell]],
+    keys: dict[str, list[Cell]],
     rows: Sequence[Row],
     total: int,
 ) -> Table:
-    reasons: dict[str, None] = {}  # those too long for a cell, which go above the table
+    """A section's figures for each of `rows`, after the columns in `keys` that name them."""
 
     def cell(figure: Figure, row: Row) -> Cell:
-        lower = figure.name == "roc_auc" and (row.get("shortfall") or 0) > 0
-        value, interval = report.value(figure, row), report.interval(figure, row)
-        if len(value) > _LONGEST_REASON and not formats.defined(row[figure.name]):
-            reasons[value], value = None, "withheld"
-        return Cell([value], interval, "lower" if lower else "")
+        is_lower = figure is figures[0] and section == "main" and (row.get("shortfall") or 0) > 0
+        return Cell([report.value(figure, row)], report.interval(figure, row), "lower" * is_lower)
 
-    headings = key_headings + [
-        Cell(
-            [f.short if section == "best" else f.heading],
-            "95% interval" if f.interval else "",
-            meaning=f.meaning,
-        )
-        for f in figures
+    headings = [Cell([heading], is_words=True) for heading in keys]
+    for figure in figures:
+        heading = figure.short if section == "best" else figure.heading
+        headings.append(Cell([heading], "95% interval" * figure.interval, meaning=figure.meaning))
+    cells = [
+        [*key, *(cell(figure, row) for figure in figures)]
+        for row, *key in zip(rows, *keys.values(), strict=True)
     ]
-    cells = [key + [cell(f, row) for f in figures] for key, row in zip(keys, rows, strict=True)]
     title, caveat = SECTIONS[section]
-    caveat = " ".join(
-        [caveat, *(f"Withheld: {why.rstrip('.')}." for why in list(reasons)[:3])]
-    ).strip()
+    reasons = dict.fromkeys(report.why_withheld(f, row) for row in rows for f in figures)
+    withheld = [f"Withheld: {why.rstrip('.')}." for why in reasons if why][:3]
     if section == "threshold":
         title = f"Flagging scores ≥ {report.content.threshold}"
     elif section == "best" and report.content.goal:
         title = f"{title}: {report.content.goal}"
     title = "" if section == "main" else title
+    caveat = " ".join([caveat, *withheld]).strip()
     return Table(f"{name}-{section}", title, headings, cells, total, caveat, rows)
 
 

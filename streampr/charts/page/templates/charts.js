@@ -6,6 +6,11 @@ const create = (tag, properties) => Object.assign(document.createElement(tag), p
 const ratio = (part, whole) => (whole ? part / whole : null);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
+// The page holds Vega gzipped. Running it defines `vegaEmbed`.
+const gzipped = Uint8Array.from(atob($("#vega").textContent), (byte) => byte.charCodeAt(0));
+const library = new Response(gzipped).body.pipeThrough(new DecompressionStream("gzip"));
+window.eval(await new Response(library).text());
+
 const parsed = new Map();
 
 // The JSON of one of the page's data parts, through `read`. It is kept until a refresh changes it.

@@ -13,6 +13,7 @@ from streampr.charts.content import AlertStatus
 from streampr.charts.names import distinct_labels
 from streampr.charts.page import render_html
 from streampr.charts.wording.report_text import ReportText
+from streampr.figures.catalogue import FIGURES
 from tests.charts.contents import evaluated, live, page_data, simulated, text_of, traffic
 
 
@@ -129,6 +130,7 @@ def test_without_labels_a_report_shows_what_the_scores_tell(tmp_path):
         r"PSI 0\.\d+ .* Expected ROC AUC 0.9.* Predictions 6,000 none has a label", text
     )
     assert "no labels" not in text
+    assert text.index("No prediction has a label, so quality was not") < text.index("PSI")
     assert text.index("country=US") < text.index("country=DE")
     assert {"timeline_psi", "segment_psi", "scores0_baseline"} <= set(specs)
     assert not {"roc", "timeline_break_even", "timeline_positives"} & set(specs)
@@ -193,7 +195,7 @@ def test_a_live_page_says_what_is_wrong_since_when_in_its_own_zone(two_models):
     )
     assert "resolved roc_auc<0.8 for old: began 2026-01-02 21:00 JST, ended 2026-01-03" in top
     assert "cover from 2026-01-02 21:00 JST to 2026-01-03 21:00 JST" in top
-    assert "Waiting: 1,234 1,234 · predictions without a label Rejected: 32 30 · not JSON" in top
+    assert "Waiting: 1,234 predictions without a label (1,234) Rejected: 32 not JSON (30)" in top
     assert "Gap in the input. a.log was deleted." in top
     assert "UTC" not in top
     assert '<a href="reports/2026-01-01T150000Z.html">' in render_html(content)
@@ -230,3 +232,23 @@ def test_an_estimate_takes_the_card_and_stands_beside_the_measured_timeline(two_
     for chart, column in {"roc_auc": "estimated_roc_auc", "rows": "predictions"}.items():
         drawn = {layer["encoding"]["y"]["field"] for layer in specs[f"timeline_{chart}"]["layer"]}
         assert {chart, column} <= drawn
+
+
+def test_segments_whose_figures_are_withheld_are_shown_and_ranked_by_their_estimates():
+    content = evaluated(traffic(days=2, fall=0), score="new", by="country")
+    columns = [f"roc_auc{end}" for end in ("", "_low", "_high")]
+    summary = content.summary.with_columns(pl.col(columns).name.prefix("estimated_")).with_columns(
+        pl.col(*columns, "break_even") * np.nan, withheld=pl.lit("too few labels have come so far")
+    )
+    text = text_of(live(replace(content, summary=summary)))
+    estimate = FIGURES["estimated_roc_auc"].cell(summary.filter(segment="country=DE").to_dicts()[0])
+    assert f"Positives country=DE lower {estimate}" in text
+    assert "Break-even, measured withheld too few labels have come so far" in text
+    assert "these curves of the labelled rows may mislead" in text
+
+
+def test_a_check_against_the_baseline_shows_both_values(tmp_path):
+    rows, state = traffic(days=2, fall=1, countries=("DE",)), tmp_path / "baseline.state"
+    streampr.evaluate(rows.head(600), score="new", save=state)
+    text = text_of(evaluated(rows.tail(600), score="new", baseline=state, check="auc>=baseline"))
+    assert re.search(r"failed roc_auc>=baseline for new: 0\.[67]\d+ against 0\.9", text)

@@ -47,7 +47,7 @@ def test_a_live_page_can_be_investigated_and_keeps_the_readers_choices(firefox, 
 
     server.show(render_html(live(content, rejected={"not JSON": 12})), "{}")
     until(
-        lambda: "12 · not JSON" in firefox.read("#intake") and firefox.read("#stale[hidden]", "1")
+        lambda: "not JSON (12)" in firefox.read("#intake") and firefox.read("#stale[hidden]", "1")
     )
     assert firefox.read("#segment > :not([hidden]) h3") == "country=US"
     assert firefox.read("#threshold", "e.value") == "0.5"

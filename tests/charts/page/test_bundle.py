@@ -1,12 +1,17 @@
 """Vega's script is assembled once, and the cache can never change or stop a report."""
 
+import gzip
+from base64 import b64decode
+
 import platformdirs
 import pytest
 import vl_convert
 
 from streampr.charts.page.bundle import vega_bundle
 
-in_a_new_process = vega_bundle.__wrapped__
+
+def in_a_new_process():
+    return gzip.decompress(b64decode(vega_bundle.__wrapped__())).decode()
 
 
 @pytest.fixture
