@@ -17,6 +17,7 @@ from streampr import evaluate
 # The positives of a sample, their share of its rows, and the AUC of both models.
 CASES = [
     (10, 0.25, 0.8),
+    (10, 0.02, 0.8),
     (10, 0.02, 0.95),
     (30, 0.25, 0.8),
     (30, 0.02, 0.95),

@@ -61,10 +61,14 @@ class Uncertainty(NamedTuple):
         """That of some elements, if every field is an array."""
         return Uncertainty(*(field[index] for field in self))
 
+    def margin(self, level: float) -> Values:
+        """Half the width of a symmetric interval."""
+        z = normal_quantile(level)
+        return self.safe_error * (z if self.freedom is _NORMAL else t_quantile(z, self.freedom))
+
     def interval(self, value: Values, level: float, caution: Values = 1.0) -> Interval:
         """The interval of a share. `caution` scales its low end: see `cautious_precision_sum`."""
-        margin = t_quantile(normal_quantile(level), self.freedom) * self.safe_error
-        low, high = share_interval(value, margin, self.size, level)
+        low, high = share_interval(value, self.margin(level), self.size, level)
         return Interval(low * caution, high, self.standard_error)
 
 

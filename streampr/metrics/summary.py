@@ -32,16 +32,13 @@ class _Shares(NamedTuple):
     gain: Floats
     fp: Floats
     fp_above: Floats
-    negatives: Values  # all those of the range
+    positives: Values  # all those of the range
+    negatives: Values
 
 
-class _Moments(NamedTuple):
-    """One class in one range: its share, and its part of the mean influence and mean square."""
-
-    share: Values
-    first: Values
-    second: Values
-    steps: Values  # what the range adds to the influence of every row above it
+# One class in one range: its share, its parts of the mean influence and of the mean square, and
+# what the range adds to the influence of every row above it.
+_Moments = tuple[Values, Values, Values, Values]
 
 
 class _Sums(NamedTuple):
@@ -62,8 +59,9 @@ def summarise(sample: Sample, level: float, prevalence: Values = None) -> Summar
     auc, ap, break_even, cautious_ap = (
         areas.mean_over_positives(sum(part), sample.positives.weight) for part in parts
     )
-    share, first, second, steps = np.moveaxis(np.array(moments[::-1]), 4, 0)
-    below = np.zeros_like(steps)
+    lowest_first = np.array(moments[::-1])
+    share, first, second, steps = (lowest_first[:, :, :, :, field] for field in range(4))
+    below = np.zeros(steps.shape)
     steps[:-1].cumsum(axis=0, out=below[1:])
     # AP also moves with the share of positives that a sample happens to have, unless that is fixed.
     drag = ap * 0.0 if prevalence is None else (first + below * share).sum(axis=0)[0, 1, 1]
@@ -110,8 +108,9 @@ def _shares(scores: SortedScores) -> _Shares:
     fp = fp_above = ratio(corners.fp - negatives.above, corners.negatives)
     if corners.fp_above is not corners.fp:
         fp_above = ratio(corners.fp_above - negatives.above, corners.negatives)
-    in_range = ratio(negatives.weight(), negatives.size.weight)
-    return _Shares(ratio(corners.gain, corners.positives), fp, fp_above, in_range)
+    gain = ratio(corners.gain, corners.positives)
+    in_range = corners.sum(gain), ratio(negatives.weight(), negatives.size.weight)
+    return _Shares(gain, fp, fp_above, *in_range)
 
 
 def _of_roc_auc(corners: Corners, shares: _Shares) -> list[_Moments]:
@@ -122,8 +121,8 @@ def _of_roc_auc(corners: Corners, shares: _Shares) -> list[_Moments]:
     reach = (shares.fp + shares.fp_above) / 2
     rise = 2 * corners.cumsum(step) * reach - step * (0.75 * shares.fp + 0.25 * shares.fp_above)
     return [
-        _of_positives(corners, shares, outranking, np.zeros_like(shares.negatives)),
-        _Moments(shares.negatives, *map(corners.sum, (step * reach, step * rise, step))),
+        _of_positives(corners, shares, outranking, 0.0 * shares.positives),
+        (shares.negatives, corners.sum(step * reach), corners.sum(step * rise), corners.sum(step)),
     ]
 
 
@@ -134,11 +133,10 @@ def _of_average_precision(corners: Corners, shares: _Shares) -> list[_Moments]:
     rise = reached * (2 * corners.cumsum(drag) - drag)
     return [
         _of_positives(corners, shares, precision + corners.cumsum(lift), corners.sum(lift)),
-        _Moments(shares.negatives, *map(corners.sum, (reached, rise, drag))),
+        (shares.negatives, corners.sum(reached), corners.sum(rise), corners.sum(drag)),
     ]
 
 
 def _of_positives(corners: Corners, shares: _Shares, influence: Floats, steps: Values) -> _Moments:
     first = shares.gain * influence
-    second = first * influence
-    return _Moments(corners.sum(shares.gain), corners.sum(first), corners.sum(second), steps)
+    return shares.positives, corners.sum(first), corners.sum(first * influence), steps

@@ -66,7 +66,7 @@ def traffic() -> Iterator[Figure]:
     yield entry(
         "psi",
         "PSI",
-        "The population stability index: how far the scores have moved from the baseline's",
+        "How far the scores have moved from the baseline's (population stability index)",
         lambda c: psi.index(c.traffic, *c.reference.bins),
         better="lower",
         limits=NOT_NEGATIVE,

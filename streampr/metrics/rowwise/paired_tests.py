@@ -15,8 +15,6 @@ from streampr.metrics.intervals import (
     degrees_of_freedom,
     delong_variance,
     normal_deviate,
-    normal_quantile,
-    t_quantile,
 )
 from streampr.metrics.rowwise.row_influence import sum_cells
 
@@ -80,7 +78,7 @@ def paired_test(difference: Floats, uncertainty: Uncertainty, level: float) -> d
     errors = np.where(errors[1] < 1e-7 * abs(difference), ratio(1.0, uncertainty.size), errors)
     difference, (standard_error, error) = np.where(alike, 0, difference), np.where(alike, 0, errors)
     z = normal_deviate(np.where(alike, 0.0, ratio(difference, error)), uncertainty.freedom)
-    margin = t_quantile(normal_quantile(level), uncertainty.freedom) * error
+    margin = uncertainty._replace(safe_error=error).margin(level)
     low, high = np.maximum(difference - margin, -1.0), np.minimum(difference + margin, 1.0)
     p_value = np.vectorize(math.erfc, [float])(z / math.sqrt(2))
     return dict(zip(TEST_COLUMNS, (difference, low, high, standard_error, p_value), strict=True))
