@@ -228,7 +228,7 @@ def rolling():
 
 
 def growth():
-    """Our own cost per event as the rows held grow."""
+    """Our own cost per event as the rows held grow, and what the first round costs more."""
     for held in (10**power for power in range(3, 8)):
         for window in (None, held):
             stream = Stream(held, min(10 * held, 40_000) if window else min(held // 5, 40_000))
@@ -239,7 +239,9 @@ def growth():
             expected = by_streampr(stream.labels[kept], stream.scores[kept], None)[0]
             np.testing.assert_allclose(answers[-1], expected, 0, 1e-12)
             work = f"update and AUC per event; {held:,} rows held, {'a' if window else 'no'} window"
-            yield Result("F", work, float(np.mean(seconds)), unit="event", note="mean")
+            building = (seconds[0] - np.mean(seconds[1:])) * stream.events
+            note = f"after {max(building, 0):.2g} s of first reads, which build the tree"
+            yield Result("F", work, float(np.mean(seconds[1:])), unit="event", note=note)
 
 
 def interpreted():

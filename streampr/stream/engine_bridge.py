@@ -102,7 +102,9 @@ def new_tracker(held: SortedRuns, window: Window | None, room: float) -> "events
         return None  # some are on disk
     _warn_if_interpreted()
     span, timed = (window.span, window.timed) if window else (0, False)
-    tracker = events.Tracker(TUNING.tree_order, span, timed)
+    # Interpreted, a step along a node costs nearly as much as a step down the tree.
+    order = TUNING.tree_order if engine.is_compiled() else min(TUNING.tree_order, 16)
+    tracker = events.Tracker(order, span, timed)
     if sum(map(len, runs)) * _TREE_BYTES > room:
         outranked = held.map(lambda part: _ordered_pairs(corners_of(part)))
         tracker.start_outside(

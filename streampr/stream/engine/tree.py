@@ -25,6 +25,8 @@ _MOST_EXACT: Final = 2.0**51
 # Beyond these, products of weights overflow or lose digits.
 _LIGHTEST: Final = 1e-60
 _HEAVIEST: Final = 1e60
+# New nodes, of up to 64 entries, copy this, which is many times quicker than filling them.
+_BLANK: Final = vec[float]([0.0] * (64 * FIELDS))
 
 
 @final
@@ -32,32 +34,35 @@ class Node:
     """Up to `order` entries, from the highest score down, and their sums."""
 
     def __init__(self, order: i64, height: i64) -> None:
-        self.entries = vec[float]([0.0] * (order * FIELDS))
+        self.entries = _BLANK[: order * FIELDS]
         self.size: i64 = 0
         self.height = height  # 0 for a leaf
         self.children: list[Node] = []
         self.positives = 0.0
         self.negatives = 0.0
         self.pairs = 0.0
-        # Three values for each positive score, once `list_corners` has run: see there.
+        # Two values for each positive score, once `list_corners` has run: see there.
         self.corners = vec[float]()
         self.corner_values: i64 = -1
 
-    def place(self, score: float) -> i64:
-        """In a leaf, how many entries have a higher score."""
+    def find(self, score: float, rival: i64) -> tuple[i64, float]:
+        """The entry that a score belongs to, and the sum of the field `rival` over those before.
+
+        In a leaf that is the first entry that is not higher. Of children, the first takes all
+        that are too high for the second.
+        """
         entries, end = self.entries, self.size * FIELDS
         at: i64 = 0
-        while at < end and entries[at + SCORE] > score:
-            at += FIELDS
-        return at // FIELDS
-
-    def branch(self, score: float) -> i64:
-        """Which child a score belongs to. The first takes all that are too high for the second."""
-        entries, end = self.entries, self.size * FIELDS
-        at: i64 = FIELDS
-        while at < end and entries[at + SCORE] >= score:
-            at += FIELDS
-        return at // FIELDS - 1
+        above = 0.0
+        if self.height:
+            while at + FIELDS < end and entries[at + FIELDS + SCORE] >= score:
+                above += entries[at + rival]
+                at += FIELDS
+        else:
+            while at < end and entries[at + SCORE] > score:
+                above += entries[at + rival]
+                at += FIELDS
+        return at // FIELDS, above
 
     def write(self, index: i64, positives: float, negatives: float, pairs: float) -> None:
         entries, at = self.entries, index * FIELDS
@@ -77,6 +82,8 @@ class Node:
         self.size += 1
 
     def delete(self, index: i64) -> None:
+        if self.height:
+            self.children.pop(index)
         entries = self.entries
         self.size -= 1
         for at in range(index * FIELDS, self.size * FIELDS):
@@ -102,50 +109,43 @@ class Node:
         self.positives, self.negatives, self.pairs = positives, negatives, pairs
         self.corner_values = -1
 
-    def rewrite(
-        self, index: i64, positives: float, negatives: float, pairs: float, whole: bool
+    def patch(
+        self, index: i64, positives: float, negatives: float, pairs: float, above: float
     ) -> None:
-        """Change one class's weight in an entry, and the sums with it."""
-        if not whole:
-            self.write(index, positives, negatives, pairs)
-            self.add_up()
-            return
-        # Whole numbers cannot drift, so the difference will do, and it reads a sixth as much.
+        """`write` and `add_up` in O(1), for whole numbers, which cannot drift.
+
+        Only one class has changed, and `above` is what the other weighs in the entries before.
+        """
         entries, at = self.entries, index * FIELDS
         more_positives = positives - entries[at + POSITIVES]
         more_negatives = negatives - entries[at + NEGATIVES]
+        below = self.negatives - above - negatives
+        self.pairs += pairs - entries[at + PAIRS] + more_positives * below + more_negatives * above
         self.positives += more_positives
         self.negatives += more_negatives
-        self.pairs += pairs - entries[at + PAIRS]
-        self.write(index, positives, negatives, pairs)
+        entries[at + POSITIVES] = positives
+        entries[at + NEGATIVES] = negatives
+        entries[at + PAIRS] = pairs
         self.corner_values = -1
-        rivals = 0.0
-        if more_positives:
-            for lower in range(at + FIELDS, self.size * FIELDS, FIELDS):
-                rivals += entries[lower + NEGATIVES]
-        else:
-            for higher in range(0, at, FIELDS):
-                rivals += entries[higher + POSITIVES]
-        self.pairs += (more_positives + more_negatives) * rivals
 
     def list_corners(self) -> None:
-        """List each positive score of the leaves below: its weight, and the weight of this node's
-        positives and of all its rows at or above it."""
+        """For each positive score of the leaves below, list the weight of this node's positives,
+        and of all its rows, at or above it."""
         corners = self.corners
         end: i64 = 0
         positives = flagged = 0.0
         for leaf in self.children:
             entries = leaf.entries
-            while len(corners) < end + 3 * (leaf.size + 1):
+            while len(corners) < end + 2 * (leaf.size + 1):
                 corners = append(corners, 0.0)
             for index in range(leaf.size):
                 gain = entries[index * FIELDS + POSITIVES]
                 positives += gain
                 flagged += gain + entries[index * FIELDS + NEGATIVES]
                 # Always written, and kept for a positive: a branch would often be mispredicted.
-                corners[end], corners[end + 1], corners[end + 2] = gain, positives, flagged
-                end += 3 * i64(gain > 0)
-        corners[end], corners[end + 2] = 0.0, flagged  # pairs up with an odd one
+                corners[end], corners[end + 1] = positives, flagged
+                end += 2 * i64(gain > 0)
+        corners[end], corners[end + 1] = positives, flagged  # pairs up with an odd one
         self.corners, self.corner_values = corners, end
 
     def precision_sum(self, positives: float, flagged: float) -> float:
@@ -162,12 +162,15 @@ class Node:
             self.list_corners()
         corners, end = self.corners, self.corner_values
         at: i64 = 0
+        before = 0.0
         while at < end:  # two fractions at a time, since division is the slow step
-            first, second = flagged + corners[at + 2], flagged + corners[at + 5]
-            above = corners[at] * (positives + corners[at + 1]) * second
-            above += corners[at + 3] * (positives + corners[at + 4]) * first
+            first_hits, second_hits = corners[at], corners[at + 2]
+            first, second = flagged + corners[at + 1], flagged + corners[at + 3]
+            above = (first_hits - before) * (positives + first_hits) * second
+            above += (second_hits - first_hits) * (positives + second_hits) * first
             total += above / (first * second)
-            at += 6
+            before = second_hits
+            at += 4
         return total
 
 
@@ -254,24 +257,27 @@ class ScoreTree:
         return self.leaves * (self.order * FIELDS * 9 + 256)
 
     def _add(self, node: Node, positive: bool, score: float, weight: float) -> None:
-        if not node.height:
-            index = node.place(score)
+        index, above = node.find(score, NEGATIVES if positive else POSITIVES)
+        if node.height:
+            child = node.children[index]
+            self._add(child, positive, score, weight)
+            positives, negatives, pairs = child.positives, child.negatives, child.pairs
+            size = child.size
+        else:
             if index == node.size or node.entries[index * FIELDS + SCORE] != score:
                 node.insert(index, score)
             positives, negatives = self._changed(node, index, positive, weight)
-            node.rewrite(index, positives, negatives, positives * negatives / 2, self.whole)
-            if not (positives or negatives):
-                node.delete(index)
-            return
-        index = node.branch(score)
-        child = node.children[index]
-        self._add(child, positive, score, weight)
-        node.rewrite(index, child.positives, child.negatives, child.pairs, self.whole)
-        if child.size == self.order:
+            pairs = positives * negatives / 2
+            size = 1 if positives or negatives else 0
+        if self.whole:
+            node.patch(index, positives, negatives, pairs, above)
+        else:
+            node.write(index, positives, negatives, pairs)
+            node.add_up()
+        if size == self.order:
             self._split(node, index)
-        elif not child.size and (node.size > 1 or node is not self.root):
-            self.leaves -= i64(not child.height)
-            node.children.pop(index)
+        elif not size and (node.size > 1 or node is not self.root):
+            self.leaves -= i64(node.height == 1)
             node.delete(index)
 
     def _changed(

@@ -1,3 +1,0 @@
-"""The former home of `GridBlock`."""
-
-from streampr.scores.grid import GridBlock as GridBlock
