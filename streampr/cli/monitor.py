@@ -4,6 +4,7 @@ import gc
 import logging
 import signal
 import threading
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -16,7 +17,7 @@ from streampr.cli.streams import say, warn
 from streampr.common.errors import InputError
 from streampr.common.options import option
 from streampr.common.text import terminal_text
-from streampr.monitor.alerting.alerts import FIRING, alert_text
+from streampr.monitor.alerting.alerts import FIRING, OK, alert_text
 from streampr.monitor.command import LogMonitor
 from streampr.monitor.options import FollowOptions, PublishOptions
 from streampr.monitor.publishing.results import advice
@@ -103,34 +104,42 @@ def _stop_on_signal() -> threading.Event:
 
 
 def _summary(latest: dict[str, Any]) -> str:
-    counts, alerts = latest["monitor"]["counts"], latest["monitor"]["alerts"]
-    lines = [_figures(result) for result in latest["results"] if not result["segment"]]
+    status = latest["monitor"]
+    counts, totals = status["counts"], [each for each in latest["results"] if not each["segment"]]
+    lines = [f"{each['model']}: {words}" for each in totals for words in _figures(each, status)]
     standings = [f"{counts[name]:,} {words}" for name, words in _STANDINGS.items() if counts[name]]
     others = [name for name in counts if counts[name] and name not in {"predictions", *_STANDINGS}]
     total = f"{_counted(counts['predictions'], 'predictions')} ({', '.join(standings)})"
     parts = [total if standings else "no predictions", *(_counted(counts[n], n) for n in others)]
     lines += [f"So far: {'; '.join(parts)}", *advice(counts)]
-    lines += [alert_text(alert) for alert in alerts if alert["state"] == FIRING]
+    for alert in status["alerts"]:
+        if alert["state"] == FIRING:
+            lines.append(alert_text(alert))
+        elif alert["state"] != OK and alert["figure"] and not alert["segment"]:
+            lines.append(f"undecided: {alert['rule']} for {alert['model']} ({alert['state']})")
     return "\n".join(map(terminal_text, lines))
 
 
-def _figures(result: dict[str, Any]) -> str:
-    model, areas = result["model"], "ROC AUC {:.4f}, average precision {:.4f}"
+def _figures(result: dict[str, Any], status: dict[str, Any]) -> Iterator[str]:
+    """What was measured, with its date unless it reaches the latest day, and any estimate."""
+    areas, estimate = "ROC AUC {:.4f}, average precision {:.4f}", result["estimated_roc_auc"]
     if not result["rows"]:
-        return f"{model}: no labelled rows yet"
-    if result["withheld"] and result["estimated_roc_auc"] is not None:
-        figures = areas.format(result["estimated_roc_auc"], result["estimated_average_precision"])
-        span = f"{result['estimates_from']} to {result['estimates_through']}"
-        return f"{model}: an estimated {figures}, on the predictions of {span}"
-    if result["withheld"]:
-        figures = f"withheld ({result['withheld']})"
-    elif result["roc_auc"] is None:
-        figures = f"no {'positives' if result['average_precision'] is None else 'negatives'}"
-    else:
-        figures = areas.format(result["roc_auc"], result["average_precision"])
-    share = result["labelled_share"]
-    labelled = f" ({share:.1%} of predictions)" if share and share < 1 else ""
-    return f"{model}: {figures}, on {_counted(result['rows'], 'rows')}{labelled}"
+        yield "no labelled rows yet"
+    elif not result["withheld"] or estimate is None:
+        if result["withheld"]:
+            figures = f"withheld ({result['withheld']})"
+        elif result["roc_auc"] is None:
+            figures = f"no {'positives' if result['average_precision'] is None else 'negatives'}"
+        else:
+            figures = areas.format(result["roc_auc"], result["average_precision"])
+        share, last_day = result["labelled_share"], status["window_end"][:10]
+        labelled = f" ({share:.1%} of predictions)" if share and share < 1 else ""
+        dated = f" up to {last_day}" if last_day < (status["data_through"] or "")[:10] else ""
+        yield f"{figures}, on {_counted(result['rows'], 'rows')}{dated}{labelled}"
+    if estimate is not None:
+        figures = areas.format(estimate, result["estimated_average_precision"])
+        first, last = result["estimates_from"][:10], result["estimates_through"][:10]
+        yield f"an estimated {figures}, on the predictions of {first} to {last}"
 
 
 def _counted(count: int, plural: str) -> str:

@@ -25,6 +25,7 @@ from streampr.monitor.clock import wall_clock
 from streampr.monitor.options import MonitorOptions, Settings
 from streampr.monitor.pipeline import POLL_SECONDS, Pipeline
 from streampr.monitor.storing.columns import IGNORED, UNLABELLED, Shape
+from streampr.sources.lenient import HEAVIEST
 from streampr.sources.options import ReadingOptions, column_names
 from streampr.values.checking import Time, check_score, check_time, check_weight, score_bits
 from streampr.values.labels import Labels, single_label
@@ -32,8 +33,10 @@ from streampr.values.spelling import spell_id, spell_segment
 
 Scores = float | Sequence[float] | Mapping[str, float]
 
-# The command rejects a line with more: sums of such weights could overflow at every refresh.
-_HEAVIEST = 1e100
+_NOT_CLOSED = "the service ended without close(): events after its last refresh are lost"
+# The usual types, which need no further look.
+_FLOAT_BITS = {float: 64, np.float64: 64, np.float32: 32}
+_PLAIN_LABELS = (int, float, str, np.bool_, np.integer)
 _DOUBLE = [64]
 
 log = logging.getLogger(__name__)
@@ -120,7 +123,9 @@ class Monitor:
         }
 
         def open_queue(saved: dict[str, Any], bad_input: BadInput) -> CallQueue:
-            self._queue = CallQueue(shape, saved, bad_input)
+            if not saved.get("closed", True):
+                bad_input.gap(_NOT_CLOSED)
+            self._queue = CallQueue(shape, saved)
             return self._queue
 
         self._pipeline = Pipeline(out, settings, shape, identity, open_queue)
@@ -197,7 +202,7 @@ class Monitor:
             micros = _checked_time(time, self._zone)
         else:
             micros = queue.clock if queue.predictions.timed else wall_clock()
-        queue.put_label((spell_id(id), self._class_of(y_true), micros), timed=time is not None)
+        queue.put([spell_id(id), self._class_of(y_true), micros], time is not None)
 
     def refresh(self) -> dict[str, Any]:
         """Take in every event so far, and publish now.
@@ -248,33 +253,30 @@ class Monitor:
         segment: Any,
     ) -> None:
         models, by = self._models, self._by
-        if (type(weight) is not float or weight != 1) and (
-            weight := check_weight(weight)
-        ) > _HEAVIEST:
-            raise InputError(f"the weight must be at most {_HEAVIEST:g}, not {weight:g}")
+        if type(weight) is not float or weight != 1:
+            weight = _checked_weight(weight)
         micros = wall_clock() if time is None else _checked_time(time, self._zone)
         if type(scores) is float and len(models) == 1 and scores == scores:
-            values: tuple[Any, ...] = (scores,)
-            bits = _DOUBLE
+            values, bits = [id, UNLABELLED, micros, weight, scores], _DOUBLE
         else:
-            given = _each(scores, models, "y_score")
-            values, bits = tuple(map(check_score, given)), list(map(score_bits, given))
+            values, bits = [id, UNLABELLED, micros, weight], []
+            for score in _each(scores, models, "y_score"):
+                width = _FLOAT_BITS.get(type(score))
+                values.append(score if width and score == score else check_score(score))
+                bits.append(width or score_bits(score))
         if by or segment is not None:
-            values += tuple(map(spell_segment, _each(segment, by, "segment")))
-        label = self._class_of(y_true) if id is None else UNLABELLED
-        self._queue.put_prediction(
-            (id, label, micros, weight, *values), bits, timed=time is not None
-        )
+            values += map(spell_segment, _each(segment, by, "segment"))
+        if id is None:  # last, as it learns the classes, and a call that raises must not
+            values[1] = self._class_of(y_true)
+        self._queue.put(values, time is not None, bits)
 
     def _class_of(self, label: object) -> int:
-        if not (is_plain := isinstance(label, int | float | str)):
-            label = single_label(label)
-        elif label in self._known:
+        if (is_plain := isinstance(label, _PLAIN_LABELS)) and label in self._known:
             return self._known[label]
-        code = IGNORED
-        if not self._classes.is_ignored(label):
-            self._classes = self._classes.admit(label)
-            code = int(self._classes.is_positive(label))
+        value, code = single_label(label), IGNORED
+        if not self._classes.is_ignored(value):
+            self._classes = self._classes.admit(value)
+            code = int(self._classes.is_positive(value))
         if is_plain and len(self._known) < 64:
             self._known[label] = code
         return code
@@ -292,7 +294,7 @@ class Monitor:
                     self._queue.pause(self._pipeline.ingestion.trouble())
         except Exception as error:
             log.exception("the monitor has stopped")
-            self._queue.refuse(f"the monitor has stopped: {error!r}")
+            self._queue.close(f"the monitor has stopped: {error!r}")
 
 
 explain_keywords(Monitor, MonitorOptions)
@@ -300,15 +302,21 @@ explain_keywords(Monitor, MonitorOptions)
 
 def _each(values: Any, names: tuple[str, ...], what: str) -> Sequence[Any]:
     """One value for each name."""
-    if isinstance(values, Mapping):
-        if all(name in values for name in names):
-            return [values[name] for name in names]
-    elif isinstance(values, list | tuple) or getattr(values, "ndim", False):
+    if isinstance(values, (list, tuple)) or getattr(values, "ndim", False):
         if len(values) == len(names):
             return list(values)
-    elif len(names) == 1:
-        return [values]
+    elif type(values) is str or not isinstance(values, Mapping):
+        if len(names) == 1:
+            return [values]
+    elif all(name in values for name in names):
+        return [values[name] for name in names]
     raise InputError(f"{what} must have a value for each of {list(names)}, not {values!r}")
+
+
+def _checked_weight(weight: float) -> float:
+    if (weight := check_weight(weight)) > HEAVIEST:
+        raise InputError(f"the weight must be at most {HEAVIEST:g}, not {weight:g}")
+    return weight
 
 
 def _checked_time(time: Time, zone: ZoneInfo) -> int:

@@ -15,7 +15,7 @@ class Limits:
 
     segments: int = 1000  # the others are taken together, so that an id column does no harm
     history_periods: int = 10_000
-    history_segment_rows: int = 20_000
+    history_segment_rows: int = 50_000  # two days of hourly periods, for the most segments
     latest_periods: int = 500  # the part of the history that is in latest.json
     latest_segment_rows: int = 1000
     page_periods: int = 2500  # and the part that the page draws

@@ -98,6 +98,14 @@ def test_periods_segments_reports_and_all_that_a_refresh_rewrites_stay_bounded(l
     assert len(list(Path("out/reports").iterdir())) == 3
 
 
+def test_a_backlog_has_the_totals_of_all_periods_and_the_segments_of_those_that_fit(limit):
+    limit(history_segment_rows=7, stretch_rows=130)
+    append("log.jsonl", [{**row, "g": index % 2} for index, row in enumerate(scored(600))])
+    found = once("log.jsonl", time="time", every="1m", by="g", keep_reports=0)
+    assert assert_equals_eval(found, "log.jsonl", time="time", every="1m", by="g", final_only=True)
+    assert [point["rows"] for point in found["timeline"]] == [60] * 7 + [60, 30, 30] * 3
+
+
 def test_a_refresh_writes_what_came_and_not_what_is_held():
     rows = scored(20_000)
     options = {"labels": "labels.jsonl", **JOINED}

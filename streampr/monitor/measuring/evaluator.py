@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from streampr.joining.matching import NO_TIME
 from streampr.monitor.clock import NEVER
 from streampr.monitor.observation import BaselineFigures
 from streampr.monitor.options import Settings
-from streampr.monitor.storing.columns import UNLABELLED
+from streampr.monitor.storing.columns import UNLABELLED, Shape
 from streampr.monitor.storing.events import EventStore
 from streampr.monitor.tuning import LIMITS
 from streampr.scores.budget import Budget
@@ -73,21 +74,25 @@ class RowEvaluator:
         """One period's own rows."""
         return self.evaluated(self.grouped(lambda: self._rows_of(number, number + 1)))
 
-    def periods(self, numbers: range) -> Iterator[PeriodFigures]:
-        """The figures of neighbouring periods, which are measured together where they can be."""
+    def periods(
+        self, numbers: range, needs_segments: Callable[[int], bool]
+    ) -> Iterator[PeriodFigures]:
+        """The figures of neighbouring periods, newest first, and together where they can be."""
         periods = self._settings.periods
         lead = periods.first_covered(numbers.start)
         try:
-            grouped = self.grouped(lambda: self._rows_of(lead, numbers.stop), numbers)
+            pieces = partial(self._rows_of, lead, numbers.stop)
+            grouped = self.grouped(pieces, numbers, by_segment=needs_segments(numbers[-1]))
         except _TooManySegmentsError:
             middle = len(numbers) // 2
-            yield from self.periods(numbers[middle:])
-            yield from self.periods(numbers[:middle])
+            yield from self.periods(numbers[middle:], needs_segments)
+            yield from self.periods(numbers[:middle], needs_segments)
             return
         if not grouped.predictions:
             blank = pl.DataFrame({"period": numbers}).join(self.blank(), how="cross")
             yield PeriodFigures(blank, None if lead == numbers.start else blank, {})
             return
+        grouped.shown_periods = numbers
         trailing = self._timeline(grouped)[0] if periods.window != periods.every else None
         own = replace(periods, window=periods.every)
         for each in filter(None, (grouped, grouped.unlabelled)):
@@ -107,6 +112,8 @@ class RowEvaluator:
             label_time=pl.when(known).then(came),
         )
         for index, (names, columns) in enumerate(self._breakdowns()):
+            if rows.select(columns).n_unique() > LIMITS.segments:
+                [rows] = _with_few_segments(partial(iter, [rows]), columns)()
             distinct = rows.select(columns).unique()
             texts = [segment_name(dict(zip(names, row, strict=True))) for row in distinct.rows()]
             distinct = distinct.with_columns(pl.Series(f"segment{index or ''}", texts, pl.String))
@@ -124,8 +131,8 @@ class RowEvaluator:
         label, waited = pl.col("label"), pl.col("time") <= self._store.horizons.waited
         return rows.with_columns(label=pl.when(waited).then(label.clip(0)).otherwise(label))
 
-    def _plan(self, periods: Periods | None = None) -> Plan:
-        shape = self._store.shape
+    def _plan(self, periods: Periods | None = None, *, by_segment: bool = True) -> Plan:
+        shape = self._store.shape if by_segment else Shape(self._store.shape.models)
         return Plan(shape.models, shape.by, periods, breakdowns=shape.breakdowns)
 
     def _breakdowns(self) -> list[tuple[tuple[str, ...], list[str]]]:
@@ -134,20 +141,23 @@ class RowEvaluator:
         stored = dict(zip(shape.by, shape.by_columns, strict=True))
         return [(names, [stored[name] for name in names]) for names in shape.breakdowns]
 
-    def grouped(self, pieces: Pieces, numbers: range = range(0)) -> GroupedScores:
+    def grouped(
+        self, pieces: Pieces, numbers: range | None = None, *, by_segment: bool = True
+    ) -> GroupedScores:
         """Some rows by segment and, given their `numbers`, by period."""
-        most = LIMITS.segments * len(self._store.shape.breakdowns)
-        if len(numbers) > 1:
-            return self._filled(pieces(), numbers, min(most, _MOST_POINTS // len(numbers)))
+        plan = self._plan(self._settings.periods if numbers else None, by_segment=by_segment)
+        most = LIMITS.segments * len(plan.breakdowns)
+        if numbers and len(numbers) > 1:
+            return self._filled(plan, pieces(), min(most, _MOST_POINTS // len(numbers)))
         try:
-            return self._filled(pieces(), numbers, most)
+            return self._filled(plan, pieces(), most)
         except _TooManySegmentsError:
             for _, columns in self._breakdowns():
                 pieces = _with_few_segments(pieces, columns)
-            return self._filled(pieces(), numbers, NEVER)
+            return self._filled(plan, pieces(), NEVER)
 
-    def _filled(self, pieces: Iterator[pl.DataFrame], numbers: range, most: int) -> GroupedScores:
-        grouped = GroupedScores(self._plan(self._settings.periods if numbers else None))
+    def _filled(self, plan: Plan, pieces: Iterator[pl.DataFrame], most: int) -> GroupedScores:
+        grouped = GroupedScores(plan)
         for rows in pieces:
             try:
                 grouped.add(self._batch(rows), rows[self._store.axis].to_numpy())
@@ -157,7 +167,6 @@ class RowEvaluator:
             if len(grouped.segments.index) > most:
                 raise _TooManySegmentsError
             self._budget.enforce(grouped.stores())
-        grouped.shown_periods = numbers
         return grouped
 
     def _batch(self, rows: pl.DataFrame) -> Batch:

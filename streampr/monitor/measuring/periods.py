@@ -247,7 +247,7 @@ class PeriodTracker:
         deadline, measured = time.monotonic() + seconds, list[int]()
         for stretch in self._stretches(self.due(numbers)):
             stale = [number for number in stretch if number in self.stale]
-            for own, trailing, segments in self._evaluator.periods(stretch):
+            for own, trailing, segments in self._evaluator.periods(stretch, self._has_room):
                 for history, rows in ((self.own, own), (self.history, trailing)):
                     if rows is not None:
                         history.record(rows.filter(pl.col("period").is_in(stale)), segments)
@@ -258,6 +258,10 @@ class PeriodTracker:
                 break
         self.measured.update(measured)
         return measured
+
+    def _has_room(self, number: int) -> bool:
+        """Whether the history would keep the segments of a period."""
+        return number > min(self.own.crowded_through, self.history.crowded_through)
 
     def _stretches(self, numbers: list[int]) -> Iterator[range]:
         """Cover some periods, given newest first, with ranges that are worth measuring at once."""

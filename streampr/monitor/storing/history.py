@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from streampr.evaluation.segments import Segment
+from streampr.monitor.clock import BEFORE_ALL
 from streampr.monitor.storing.files import StoreFolder
 from streampr.monitor.tuning import LIMITS
 
 _MOST_FILES = 32
-_ALL_ROWS = pl.col("segment") == ""
 
 
 class History:
@@ -29,6 +29,8 @@ class History:
         self.segments: dict[str, Segment] = {"": {}}
         #: The size of each file, oldest first.
         self.files: dict[str, int] = dict(saved)
+        #: Up to this period the table has no room for segments, as later ones have taken it.
+        self.crowded_through = BEFORE_ALL
         self._unsaved: set[int] = set()
         for name, size in self.files.items():
             folder.check(name, size)
@@ -51,6 +53,9 @@ class History:
         table = pl.concat([others, rows], how="diagonal_relaxed")
         table = table.sort("period", maintain_order=True)
         self.table = newest(table, LIMITS.history_periods, LIMITS.history_segment_rows)
+        if self.table.height < table.height:
+            crowded = _crowded_through(table, LIMITS.history_segment_rows)
+            self.crowded_through = max(self.crowded_through, crowded)
         known = {**self.segments, **segments}
         self.segments = {name: known[name] for name in ("", *self.table["segment"].unique())}
         self._unsaved.update(periods)
@@ -74,10 +79,11 @@ class History:
 
 def newest(table: pl.DataFrame, periods: int, segment_rows: int) -> pl.DataFrame:
     """The last periods of a table in their order, with the segments of as many as fit whole."""
-    numbers = table["period"].to_numpy()
-    distinct, of_segments = np.unique(numbers), numbers[(table["segment"] != "").to_numpy()]
-    if len(distinct) > periods:
-        table = table.filter(pl.col("period") >= distinct[-periods])
-    if len(of_segments) > segment_rows:
-        table = table.filter(_ALL_ROWS | (pl.col("period") > of_segments[-segment_rows - 1]))
-    return table
+    period, distinct = pl.col("period"), np.unique(table["period"])
+    fits = (pl.col("segment") == "") | (period > _crowded_through(table, segment_rows))
+    return table.filter(fits, period >= distinct[-periods] if len(distinct) > periods else True)
+
+
+def _crowded_through(table: pl.DataFrame, segment_rows: int) -> int:
+    numbers = table["period"].filter(table["segment"] != "")
+    return numbers[-segment_rows - 1] if len(numbers) > segment_rows else BEFORE_ALL
