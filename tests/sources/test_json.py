@@ -3,6 +3,8 @@ import json
 import pandas as pd
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from streampr.sources.text.numeric_json import read_numeric
 
@@ -110,6 +112,24 @@ def test_lines_of_numbers_are_read_as_csv(separators, end):
     }
 
 
+ODD_NUMBERS = [
+    "007",
+    ".5",
+    "-.5",
+    "1.",
+    "1.e5",
+    "+1",
+    "1e",
+    "-",
+    "",
+    "1 1",
+    "0x1",
+    "1_0",
+    "inf",
+    "x",
+]
+
+
 @pytest.mark.parametrize(
     "line",
     [
@@ -117,17 +137,36 @@ def test_lines_of_numbers_are_read_as_csv(separators, end):
         '{"id":1}',
         '{"id":1,"p":2,"q":3}',
         '{"id":1,"p":2',
-        '{"id":1,"p":}',
-        '{"id":1,"p":null}',
         '{"id":1,"p":"2"}',
         '{"id":1,"p":2}{"id":1,"p":2}',
         '{"id":1,"p":2}x',
+        '{"id":1:"p":2}',
+        '{"id",1:"p":2}',
+        '{"id":1,"p":2\n}',
+        '{"id":1,"p":null}',
         "",
+        *(f'{{"id":{number},"p":2}}' for number in ODD_NUMBERS),
     ],
 )
-def test_any_other_line_leaves_the_block_to_the_json_parser(line):
+def test_any_other_line_leaves_the_block_to_the_general_parser(line):
     good = '{"id":1,"p":0.5}\n'
-    assert read_numeric(f"{good}{line}\n{good}".encode()) is None
+    for text in (f"{good}{line}\n{good}", f"{good}{line}\n"):
+        assert read_numeric(text.encode()) is None
+
+
+@settings(max_examples=150)
+@given(st.integers(0, 26), st.integers(0, 2), st.text('",:{} \t\n\r01-+.eEd', max_size=2))
+def test_what_is_read_as_csv_is_json_with_the_same_values(at, cut, inserted):
+    good = '{"id":-10,"p": 0.5e1,"y":0}\n'
+    odd = good[:at] + inserted + good[at + cut :]
+    for text in (good + odd + good, odd + good, good + odd):
+        if (columns := read_numeric(text.encode())) is not None:
+            assert pl.DataFrame(columns).to_dicts() == list(map(json.loads, text.split("\n")[:-1]))
+
+
+def test_the_first_of_two_equal_keys_stands_also_on_a_line_that_polars_refuses(read, file):
+    lines = [f'{{"y": 1, "score": 1, "score": 2, "z": {z}}}\n' for z in (0, "Infinity")]
+    assert read(file("".join(lines))).scores == [1, 1]
 
 
 def test_large_ids_keep_their_digits_beside_a_score_that_starts_whole(read, file):

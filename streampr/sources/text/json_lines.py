@@ -33,18 +33,19 @@ from streampr.values.columns.numbers import are_plain, holds_huge
 
 KeyPath = tuple[str, ...]
 
-_SAMPLE_LINES = 1000
+_FIRST_LINES, _SAMPLE_LINES = 100, 1000
 _NOT_ROWS = (
     "this JSON is one object, not an object for each row "
     "as pandas writes with to_json(orient='records', lines=True)"
 )
 # Python's json module writes a bare NaN. A quote that follows a letter always closes a string.
 _BARE_NAN = re.compile(rb'NaN(?:(?<=\w": NaN)|(?<=\w":NaN))')
-# Numbers become the text that Polars makes of them, so that 1.0 is one segment on either path.
+# Values become the text that Polars makes of them, so that 1.0 is one segment on either path.
 _DECODER = json.JSONDecoder(
     parse_float=lambda text: np.format_float_positional(float(text), trim="-"),
     parse_int=str,
     parse_constant=str,
+    object_pairs_hook=lambda pairs: dict(pairs) | dict(reversed(pairs)),  # the first of a key
 )
 
 
@@ -75,7 +76,9 @@ class JsonLines:
         self._encoding = request.options.encoding
         sample = self.take(head[: 16 * HEAD_BYTES] + b"\n", True).data.split(b"\n", _SAMPLE_LINES)
         records = []
-        for line in sample[:-1]:
+        # Later lines are looked at only for their keys, so those that differ in digits are alike.
+        later = {line.translate(None, b"0123456789"): line for line in sample[_FIRST_LINES:-1]}
+        for line in (*sample[:-1][:_FIRST_LINES], *later.values()):
             with suppress(ValueError, RecursionError):
                 records.append(dict(_leaves(_decode(line))))
         paths = list(dict.fromkeys(path for record in records for path in record))
@@ -91,7 +94,7 @@ class JsonLines:
             name
             for name in request.numbers(self.match.columns)
             if name in self._paths
-            and _mostly_plain([record.get(self._paths[name]) for record in records[:100]])
+            and _mostly_plain([record.get(self._paths[name]) for record in records[:_FIRST_LINES]])
         }
 
     @property
@@ -152,7 +155,7 @@ class JsonLines:
                     records.append([_encodable(leaves.get(path)) for path in paths.values()])
                     offsets.append(offset)
             except (ValueError, RecursionError) as error:
-                broken[offset] = f"the line is not a JSON object ({getattr(error, 'msg', error)})"
+                broken[offset] = f"the line is not a JSON object ({_json_fault(error)})"
         if frame is not None and not records:
             return frame, np.flatnonzero(ordinary)
         mended = pl.DataFrame(records, dict.fromkeys(self._paths, pl.String), orient="row")
@@ -207,10 +210,16 @@ def _stacked(frame: pl.DataFrame, text: pl.DataFrame) -> pl.DataFrame:
 
 
 def _decode(line: bytes) -> dict[str, Any]:
-    record = _DECODER.decode(line.decode("utf-8-sig"))
+    record = _DECODER.decode(line.decode("utf-8-sig").rstrip("\r\n"))
     if not isinstance(record, dict):
         raise ValueError("Expecting '{'")
     return record
+
+
+def _json_fault(error: Exception) -> str:
+    if not isinstance(error, json.JSONDecodeError):
+        return str(error)
+    return f"{error.msg.removesuffix(' at')} at character {error.colno}"
 
 
 def _leaves(record: dict[str, Any], prefix: KeyPath = ()) -> Iterator[tuple[KeyPath, str | None]]:
