@@ -18,7 +18,7 @@ from streampr.values.columns.categories import (
     as_text,
     joined_ids,
     read_groups,
-    read_names,
+    read_ids,
 )
 from streampr.values.columns.classes import LabelColumn, read_predicted
 from streampr.values.columns.flaws import MISSING, Flaw
@@ -94,21 +94,25 @@ class Checker:
         batch, ignored = self._labelled(chunk, segments)
         batch, positives = self._with_values(chunk, batch)
         flaws = sorted(chunk.flaws, key=lambda each: each[0] == columns.label)
+        if (undecided := self._undecided(rows, flaws)).any():
+            flaws = _sparing(flaws, undecided)
         if ignored.any() and columns.scored:  # nothing else in such a row matters
-            flaws = [(name, Flaw(flaw.rows & ~ignored, flaw.reason)) for name, flaw in flaws]
+            flaws = _sparing(flaws, ignored)
         elif ignored.any():
             batch, ignored = replace(batch, labelled=~ignored), np.zeros(size, bool)
 
         dropping = self._options.missing == "drop"
         errors = [each for each in flaws if not (dropping and each[1].reason == MISSING)]
         if (untimely := self._untimely(batch, flaws)) is not None:
-            errors = [(name, Flaw(flaw.rows & ~untimely, flaw.reason)) for name, flaw in errors]
+            errors = _sparing(errors, untimely)
         faults = [Fault(*line) for line in rows.broken.items()] + list(self._faults(rows, errors))
         if faults and not self._lenient:
             raise _error(rows, min(faults, key=lambda fault: fault.place))
 
         counts, unusable = batch.counts, _union(flaws, size)
-        kept = ~(unusable | ignored) if counts is None else ~(unusable | ignored) & (counts > 0)
+        kept = ~(unusable | ignored | undecided)
+        if counts is not None:
+            kept &= counts > 0
         if positives is not None and counts is not None:  # a row's positives, then its negatives
             halves = np.stack([positives, counts - positives], axis=1) * kept[:, None]
             row, half = halves.nonzero()
@@ -124,10 +128,16 @@ class Checker:
 
         dropped = unusable & ~_union(errors, size)
         unscored = dropped & _union([each for each in flaws if each[0] in batch.scores], size)
-        totals = total(dropped), total(ignored), total(unscored)
-        return replace(
-            batch, kept=kept, dropped=totals[0], ignored=totals[1], unscored=totals[2]
-        ), faults
+        batch = replace(batch, kept=kept, dropped=total(dropped), unscored=total(unscored))
+        return replace(batch, ignored=total(ignored)), faults
+
+    def _undecided(self, rows: RawRows, flaws: Flaws) -> Bools:
+        """The rows without a label in a source of labels with ids. They say nothing yet."""
+        columns = self._columns
+        if columns.scored or not columns.ids or rows.lacks(columns.label):
+            flaws = []
+        blank = [each for each in flaws if (each[0], each[1].reason) == (columns.label, MISSING)]
+        return _union(blank, rows.frame.height)
 
     def _untimely(self, batch: Batch, flaws: Flaws) -> Bools | None:
         """The rows whose time can be read and lies outside the range, if there is one."""
@@ -158,16 +168,15 @@ class Checker:
         columns, read, decimal = self._columns, chunk.read, chunk.decimal
         models = columns.scores if columns.scored else ()
         bits = {name: chunk.score_bits(name) for name in models}
+        ids = [read(read_ids, name) for name in columns.ids]
         batch = replace(
             batch,
             scores={name: self._scores(chunk, name) for name in models},
             score_bits={name: width for name, width in bits.items() if width < 64},
             weights=read(read_weights, columns.weight, decimal) if columns.weight else None,
             times=read(read_times, columns.time, self._time_style) if columns.time else None,
-            ids=joined_ids([read(read_names, name) for name in columns.ids])
-            if columns.ids
-            else None,
-            groups=read(read_groups, columns.group) if columns.group else None,
+            ids=joined_ids(ids) if ids else None,
+            groups=read_groups(chunk.rows.column(columns.group)) if columns.group else None,
             counts=read(read_counts, columns.count, decimal) if columns.count else None,
         )
         if columns.positives is None or batch.counts is None:
@@ -179,11 +188,8 @@ class Checker:
 
     def _scores(self, chunk: _Chunk, name: str) -> Floats:
         labels, index = self.labels, chunk.rows.match.elements.get(name)
-        is_0_or_1 = not self._columns.classes and {*labels.seen, labels.pos_label} <= {
-            "0",
-            "1",
-            None,
-        }
+        classes = {*labels.seen, labels.pos_label}
+        is_0_or_1 = not self._columns.classes and classes <= {"0", "1", None}
         of_pair = int(labels.pos_label or 1) if is_0_or_1 else None
         scores = chunk.read(read_scores, name, chunk.decimal, index, of_pair)
         if (predicted := self._columns.predicted_column) is None:
@@ -200,15 +206,18 @@ class Checker:
         for name, flaw in errors:
             found = np.flatnonzero(flaw.rows & ~reported)[: None if self._lenient else 1]
             reported |= flaw.rows
-            column = rows.column(name)
-            is_absent = name in rows.match.awaited and column.is_null().all()
-            for row, value in zip(found, as_text(column[found]), strict=True):
+            is_absent = rows.lacks(name)
+            for row, value in zip(found, as_text(rows.column(name)[found]), strict=True):
                 reason = flaw.reason.replace("{value}", quoted(value))
                 if reason == MISSING and is_absent:
                     reason = rows.match.awaited[name]
                 elif reason == MISSING:
                     reason += f" ({quoted(value)}){_DROP_HINT}" if value else _DROP_HINT
                 yield Fault(int(places[row]), reason, name)
+
+
+def _sparing(flaws: Flaws, spared: Bools) -> Flaws:
+    return [(name, Flaw(flaw.rows & ~spared, flaw.reason)) for name, flaw in flaws]
 
 
 def _union(flaws: Flaws, size: int) -> Bools:

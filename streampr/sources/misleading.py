@@ -12,7 +12,7 @@ import polars as pl
 
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
-from streampr.sources.names import is_predicted_name, is_truth_name
+from streampr.sources.names import is_predicted_name, is_truth_name, name_words
 from streampr.sources.options import Columns
 from streampr.sources.rows import RawRows
 from streampr.values.columns.categories import as_text, label_name
@@ -21,6 +21,9 @@ from streampr.values.labels import KNOWN_PAIRS
 
 # Any table may have features with these values, so sharing them with the label proves little.
 _COMMON_VALUES = {"0", "1", "-1", "2", "yes", "no", "y", "n", "t", "f"}
+_VERDICT_WORDS = {"status", "outcome", "verdict", "decision", "result"}
+_NEGATIVE_WORDS = {"legit", "legitimate", "genuine", "benign", "ham", "ok", "good", "negative"}
+_MOST_VERDICTS = 5
 _FIRST_ROWS = 20_000
 
 
@@ -140,11 +143,9 @@ def _refuse_unnamed_label(
         for name, values in list(found.items()):
             if is_few := _may_be_classes(column := rows.column(name)):
                 values |= set(map(label_name, as_text(column).unique().head(10))) - {None}
-            if not is_few or len(values) > 3:
+            if not is_few or len(values) > _MOST_VERDICTS:
                 del found[name]
-            elif len(values) > 1 and (
-                pos_label in values or any(map(values.issuperset, KNOWN_PAIRS))
-            ):
+            elif len(values) > 1 and _are_verdicts(name, values, pos_label):
                 raise InputError(
                     f"{rows.match.where}: no column has a usual name for the label, but "
                     f"{quoted(name)} holds {' and '.join(sorted(map(quoted, values)))}: name it "
@@ -152,6 +153,13 @@ def _refuse_unnamed_label(
                 )
         if not found:
             return
+
+
+def _are_verdicts(name: str, values: set[str | None], pos_label: str | None) -> bool:
+    """Whether a column of a few values seems to tell the positives from other rows."""
+    if pos_label in values or values & _NEGATIVE_WORDS or name_words(name) & _VERDICT_WORDS:
+        return True
+    return len(values) <= 3 and any(map(values.issuperset, KNOWN_PAIRS))
 
 
 def _labels_and_scores(columns: Columns, rows: RawRows, size: int) -> tuple[pl.Series, pl.Series]:

@@ -220,6 +220,8 @@ class ReadRequest:
         near = [by_key[key] for key in get_close_matches(name_key(name), by_key, n=1, cutoff=0.7)]
         if name in USUAL_NAMES and (name not in self.columns.names or name in by_key):
             problem = f"no column has a usual name for the {name}: name it with --{name}."
+            if not self.columns.scored:
+                problem += " If the source lists only the positives, pass --unlabelled negative."
             free = self._free(names, self.columns)
             near = _likely(name, free) or [each for each in near if each in free]
         else:
@@ -242,7 +244,7 @@ def name_key(name: str) -> str:
 
 def is_truth_name(name: str) -> bool:
     """Whether a column's name suggests the true class."""
-    words = _words(name)
+    words = name_words(name)
     suggests = (
         words & {*_TRUTH_WORDS, "label", "labels"} or words & {"class", "outcome", "obs"} == words
     )
@@ -253,14 +255,14 @@ def is_truth_name(name: str) -> bool:
 
 def is_predicted_name(name: str) -> bool:
     """Whether a column's name says no more than "the predicted class", or "label"."""
-    words = _words(name)
+    words = name_words(name)
     says_so = words & _PREDICTED_WORDS or name_key(name) in _VAGUE_LABELS[:2]
     return bool(says_so) and words <= _PREDICTED_WORDS | _CLASS_WORDS
 
 
 def _says_true_class(name: str) -> bool:
     """Whether a name, such as "gold_label", can mean little but the true class."""
-    words = _words(name)
+    words = name_words(name)
     if words & (_TRUTH_WORDS | {"correct", "test"}) and words & {"label", "labels", "class", "y"}:
         return words <= _TRUTH_WORDS | _CLASS_WORDS | {"correct", "test", "ground"}
     return words in ({"groundtruth"}, {"ground", "truth"}, {"ytrue"}, {"gold"}, {"gt"})
@@ -274,7 +276,8 @@ def _likely(role: str, names: list[str]) -> list[str]:
     return scores or [name for name in names if re.search("pred|logit|risk", name, re.IGNORECASE)]
 
 
-def _words(name: str) -> set[str]:
+def name_words(name: str) -> set[str]:
+    """The words of "isFraud" or "is_fraud"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     return set(re.findall(r"[^\W_]+", name_key(spaced)))
 

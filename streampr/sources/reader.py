@@ -18,6 +18,7 @@ from streampr.sources.rows import RawRows, UnparsedChunk
 from streampr.values.batch import Batch
 from streampr.values.columns.categories import encode, label_name
 from streampr.values.columns.classes import class_columns
+from streampr.values.columns.lists import as_lists
 from streampr.values.columns.times import TimeStyle, settle_times
 
 # How far a source that can be read only once is searched for classes, late keys and date order.
@@ -41,10 +42,10 @@ class Reader:
         self.labels = options.class_labels()
         self.progress: float | None = None
         self.name, self._parts = parts_of(source)
-        listed = self._parts if isinstance(self._parts, list) else None
-        self.rereadable = listed is not None and all(part.size is not None for part in listed)
-        self._opened = list(listed or ())
+        self._opened = list(self._parts) if isinstance(self._parts, list) else []
+        self.rereadable = bool(self._opened) and None not in (part.size for part in self._opened)
         self._is_whole, self._is_settled = True, False
+        self._listed: str | None = None  # the column whose lists hold the score of each class
 
         chunks = self._chunks(replace(columns, witnesses=None))
         first = next(chunks, None)
@@ -66,6 +67,8 @@ class Reader:
                 raise InputError(f"{first.match.where}: {problem}")
         if columns.classes and not columns.scores:
             self.columns = replace(self.columns, scores=self._class_scores())
+        elif columns.classes and len(columns.scores) == 1 and not first.match.elements:
+            self._find_list_of_classes(*columns.scores)
         times = () if self.columns.time is None else self._look_ahead(self.columns.time)
         self._time_style: TimeStyle = settle_times(times, options.time_format, options.timezone)
 
@@ -79,6 +82,8 @@ class Reader:
 
         def load(chunk: UnparsedChunk) -> tuple[RawRows, pl.DataFrame | None, float | None]:
             rows = chunk.load()
+            if self._listed is not None:
+                rows = rows.with_elements(self._listed, self.columns.scores)
             return rows, checker.segments(rows), chunk.progress
 
         rows_read = used = dropped = ignored = 0
@@ -93,7 +98,10 @@ class Reader:
         if self._is_whole and not rows_read:
             raise InputError(f"{self.name}: the input is empty: it has no rows")
         if self._is_whole and not used and (dropped or ignored or not self.columns.time_range):
-            raise nothing_left(self.name, dropped, ignored)
+            causes = [f"--missing drop skipped {dropped:,} with a missing value"] * bool(dropped)
+            causes += [f"--ignore-label skipped {ignored:,}"] * bool(ignored)
+            other = "every count is 0" if self.columns.count else "every label is blank"
+            raise InputError(f"{self.name}: no row is left: {' and '.join(causes) or other}")
 
     def split(self) -> list["Reader"]:
         """Readers of consecutive parts, which can be pickled and read in other processes."""
@@ -107,7 +115,8 @@ class Reader:
 
     def _from_the_start(self) -> Iterator[UnparsedChunk]:
         if self.rereadable:
-            return self._chunks(self.columns)
+            scores = self.columns.scores if self._listed is None else (self._listed,)
+            return self._chunks(replace(self.columns, scores=scores))
         if self._unread is None:
             raise InputError(f"{self.name} can be read only once: save it to a file first")
         held, self._held, unread, self._unread = self._held, [], self._unread, None
@@ -163,6 +172,15 @@ class Reader:
             count, index = count + rows.frame.height, index + 1
             yield rows
 
+    def _find_list_of_classes(self, name: str) -> None:
+        """If the column holds lists, take `name[0]`, `name[1]` and so on for the scores."""
+        first = next((each for each in self._look_ahead(name) if each.count()), None)
+        lists = None if first is None else as_lists(first.drop_nulls().head(100), wanted=False)
+        if lists is not None:
+            classes = range(max(map(len, lists)))
+            self._listed = name
+            self.columns = replace(self.columns, scores=tuple(f"{name}[{at}]" for at in classes))
+
     def _class_scores(self) -> tuple[str, ...]:
         """The columns that are named after a class which some row has."""
         if self.columns.label is None:
@@ -179,10 +197,3 @@ class Reader:
                     f"{quoted(min(map(str, seen - known.keys())))} of {quoted(self.columns.label)}"
                 )
         return tuple(candidates[index] for index in sorted({known[name] for name in seen}))
-
-
-def nothing_left(name: str, dropped: int, ignored: int) -> InputError:
-    """The error for a source whose every row was skipped."""
-    causes = [f"--missing drop skipped {dropped:,} with a missing value"] * bool(dropped)
-    causes += [f"--ignore-label skipped {ignored:,}"] * bool(ignored)
-    return InputError(f"{name}: no row is left: {' and '.join(causes) or 'every count is 0'}")

@@ -1,13 +1,14 @@
 """Rows on their way from a parser to the checks."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Ints
 from streampr.sources.names import ColumnMatch
+from streampr.values.columns.lists import as_lists
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,18 @@ class RawRows:
             constant = pl.Series("value", [self.match.constants[name]], pl.String)
             return constant.new_from_index(0, self.frame.height)
         return self.frame[name].alias("value")  # Polars would take a name such as "*" as a pattern
+
+    def lacks(self, name: str | None) -> bool:
+        """Whether a JSON key stands neither in the first lines of the file nor in these rows."""
+        return name in self.match.awaited and self.column(name).is_null().all()
+
+    def with_elements(self, name: str, elements: Sequence[str]) -> "RawRows":
+        """The same rows with a name for each element of a column of lists, which is parsed once."""
+        lists = as_lists(self.column(name), wanted=True)
+        column = self.column(name) if lists is None else lists
+        frame = self.frame.hstack([column.alias(each) for each in elements])
+        indexes = {each: index for index, each in enumerate(elements)}
+        return replace(self, frame=frame, match=replace(self.match, elements=indexes))
 
     def places(self) -> Ints:
         """The line or row number of each row."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streampr.common.errors import InputError
 
 _TWO_WAYS = (
-    ". If its columns are classes, pass the positive class's column, as in [:, 1], or use "
+    ". Of two classes' probabilities, pass the positive one's, as in [:, 1]. For more classes, use "
     "MultiAccumulator. If each cell is a row, flatten labels and scores with .ravel()"
 )
 
@@ -82,7 +82,9 @@ def as_column(values: Any, name: str, length: int | None = None) -> NDArray[Any]
     """An array of one value a row, of which there must be `length` if that is given."""
     column = as_array(values, name)
     if column.ndim != 1:
-        if not column.ndim or math.prod(column.shape[1:]) != 1:
+        # `squeeze()` leaves no axis of a last batch that has one row.
+        is_one_row = not column.ndim and hasattr(values, "shape")
+        if not is_one_row and (not column.ndim or math.prod(column.shape[1:]) != 1):
             hint = _TWO_WAYS if column.ndim == 2 else ""
             raise InputError(f"{name} must hold one value a row, not shape {column.shape}{hint}")
         column = column.reshape(-1)

@@ -45,6 +45,7 @@ class Batch:
     #: One key of text, made of all the id's columns.
     ids: "pl.Series | None" = None
     #: The user, patient or other group of each row: Int64 from a column of integers, else text.
+    #: It is null for a row that has none.
     groups: "pl.Series | None" = None
     #: Where each row stood in a live log.
     lines: Ints | None = None

@@ -160,7 +160,8 @@ def _with_class(labels: Labels, name: str) -> Labels:
             raise LabelError(f"the label {name} looks like a score: are labels and scores swapped?")
         raise LabelError(
             f"cannot tell which class is positive from {_listed(seen)}: "
-            "name it with pos_label (--pos-label)"
+            "name it with pos_label (--pos-label). For more than two classes, use "
+            "MultiAccumulator (--classes)"
         )
     return replace(labels, seen=seen)
 

@@ -4,6 +4,7 @@
 rest to this module.
 """
 
+import re
 import unicodedata
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -21,6 +22,8 @@ BOOLEAN_WORDS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "fal
 # What joins the parts of an id, and how a part that holds that character stays apart.
 KEY_SEPARATOR = "\x1f"
 KEY_ESCAPES = {"\x1e": "\x1e\x1e", "\x1f": "\x1e\x1f"}
+# pandas writes the id 7 as 7.0 in every file in which some id is missing.
+WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.0$"
 # Unicode's white space, which Polars strips. Python's `strip` takes control characters too.
 _SPACES = (
     " \t\n\v\f\r\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
@@ -43,16 +46,21 @@ def spell_segment(value: object) -> str:
 def spell_id(value: object) -> str:
     """The key by which a prediction meets its label. A tuple stands for several columns.
 
-    >>> spell_id(7) == spell_id(7.0) == spell_id(" 7")
+    >>> spell_id(7) == spell_id(7.0) == spell_id(" 7") == spell_id("7.0")
     True
     """
     given = value if isinstance(value, tuple) else (value,)
-    parts = [(plain_text(each) or "").strip(_SPACES) for each in given]
+    parts = list(map(_id_part, given))
     if not parts or not all(parts):
         raise InputError(f"the id is missing ({value!r})")
     if len(parts) == 1:
         return parts[0]
     return KEY_SEPARATOR.join(part.translate(str.maketrans(KEY_ESCAPES)) for part in parts)
+
+
+def _id_part(value: object) -> str:
+    text = (plain_text(value) or "").strip(_SPACES)
+    return re.sub(WHOLE_FLOAT, r"\1", text) if text.endswith(".0") else text
 
 
 def plain_text(value: Any) -> str | None:

@@ -275,15 +275,38 @@ def test_a_list_of_positives_is_refused_if_a_column_holds_both_classes(read, ref
     path = file("id,amount,is_fraud\na,0,1\nb,1,0\nc,2,1\nd,3,1\n")
     assert "'is_fraud' holds '0' and '1': name it with --label" in refusal(path, **listing)
     assert read(path, **listing, label="none").ids == list("abcd")
-    path = file("id,verdict\na,fraud\nb,fine\n")
+    path = file("id,kind\na,fraud\nb,fine\n")
     assert read(path, **listing).ids == ["a", "b"]
-    assert "'verdict' holds" in refusal(path, **listing, pos_label="fraud")
+    assert "'kind' holds" in refusal(path, **listing, pos_label="fraud")
+    for text in ("id,status\na,fraud\nb,fine\nc,pending\n", "id,kind\na,fraud\nb,Legit\n"):
+        assert "name it with --label" in refusal(file(text), **listing)
+    assert "--unlabelled negative" in refusal(path, id="id", scored=False)
 
 
-def test_groups_are_integers_or_text_and_never_missing(read, refusal):
-    frame = pl.DataFrame({"y": 1, "score": 1, "a": [7, 8], "b": [" x", "y"], "c": [1, None]})
-    assert (read(frame, group="a").groups, read(frame, group="b").groups) == ([7, 8], ["x", "y"])
-    assert "row 2, column 'c': the value is missing" in refusal(frame, group="c")
+@pytest.mark.parametrize("missing", ["error", "drop"])
+def test_among_labels_with_ids_a_blank_one_is_not_decided_yet(read, file, missing):
+    path = file("id,day,label\na,2024-01-31,1\nb,,\nc,2024-01-31,0\n")
+    found = read(path, id="id", time="day", scored=False, missing=missing)
+    assert (found.ids, found.positive, found.dropped) == (["a", "c"], [1, 0], 0)
+
+
+def test_groups_are_integers_or_text_and_a_row_may_have_none(read):
+    frame = pl.DataFrame({"y": 1, "score": 1, "a": [7, 8, None], "b": [" x", "7.0", " "]})
+    assert read(frame, group="a").groups == [7, 8, None]
+    assert read(frame, group="b").groups == ["x", "7", None]
+
+
+def test_with_classes_a_list_holds_the_score_of_each_class(read, refusal, file):
+    lists = [[0.5, 0.25, 0.25], [0.125, 0.125, 0.75]]
+    frame = pl.DataFrame({"y": [0, 2], "p": lists})
+    text = pd.DataFrame({"y": [0, 2], "p": lists}).to_csv()
+    for source in (frame, iter([frame[:1], frame[1:]]), file(frame.write_ndjson()), file(text)):
+        found = read(source, scores=("p",), classes=True)
+        assert found.models == {"p[0]": [0.5, 0.125], "p[1]": [0.25, 0.125], "p[2]": [0.25, 0.75]}
+        assert found.classes == [0, 2]
+    assert "the class '3'" in refusal(frame.with_columns(y=3), scores=("p",), classes=True)
+    short = frame.with_columns(p=pl.Series([lists[0], [0.5, 0.5]]))
+    assert "row 2, column 'p[2]'" in refusal(short, scores=("p",), classes=True)
 
 
 @pytest.mark.parametrize(("dtype", "bits"), [(pl.Float32, 32), (pl.Float16, 16)])

@@ -144,6 +144,17 @@ def test_an_ambiguous_time_needs_a_format(read, refusal, file, written, time_for
     assert read(path, time="t", time_format=time_format).times == [micros(*expected)]
 
 
+@pytest.mark.parametrize("written", ["2024-02-01", "2024-02-01T00:00:00Z", "1706745600000"])
+def test_a_pattern_for_one_source_leaves_the_machine_times_of_another_alone(read, file, written):
+    path = column_file(file, "t", [written])
+    assert read(path, time="t", time_format="%m/%d/%Y").times == [micros(2024, 2, 1)]
+
+
+def test_a_pattern_that_fits_the_first_time_holds_for_all(refusal, file):
+    path = column_file(file, "t", ["2024-01-02", "2024-01-31"])
+    assert "'2024-01-31' does not fit" in refusal(path, time="t", time_format="%Y-%d-%m")
+
+
 def test_a_format_overrides_what_digits_would_mean(read, file):
     path = column_file(file, "t", ["01022024"])
     assert read(path, time="t", time_format="%d%m%Y").times == [micros(2024, 2, 1)]

@@ -100,6 +100,11 @@ def test_one_wide_score_makes_all_wide():
     assert rows_of([1, 0], np.int8([1, 0])).score_bits == 64
 
 
+def test_a_squeezed_batch_of_one_is_a_row():
+    _, rows = check_rows(Labels(), np.array([1]), np.array([[0.5]]).squeeze())
+    assert (rows.positive.tolist(), rows.scores.tolist()) == ([True], [0.5])
+
+
 def test_masks_are_rows_cell_by_cell():
     rng = np.random.default_rng(0)
     labels, scores = rng.choice([0, 1, 255], (2, 3, 4)), rng.random((2, 3, 4))

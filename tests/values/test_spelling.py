@@ -57,6 +57,14 @@ def test_an_id_of_several_columns_is_one_key(keys):
     assert batch_of(frame, id=("a", "b")).ids.to_list() == list(map(spell_id, keys))
 
 
+@pytest.mark.parametrize("other", ["1", " 1\u3000"])
+def test_an_id_that_pandas_wrote_as_a_float_is_the_whole_number(other):
+    written = ["1500.0", "-3.0", "0.0", "007.0", "1.10", "v1.0", other]
+    expected = ["1500", "-3", "0", "007.0", "1.10", "v1.0", "1"]
+    assert batch_of(pl.DataFrame({"id": written, "score": 0}), id="id").ids.to_list() == expected
+    assert list(map(spell_id, written)) == expected
+
+
 def test_the_parts_of_an_id_stay_apart():
     keys = [("a\x1fb", "c"), ("a", "b\x1fc"), ("a\x1e", "b", "c"), ("ab", "c"), ("a", "bc")]
     assert len(set(map(spell_id, keys))) == len(keys)

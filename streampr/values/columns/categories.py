@@ -12,6 +12,7 @@ from streampr.values.spelling import (
     BOOLEAN_WORDS,
     KEY_ESCAPES,
     KEY_SEPARATOR,
+    WHOLE_FLOAT,
     plain_text,
     spell_segment,
 )
@@ -78,10 +79,24 @@ def as_text(column: pl.Series) -> pl.Series:
     return text
 
 
-def read_names(column: pl.Series) -> tuple[pl.Series, list[Flaw]]:
-    """One column of an id as text, and its flaws."""
-    text = as_text(column).str.strip_chars()
-    return text, [Flaw((text.fill_null("") == "").to_numpy(), MISSING)]
+def read_ids(column: pl.Series) -> tuple[pl.Series, list[Flaw]]:
+    """One column of an id as `spell_id` spells it, and its flaws."""
+    text = _id_text(column)
+    return text, [Flaw(text.is_null().to_numpy(), MISSING)] if text.has_nulls() else []
+
+
+def _id_text(column: pl.Series) -> pl.Series:
+    """The text of each id, or null. Tidying copies every one, so a look at the ends comes first."""
+    text = as_text(column)
+    if column.dtype.is_integer() or text.is_empty():
+        return text
+    binary = text.cast(pl.Binary)
+    first, last = (binary.bin.get(at, null_on_oob=True).to_numpy() for at in (0, -1))
+    if not all(ord("!") <= end.min() and end.max() <= ord("~") for end in (first, last)):
+        text = text.str.strip_chars().replace("", None)
+    elif not text.gather(np.flatnonzero(last == ord("0"))).str.ends_with(".0").any():
+        return text
+    return text.str.replace(WHOLE_FLOAT, "$1") if text.str.ends_with(".0").any() else text
 
 
 def joined_ids(parts: list[pl.Series]) -> pl.Series:
@@ -92,13 +107,13 @@ def joined_ids(parts: list[pl.Series]) -> pl.Series:
     return pl.select(pl.concat_str(escaped, separator=KEY_SEPARATOR)).to_series()
 
 
-def read_groups(column: pl.Series) -> tuple[pl.Series, list[Flaw]]:
-    """Each row's group, and the flaws. Integers stay so, as they sort far faster than text."""
+def read_groups(column: pl.Series) -> pl.Series:
+    """Each row's group, or null. Integers stay so, as they sort far faster than text."""
     if column.dtype.is_integer():
         integers = column.cast(pl.Int64, strict=False)
         if integers.null_count() == column.null_count():
-            return integers, [Flaw(column.is_null().to_numpy(), MISSING)] * column.has_nulls()
-    return read_names(column)
+            return integers
+    return _id_text(column)
 
 
 class SegmentCoder:

@@ -31,7 +31,7 @@ def read_scores(
     Of a list, the element at `index` is taken. Without one, a list of one is its value, and of a
     pair of probabilities the one at `of_pair` is taken, if the labels tell which that is.
     """
-    lists = _as_lists(column, index is not None)
+    lists = as_lists(column, wanted=index is not None)
     if lists is None:
         return read_numbers(column, decimal)
 
@@ -51,7 +51,7 @@ def read_scores(
     return last if of_pair else first, [*unsure, *flaws, *more]
 
 
-def _as_lists(column: pl.Series, wanted: bool) -> pl.Series | None:
+def as_lists(column: pl.Series, *, wanted: bool) -> pl.Series | None:
     """The column with the type List, or None if it holds none and none is `wanted`."""
     dtype = column.dtype
     if isinstance(dtype, pl.Struct) and is_vector([field.name for field in dtype.fields]):

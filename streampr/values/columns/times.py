@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
@@ -25,6 +26,7 @@ _COMPACT = (  # 20240131, then perhaps the hour, minute, second and millisecond
 )
 # A spreadsheet's day numbers from 1982 to 2036, or months such as 202401.
 _AMBIGUOUS = r"^([34]\d{4}([.,]\d+)?|(19|20)\d\d(0[1-9]|1[0-2]))$"
+_ISO, _EPOCH = r"^\d{4}-\d\d-\d\d([T ]|$)", r"^\d{10,19}(\.\d+)?$"
 _EXCEL_EPOCH, _DAY_MILLISECONDS = 25_569, 86_400_000
 _SAMPLE_ROWS = 100
 _QUICK_SPELLINGS = 3
@@ -47,21 +49,16 @@ class TimeStyle:
 
 def settle_times(columns: Iterable[pl.Series], time_format: str | None, timezone: str) -> TimeStyle:
     """Look at as many chunks of the time column as it takes to know the day and month order."""
+    columns = takewhile(
+        lambda each: not (each.dtype.is_temporal() or each.dtype.is_nested()), columns
+    )
     if time_format is not None:
-        try:
-            if "%" in time_format:
-                pl.Series([""]).str.to_datetime(time_format, strict=False)
-        except pl.exceptions.PolarsError as error:
-            detail = str(error).partition("\n")[0]
-            raise InputError(f"cannot use --time-format {time_format!r}: {detail}") from None
-        return TimeStyle(timezone, time_format)
+        applies = "%" not in time_format or _pattern_applies(time_format, columns)
+        return TimeStyle(timezone, time_format if applies else None)
     sample = pl.Series(dtype=pl.String)
     orders: set[str] | None = None
     for column in columns:
-        if column.dtype.is_temporal() or column.dtype.is_nested():
-            break
-        start = _text(column.drop_nulls().head(10 * _SAMPLE_ROWS))
-        sample = pl.concat([sample, start.filter(~missing_words(start))]).head(_SAMPLE_ROWS)
+        sample = pl.concat([sample, _first_times(column)]).head(_SAMPLE_ROWS)
         if sample.str.contains(ORDERED_DATE).any():
             dates = _text(column).str.extract(ORDERED_DATE, 0).drop_nulls().unique()
             for possible in filter(None, map(possible_orders, dates)):
@@ -72,6 +69,23 @@ def settle_times(columns: Iterable[pl.Series], time_format: str | None, timezone
     digits = (kind for kind, shape in kinds if len(sample) and sample.str.contains(shape).all())
     order = orders.pop() if orders and len(orders) == 1 else None
     return TimeStyle(timezone, None, order, next(digits, "epoch"))
+
+
+def _pattern_applies(pattern: str, columns: Iterable[pl.Series]) -> bool:
+    """A pattern for the dates of a spreadsheet of labels is not meant for the log beside it."""
+    sample = next(filter(len, map(_first_times, columns)), pl.Series([""]))
+    try:
+        fits = sample.str.to_datetime(pattern, strict=False).is_not_null().any()
+    except pl.exceptions.PolarsError as error:
+        detail = str(error).partition("\n")[0]
+        raise InputError(f"cannot use --time-format {pattern!r}: {detail}") from None
+    is_of_digits = not re.sub("%.", "", pattern)
+    return fits or not sample.str.contains(_ISO if is_of_digits else f"{_ISO}|{_EPOCH}").all()
+
+
+def _first_times(column: pl.Series) -> pl.Series:
+    start = _text(column.drop_nulls().head(10 * _SAMPLE_ROWS))
+    return start.filter(~missing_words(start)).head(_SAMPLE_ROWS)
 
 
 def read_times(column: pl.Series, style: TimeStyle) -> tuple[Ints, list[Flaw]]:
