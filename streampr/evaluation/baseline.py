@@ -23,7 +23,6 @@ from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot
 from streampr.metrics.baseline import psi
 from streampr.metrics.baseline.calibration_fit import fit_calibration
-from streampr.metrics.baseline.expected import Calibration
 from streampr.metrics.mixture import Mixture
 from streampr.metrics.sample import Sample
 from streampr.scores.budget import Budget
@@ -107,10 +106,6 @@ class Baseline:
         """The rows of a model and of a segment's name, if it has that segment."""
         its = self._segments.get(segment)
         return None if its is None else self._tables.snapshot(self._models[model], its)
-
-    def calibration(self, model: str) -> Calibration | None:
-        """Gives the chance of a positive at each score. None unless it has both classes."""
-        return self._references[self._models[model]].calibration
 
     def figures(self, request: Request) -> pl.DataFrame:
         """Its own row for each model and segment, at its own prevalence.

@@ -78,9 +78,3 @@ def _weights_and_scores(scores: SortedScores, edges: Floats) -> Floats:
     return np.array(
         [[x.weigh_bins(edges, y) for y in (1.0, x.run.scores.clip(0, 1))] for x in scores]
     )
-
-
-def finite_extremes(scores: SortedScores) -> list[float]:
-    """The lowest and the highest finite score of each class in a range."""
-    finite = (side.run.scores[np.isfinite(side.run.scores)] for side in scores)
-    return [float(values[end]) for values in finite if len(values) for end in (0, -1)]

@@ -19,13 +19,40 @@ from streampr.scores.run import Run, bounds_from, distinct_starts
 Values = Any
 
 
-@dataclass(slots=True)
-class Corners:
-    """A row for each distinct positive score, lowest first. Counts are sums of weight.
+class Stacked:
+    """A table of one set of rows, or those of many small groups end to end.
 
-    To measure thousands of small groups at once, their tables stand end to end. A metric that
-    adds up its terms through `sum` and `cumsum` then gives an array, with no code of its own.
+    That is how thousands of groups are measured at once. A metric that adds up its terms through
+    these methods gives a number for one set and an array for groups, with no code of its own.
     """
+
+    __slots__ = ()
+    bounds: Ints | None  # with groups, where each one starts, and where the last ends
+
+    def sum(self, terms: NDArray[Any]) -> Values:
+        """Add up one term for each row."""
+        return np.add.reduce(terms) if self.bounds is None else sum_groups(terms, self.bounds)
+
+    def cumsum(self, terms: Floats) -> Floats:
+        """For each row, the terms of the rows up to it."""
+        return terms.cumsum() if self.bounds is None else _cumsum_groups(terms, self.bounds)
+
+    def highest(self, terms: Floats) -> Values:
+        """The highest of a term for each row, leaving out NaN. NaN if there is none."""
+        if self.bounds is None:
+            return np.fmax.reduce(terms, initial=np.nan)
+        return _reduce_groups(np.fmax, terms, self.bounds, np.nan)
+
+    def each(self, values: Values) -> Values:
+        """A value of each group, repeated for its rows. One value for all stays as it is."""
+        if self.bounds is None or not np.ndim(values):
+            return values
+        return values.repeat(np.diff(self.bounds))
+
+
+@dataclass(slots=True)
+class Corners(Stacked):
+    """A row for each distinct positive score, lowest first. Counts are sums of weight."""
 
     threshold: Floats
     gain: Floats  # positives at the threshold
@@ -34,27 +61,11 @@ class Corners:
     fp_above: Floats  # negatives above it
     positives: Values  # the whole class; with groups, that of each row's group
     negatives: Values
-    bounds: Ints | None = None  # with groups, where each one starts, and where the last ends
-
-    def sum(self, terms: Floats) -> Values:
-        """Add up one term for each row."""
-        return np.add.reduce(terms) if self.bounds is None else sum_groups(terms, self.bounds)
+    bounds: Ints | None = None
 
     def weigh(self, terms: Floats) -> Values:
         """Add up one term for each positive."""
         return self.sum(self.gain * terms)
-
-    def cumsum(self, terms: Floats) -> Floats:
-        """For each row, the terms of the rows up to it, from the lowest threshold."""
-        return terms.cumsum() if self.bounds is None else cumsum_groups(terms, self.bounds)
-
-    def highest(self, terms: Floats) -> Values:
-        """The highest of a term for each row, leaving out NaN. NaN if there is none."""
-        return max_groups(terms, self.bounds)
-
-    def each(self, values: Values) -> Values:
-        """A value of each group, repeated for its rows."""
-        return for_each_row(values, self.bounds)
 
     def at_prevalence(self, prevalence: Values) -> "Corners":
         """The table with negatives weighted so that positives are this share of all rows."""
@@ -126,28 +137,16 @@ def corners_of_groups(
 
 def sum_groups(terms: NDArray[Any], bounds: Ints) -> Floats:
     """The sum of each group's terms."""
-    sums = np.zeros(len(bounds) - 1)
-    filled = bounds[1:] > bounds[:-1]
-    sums[filled] = np.add.reduceat(terms, bounds[:-1][filled], dtype=np.float64)
-    return sums
+    return _reduce_groups(np.add, terms, bounds, 0.0)
 
 
-def max_groups(terms: Floats, bounds: Ints | None) -> Values:
-    """The highest term of each group, or without `bounds` of all. NaN stands for none."""
-    if bounds is None:
-        return np.fmax.reduce(terms, initial=np.nan)
-    highest = np.full(len(bounds) - 1, np.nan)
-    filled = bounds[1:] > bounds[:-1]
-    highest[filled] = np.fmax.reduceat(terms, bounds[:-1][filled])
-    return highest
+def _reduce_groups(by: np.ufunc, terms: NDArray[Any], bounds: Ints, if_empty: float) -> Floats:
+    results, filled = np.full(len(bounds) - 1, if_empty), bounds[1:] > bounds[:-1]
+    results[filled] = by.reduceat(terms, bounds[:-1][filled], dtype=np.float64)
+    return results
 
 
-def for_each_row(values: Values, bounds: Ints | None) -> Values:
-    """A value of each group, repeated for its rows. One value for all stays as it is."""
-    return values.repeat(np.diff(bounds)) if bounds is not None and np.ndim(values) else values
-
-
-def cumsum_groups(terms: NDArray[Any], bounds: Ints) -> Floats:
+def _cumsum_groups(terms: NDArray[Any], bounds: Ints) -> Floats:
     """The running sum within each group."""
     if terms.dtype.kind == "i":
         running = bounds_from(terms)
@@ -162,7 +161,7 @@ def cumsum_groups(terms: NDArray[Any], bounds: Ints) -> Floats:
 
 def upward_sums(terms: NDArray[Any], bounds: Ints) -> Floats:
     """The sum of the terms from each row to the end of its group."""
-    return cumsum_groups(terms[::-1], (len(terms) - bounds)[::-1])[::-1]
+    return _cumsum_groups(terms[::-1], (len(terms) - bounds)[::-1])[::-1]
 
 
 def group_numbers(bounds: Ints) -> Ints:

@@ -19,11 +19,10 @@ from numpy.typing import NDArray
 from streampr.common.arrays import Floats, Ints
 from streampr.metrics.corners import (
     Corners,
+    Stacked,
     Values,
     corners_of,
     corners_of_groups,
-    for_each_row,
-    max_groups,
     ratio,
     sum_groups,
     upward_sums,
@@ -59,26 +58,19 @@ class ClassSize(NamedTuple):
 
 
 @dataclass
-class ClassScores:
+class ClassScores(Stacked):
     """The entries that one class has in a range of scores, or in each group of a block."""
 
     run: Run
     size: ClassSize
     above: float = 0.0  # the weight of the class in higher ranges
-    bounds: Ints | None = None  # with groups, where each one starts, and where the last ends
+    bounds: Ints | None = None
     tops: Floats | None = None  # on a grid, the highest score of each entry's cell
-
-    def each(self, values: Values) -> Values:
-        """A value of each group, repeated for its entries."""
-        return for_each_row(values, self.bounds)
 
     def weigh(self, terms: NDArray[Any]) -> Values:
         """Add up one term for each row."""
         mass = self.run.mass()
-        terms = terms if mass is None else terms * mass
-        return (
-            terms.sum(dtype=np.float64) if self.bounds is None else sum_groups(terms, self.bounds)
-        )
+        return self.sum(terms if mass is None else terms * mass) * 1.0
 
     def weigh_bins(self, inner_edges: Floats, terms: Values = 1.0) -> Floats:
         """Add up one term for each row in each bin of scores. The bins make the first axis."""
@@ -108,10 +100,6 @@ class ClassScores:
         if self.bounds is None:
             return np.append(self.above, mass[::-1]).cumsum(dtype=np.float64)[:0:-1]
         return upward_sums(mass, self.bounds)
-
-    def highest(self, terms: Floats) -> Values:
-        """The highest of a term for each entry, leaving out NaN. NaN if there is none."""
-        return max_groups(terms, self.bounds)
 
     def ends(self) -> Floats:
         """The lowest and the highest score. NaN if there is none."""

@@ -75,7 +75,7 @@ def test_figures_without_labels_agree_with_a_reference(
     state = saved(before, by="shop", weight=weight)
     options = {"by": "shop", "every": 2000, "threshold": 0.3, "weight": weight}
     result = evaluate(later.drop("y"), baseline=state, **options)
-    chance = result.baseline.calibration("score")
+    chance = result.baseline.references([""])["score"].calibration
     for row in [*result.summary().to_dicts(), *result.timeline().to_dicts()]:
         old, new = before, later[row.get("start", 0) : row.get("end")]
         if row["segment"]:
@@ -147,13 +147,15 @@ def test_what_cannot_be_compared_is_undefined_and_fails_a_check(saved):
     ]
 
 
-def test_any_figure_can_be_checked_against_the_baselines_own(saved):
+def test_any_figure_can_be_checked_against_the_baselines_own(saved, tmp_path):
     checks = ["auc>=baseline", "auc_high>=baseline", "brier>baseline", "recall<baseline"]
     options = {"baseline": saved(), "threshold": 0.3, "check": checks}
     same, worse = (evaluate(x, **options) for x in (BEFORE, traffic(skill=0.7)))
     assert [x.passed for x in same.checks()] == [True, True, False, False]
     assert [x.passed for x in worse.checks()] == [False, False, False, True]
+    worse.write_report(tmp_path / "report.md")
     assert "FAILED" in worse.to_text()
+    assert "baseline" in (tmp_path / "report.md").read_text("utf-8")
     rough = evaluate(BEFORE, baseline=saved(max_scores=16), check=["auc<baseline", "auc>=baseline"])
     assert sorted(x.reason for x in rough.checks() if not x.passed) == ["", "not certain"]
 

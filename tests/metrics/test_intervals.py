@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn.metrics import average_precision_score
 
 from scripts.interval_coverage import Population, coverage
@@ -13,10 +14,12 @@ from streampr import Accumulator
 from streampr.common.tuning import TUNING
 from streampr.figures.measuring import measure_groups
 from streampr.figures.request import Request
+from streampr.metrics.intervals import normal_deviate, t_quantile
 from streampr.scores.groups import GroupStore, Unions
 from streampr.values.rows import Rows
 
 AREAS = ("roc_auc", "average_precision")
+FREEDOM = np.array([5, 9.5, 30, 1e3, 1e9])
 SCORES = st.sampled_from([-math.inf, 0.0, 1.0, math.inf]) | st.floats(-3, 3)
 ROWS = st.tuples(st.booleans(), SCORES, st.sampled_from([0.0, 0.25, 1.0, 7.0]))
 
@@ -188,3 +191,15 @@ def test_weighted_intervals_cover_the_truth_without_growing_wide(weights):
     for measured in coverage(Population(0.9, 0.5, 1000, weights=weights), samples=300):
         assert measured.covered >= 0.92
         assert measured.width < 1.5
+
+
+@pytest.mark.parametrize(("tail", "tolerance"), [(0.025, 0.003), (0.005, 0.01), (1e-6, 0.1)])
+def test_t_quantiles_are_close_to_the_exact_ones_and_can_be_undone(tail, tolerance):
+    t = t_quantile(stats.norm.isf(tail), FREEDOM)
+    assert t == pytest.approx(stats.t.isf(tail, FREEDOM), rel=tolerance)
+    assert normal_deviate(t, FREEDOM) == pytest.approx(stats.norm.isf(tail))
+
+
+def test_few_degrees_of_freedom_err_on_the_wide_side():
+    freedom = np.array([1, 2, 3, 4])
+    assert (t_quantile(stats.norm.isf(0.025), freedom) > stats.t.isf(0.025, freedom)).all()
