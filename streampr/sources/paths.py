@@ -93,7 +93,7 @@ def refuse_table(folder: str, names_in: Callable[[str], Iterable[str]]) -> None:
 def refuse_local_tables(names: Iterable[str]) -> None:
     """Refuse Parquet files that lie anywhere under the root of such a table."""
     seen = set()
-    for parent in {os.path.dirname(name) for name in names if name.endswith(".parquet")}:
+    for parent in {name.rpartition(os.sep)[0] for name in names if name.endswith(".parquet")}:
         folder = os.path.realpath(parent)
         while folder not in seen:
             seen.add(folder)

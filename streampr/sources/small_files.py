@@ -7,6 +7,7 @@ files that are read on their own, so that errors and odd layouts are dealt with 
 import codecs
 import io
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ from streampr.common.arrays import Ints
 from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
 from streampr.sources.blocks import SIZES, after_lines, as_utf8, head_of, with_newlines
-from streampr.sources.files import ARCHIVES, FilePart, format_of, unpacked
+from streampr.sources.files import FilePart, format_of
 from streampr.sources.frames import fields, match_schema
 from streampr.sources.names import ReadRequest
 from streampr.sources.options import Columns, ReadingOptions
@@ -101,14 +102,15 @@ def _runs(files: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
 def _loaded(part: FilePart, options: ReadingOptions) -> _File:
     path = part.path or ""
     folders = tuple(partitions_of(path)) if "=" in path else ()
-    with suppress(Exception):  # what is wrong is said when the file is read on its own
+    with suppress(OSError, zlib.error, UnicodeError):  # which is said when it is read alone
         with io.FileIO(path) as file:
             data = file.readall()
         if (kind := format_of(data)) == "parquet":
             return _File(part, data, (kind, folders))
-        if kind in ARCHIVES:
-            data = unpacked(io.BufferedReader(io.BytesIO(data))).read(SIZES.block_bytes)
-            kind = format_of(data) if len(data) < SIZES.block_bytes else kind
+        if kind == "gz":  # opening it as a file would cost twice as much as all the rest
+            unpacker = zlib.decompressobj(wbits=31)
+            data = unpacker.decompress(data, SIZES.block_bytes)
+            kind = format_of(data) if unpacker.eof and not unpacker.unused_data else kind
         if kind == "text":
             data = b"".join(with_newlines(as_utf8([data], options.encoding)))
             return _text_file(part, data.removeprefix(codecs.BOM_UTF8), folders, options)

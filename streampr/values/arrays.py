@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streampr.common.errors import InputError
 
 _TWO_WAYS = (
-    ". Of two classes' probabilities, pass the positive one's, as in [:, 1]. For more classes, use "
+    ". Pass the positive class's column, as in [:, 1]. For more than two classes, use "
     "MultiAccumulator. If each cell is a row, flatten labels and scores with .ravel()"
 )
 
