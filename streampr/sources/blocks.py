@@ -4,12 +4,15 @@ import codecs
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Ints
 from streampr.common.errors import InputError
+
+T = TypeVar("T")
 
 HEAD_BYTES = 64 << 10
 LONGEST_LINE = 16_000_000
@@ -75,6 +78,18 @@ class RecordBuffer:
         written, self.rest = self.rest[: block.used], self.rest[block.used :]
         self._is_overfull = False
         return written, block
+
+
+def runs_of(items: Iterable[T], size_of: Callable[[T], int], size: int) -> Iterator[list[T]]:
+    """Neighbours in lists that each just reach a size, except for the last."""
+    run, held = [], 0
+    for item in items:
+        run.append(item)
+        if (held := held + size_of(item)) >= size:
+            yield run
+            run, held = [], 0
+    if run:
+        yield run
 
 
 def octets(data: bytes) -> NDArray[np.uint8]:

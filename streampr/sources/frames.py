@@ -9,7 +9,7 @@ import polars as pl
 
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
-from streampr.sources.blocks import SIZES
+from streampr.sources.blocks import SIZES, runs_of
 from streampr.sources.names import ColumnMatch, ReadRequest
 from streampr.sources.rows import RawRows, UnparsedChunk
 from streampr.values.checking import score_bits
@@ -18,6 +18,15 @@ from streampr.values.columns.lists import is_vector
 
 # The position of a column, and then of a field in each struct on the way down.
 FieldPath = tuple[int, ...]
+_PLAIN_TYPES = (
+    "integer",
+    "floating",
+    "boolean",
+    "string",
+    "large_string",
+    "string_view",
+    "dictionary",
+)
 
 
 def is_table(source: object) -> bool:
@@ -40,9 +49,7 @@ def table_rows(table: Any) -> int | None:
 def table_chunks(table: Any, request: ReadRequest) -> Iterator[UnparsedChunk]:
     """The chunks of a frame, a query, a dict of columns, or whatever offers an Arrow stream."""
     if isinstance(table, pl.DataFrame):
-        match, paths = match_schema(table.schema, request)
-        slices = table.iter_slices(SIZES.chunk_rows)
-        return _chunks(match, (each.select(fields(match, paths)) for each in slices), len(table))
+        return scan_chunks(table.lazy(), range(len(table)), request)
     if isinstance(table, pl.LazyFrame):
         match, paths = match_schema(table.collect_schema(), request)
 
@@ -109,7 +116,7 @@ def column_chunks(
 
 
 def scan_chunks(scan: pl.LazyFrame, rows: range, request: ReadRequest) -> Iterator[UnparsedChunk]:
-    """Slices of a Parquet or Arrow file, which hold far less memory than a running query."""
+    """Slices of a frame or a Parquet or Arrow file. A running query would hold far more memory."""
     match, paths = match_schema(scan.collect_schema(), request)
 
     def load(chunk: range) -> RawRows:
@@ -141,24 +148,16 @@ def stream_chunks(
 
     for name in match.columns.only_witnesses & match.positions.keys():
         if not _is_plain(empty.schema.types[paths[match.positions[name]][0]]):
-            del match.positions[name]
-            match.constants[name] = None
+            match.leave_out([name])
 
     def chunks() -> Iterator[pl.DataFrame]:
         tops = sorted({paths[position][0] for position in match.positions.values()})
         inner = [(tops.index(top) if top in tops else 0, *rest) for top, *rest in paths]
-        held: list[pl.DataFrame] = []
-        size = 0
-        for batch in select(tops) if select else (each.select(tops) for each in stream):
-            held.append(pl.DataFrame(batch))
-            size += batch.num_rows
-            if size >= SIZES.chunk_rows // 8:  # writers often make tiny batches
-                yield from (
-                    pl.concat(held).select(fields(match, inner)).iter_slices(SIZES.chunk_rows)
-                )
-                held, size = [], 0
-        if held:
-            yield pl.concat(held).select(fields(match, inner))
+        batches = select(tops) if select else (each.select(tops) for each in stream)
+        # Writers often make tiny batches.
+        for some in runs_of(batches, lambda batch: batch.num_rows, SIZES.chunk_rows // 8):
+            frame = pl.concat(map(pl.DataFrame, some)).select(fields(match, inner))
+            yield from frame.iter_slices(SIZES.chunk_rows)
 
     return _chunks(match, chunks(), total)
 
@@ -211,16 +210,7 @@ def _is_plain(dtype: Any) -> bool:
 
     if DataType.is_struct(dtype):
         return all(_is_plain(each.type) for each in dtype.fields)
-    kinds = (
-        "integer",
-        "floating",
-        "boolean",
-        "string",
-        "large_string",
-        "string_view",
-        "dictionary",
-    )
-    return any(getattr(DataType, f"is_{kind}")(dtype) for kind in kinds)
+    return any(getattr(DataType, f"is_{kind}")(dtype) for kind in _PLAIN_TYPES)
 
 
 def _chunks(

@@ -12,9 +12,9 @@ import polars as pl
 
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
-from streampr.sources.names import is_predicted_name, is_truth_name, name_words
 from streampr.sources.options import Columns
 from streampr.sources.rows import RawRows
+from streampr.sources.vocabulary import is_predicted_name, is_truth_name, name_words
 from streampr.values.columns.categories import as_text, label_name
 from streampr.values.columns.lists import read_scores
 from streampr.values.labels import KNOWN_PAIRS
@@ -75,8 +75,8 @@ class _Witness:
         return correlation >= min(0.3, max(0.2, 3 / math.sqrt(a + b + c + d or 1)))
 
 
-def worth_hearing(columns: Columns, chunks: Iterable[RawRows]) -> tuple[str, ...]:
-    """The witnesses that the label and the score of the first rows leave any need for."""
+def needed_witnesses(columns: Columns, chunks: Iterable[RawRows]) -> tuple[str, ...]:
+    """The witnesses that are worth reading, given the labels and scores of the first rows."""
     if not columns.scored:
         return columns.witnesses or ()
     rows = next((each for each in chunks if each.frame.height), None)

@@ -1,38 +1,27 @@
-"""Find the wanted columns among the names that a source has."""
+"""The matching of the wanted columns with the names that a source has."""
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
 from streampr.sources.options import Columns, ReadingOptions
+from streampr.sources.vocabulary import (
+    USUAL_NAMES,
+    VAGUE_LABELS,
+    is_predicted_name,
+    is_truth_name,
+    likely_columns,
+    name_key,
+    usual_columns,
+)
 
-# The second group of each counts only when the first is absent: beside a probability,
-# "prediction" is usually the predicted class.
-USUAL_NAMES = {
-    "label": (
-        "label labels y y_true target truth ground_truth true_label actual 标签 真实标签",
-        "class outcome obs",
-    ),
-    "score": (
-        "score scores y_score prob proba probability y_prob y_proba y_pred_proba 分数 得分 概率",
-        "prediction predictions pred y_pred logit",
-    ),
-}
 _LISTED = 20
 _MOST_WITNESSES = 16
-_VAGUE_LABELS = ("label", "labels", "class")
-_CLASS_WORDS = {"label", "labels", "class", "y", "is", "value"}
-_TRUTH_WORDS = {"truth", "groundtruth", "true", "ytrue", "gold", "golden", "gt", "actual", "target"}
-_TRUTH_WORDS |= {"real", "human", "expected", "observed", "reference", "annotation", "annotated"}
-_PREDICTED_WORDS = {"pred", "preds", "predict", "predicted", "prediction", "predictions", "hat"}
-_PREDICTED_WORDS |= {"yhat", "ypred", "model", "output", "assigned", "scored", "top"}
 _ELEMENT = re.compile(r"(.+)\[([0-9]{1,9})\]", re.DOTALL)
 _NUMBER = re.compile(r"\s*-?[0-9]+([.,][0-9]+)?\s*")
-_SOUNDS_LIKE_A_SCORE = re.compile("prob|score|confidence", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,10 +37,11 @@ class ColumnMatch:
     elements: dict[str, int] = field(default_factory=dict)  # the 1 of `probability[1]`
     folders: dict[str, str] = field(default_factory=dict)  # the key that gave each constant
 
-    def dismiss_witnesses(self) -> None:
-        """Have the chunks that are parsed from now on do without the witnesses."""
-        for name in self.columns.only_witnesses:
+    def leave_out(self, names: Iterable[str]) -> None:
+        """Read these witnesses as empty in the chunks that are parsed from now on."""
+        for name in names:
             self.positions.pop(name, None)
+            self.constants[name] = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +67,7 @@ class ReadRequest:
             if position is None and name in columns.scores and whole.endswith(".values"):
                 position = self._position(whole.removesuffix(".values"), names)  # a Spark vector
             if position is None and name in columns.only_witnesses:
-                match.constants[name] = None
+                match.leave_out([name])
             elif position is None:
                 match.awaited[name] = self._unknown(whole, names)
                 if not open_ended:
@@ -96,13 +86,7 @@ class ReadRequest:
     def numbers(self, columns: Columns) -> list[str]:
         """The columns that a parser may read as floats, because nothing needs their spelling."""
         time = None if "%" in (self.options.time_format or "") else columns.time
-        spelled = (
-            columns.label,
-            columns.group,
-            columns.predicted_column,
-            *columns.ids,
-            *columns.by,
-        )
+        spelled = {columns.label, columns.group, columns.predicted, *columns.ids, *columns.by}
         scores = columns.scores if columns.scored else ()
         numbers = (*scores, columns.weight, time, columns.count, columns.positives)
         return [name for name in numbers if name and name not in spelled]
@@ -112,17 +96,13 @@ class ReadRequest:
         if "time" in columns.optional and self._position(columns.time or "", names) is None:
             columns = replace(columns, time=None)
         if "label" in columns.optional and columns.label == "none":
-            columns = replace(
-                columns,
-                label=None,
-                labelled=False,
-                witnesses=columns.witnesses if columns.scored else (),
-            )
+            witnesses = columns.witnesses if columns.scored else ()
+            columns = replace(columns, label=None, labelled=False, witnesses=witnesses)
         if columns.labelled and columns.label is None and columns.positives is None:
             label = self._usual("label", names)
             if label is None and "label" not in columns.optional:
                 label = self._awaited("label", names, open_ended)
-            is_vague = name_key(label or "").split(".")[-1] in _VAGUE_LABELS
+            is_vague = name_key(label or "").split(".")[-1] in VAGUE_LABELS
             columns = replace(columns, label=label, labelled=bool(label), label_in_doubt=is_vague)
         if columns.scored and not columns.scores:
             if columns.classes:
@@ -169,23 +149,13 @@ class ReadRequest:
 
     def _usual(self, role: str, names: list[str]) -> str | None:
         by = tuple(name for name in self.columns.by if name_key(name) != role)
-        free = self._free(names, replace(self.columns, by=by))
-        for rank, group in enumerate(map(str.split, USUAL_NAMES[role])):
-            found = [name for name in free if name_key(name) in group]
-            found = found or [name for name in free if name_key(name.split(".")[-1]) in group]
-            if found and rank and role == "score":
-                found += filter(_SOUNDS_LIKE_A_SCORE.search, free)
-            if role == "label" and found and name_key(found[0]) in (*_VAGUE_LABELS, "y"):
-                found += filter(_says_true_class, free)
-            found = list(dict.fromkeys(found))
-            if len(found) > 1:
-                raise InputError(
-                    f"{self.where}: several columns could be the {role} ({_listed(found)}): "
-                    f"choose with --{role}. {_inventory(names)}"
-                )
-            if found:
-                return found[0]
-        return None
+        found = usual_columns(role, self._free(names, replace(self.columns, by=by)))
+        if len(found) > 1:
+            raise InputError(
+                f"{self.where}: several columns could be the {role} ({_listed(found)}): "
+                f"choose with --{role}. {_inventory(names)}"
+            )
+        return found[0] if found else None
 
     def _awaited(self, role: str, names: list[str], open_ended: bool) -> str:
         if open_ended:
@@ -223,7 +193,7 @@ class ReadRequest:
             if not self.columns.scored:
                 problem += " If the source lists only the positives, pass --unlabelled negative."
             free = self._free(names, self.columns)
-            near = _likely(name, free) or [each for each in near if each in free]
+            near = likely_columns(name, free) or [each for each in near if each in free]
         else:
             problem = f"there is no column {quoted(name)}."
         if near:
@@ -234,52 +204,6 @@ class ReadRequest:
         ):
             message += " If the file has no header, pass --no-header."
         return message
-
-
-def name_key(name: str) -> str:
-    """One spelling for "Y True", "y_true" and " y-true"."""
-    plain = unicodedata.normalize("NFKC", name).casefold().strip("\ufeff\u200b \t\r\n")
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", plain)
-
-
-def is_truth_name(name: str) -> bool:
-    """Whether a column's name suggests the true class."""
-    words = name_words(name)
-    suggests = (
-        words & {*_TRUTH_WORDS, "label", "labels"} or words & {"class", "outcome", "obs"} == words
-    )
-    return (
-        bool(suggests) and not words & _PREDICTED_WORDS and name_key(name) not in _VAGUE_LABELS[:2]
-    )
-
-
-def is_predicted_name(name: str) -> bool:
-    """Whether a column's name says no more than "the predicted class", or "label"."""
-    words = name_words(name)
-    says_so = words & _PREDICTED_WORDS or name_key(name) in _VAGUE_LABELS[:2]
-    return bool(says_so) and words <= _PREDICTED_WORDS | _CLASS_WORDS
-
-
-def _says_true_class(name: str) -> bool:
-    """Whether a name, such as "gold_label", can mean little but the true class."""
-    words = name_words(name)
-    if words & (_TRUTH_WORDS | {"correct", "test"}) and words & {"label", "labels", "class", "y"}:
-        return words <= _TRUTH_WORDS | _CLASS_WORDS | {"correct", "test", "ground"}
-    return words in ({"groundtruth"}, {"ground", "truth"}, {"ytrue"}, {"gold"}, {"gt"})
-
-
-def _likely(role: str, names: list[str]) -> list[str]:
-    """The names to suggest for a role, when none is a usual one."""
-    if role == "label":
-        return list(filter(is_truth_name, names))
-    scores = list(filter(_SOUNDS_LIKE_A_SCORE.search, names))
-    return scores or [name for name in names if re.search("pred|logit|risk", name, re.IGNORECASE)]
-
-
-def name_words(name: str) -> set[str]:
-    """The words of "isFraud" or "is_fraud"."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
-    return set(re.findall(r"[^\W_]+", name_key(spaced)))
 
 
 def _inventory(names: list[str]) -> str:

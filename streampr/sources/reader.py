@@ -1,4 +1,4 @@
-"""Read any source as checked batches, parsing ahead of whoever consumes them."""
+"""The reader of any source, which parses ahead of whoever consumes its checked batches."""
 
 from collections.abc import Iterator
 from copy import copy
@@ -58,7 +58,7 @@ class Reader:
 
         self._refuse_doubtful()
         for chunk in (first, *self._held):
-            chunk.match.dismiss_witnesses()
+            chunk.match.leave_out(chunk.match.columns.only_witnesses)
         self._is_settled = True
         for name, problem in first.match.awaited.items():
             # Where the first row must have a value, reading it finds the fault sooner.
@@ -143,12 +143,12 @@ class Reader:
         """Read the witnesses only if the first rows leave a doubt, and only until none is left."""
         doubted, self.columns = self.columns, replace(self.columns, witnesses=())
         if doubted.witnesses:
-            from streampr.sources.misleading import refuse_doubtful, worth_hearing
+            from streampr.sources.misleading import needed_witnesses, refuse_doubtful
 
-            witnesses = worth_hearing(doubted, self._rows_ahead(self.columns))
+            witnesses = needed_witnesses(doubted, self._rows_ahead(self.columns))
             if witnesses:
-                heard = replace(doubted, witnesses=witnesses)
-                refuse_doubtful(heard, self._rows_ahead(heard), self.labels.pos_label)
+                doubted = replace(doubted, witnesses=witnesses)
+                refuse_doubtful(doubted, self._rows_ahead(doubted), self.labels.pos_label)
 
     def _look_ahead(self, name: str) -> Iterator[pl.Series]:
         """One column, chunk by chunk, without using up the source."""

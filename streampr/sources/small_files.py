@@ -22,7 +22,7 @@ import polars as pl
 from streampr.common.arrays import Ints
 from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
-from streampr.sources.blocks import SIZES, after_lines, as_utf8, head_of, with_newlines
+from streampr.sources.blocks import SIZES, after_lines, as_utf8, head_of, runs_of, with_newlines
 from streampr.sources.files import FilePart, format_of
 from streampr.sources.frames import fields, match_schema
 from streampr.sources.names import ReadRequest
@@ -88,15 +88,7 @@ def with_small_files_joined(parts: Iterable[T]) -> Iterator[T | SmallFiles]:
 
 
 def _runs(files: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
-    """Neighbours that together fill about one block."""
-    run, size = [], 0
-    for file in files:
-        run.append(file)
-        if (size := size + max(size_of(file), _LEAST_BYTES)) > SIZES.block_bytes:
-            yield run
-            run, size = [], 0
-    if run:
-        yield run
+    return runs_of(files, lambda file: max(size_of(file), _LEAST_BYTES), SIZES.block_bytes)
 
 
 def _loaded(part: FilePart, options: ReadingOptions) -> _File:

@@ -1,4 +1,4 @@
-"""Decide which label is the positive class, and refuse a third."""
+"""The two classes of a stream: which label is the positive one, and the refusal of a third."""
 
 import re
 from collections.abc import Iterable

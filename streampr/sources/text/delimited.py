@@ -1,4 +1,4 @@
-"""Parse blocks of CSV with Polars, and catch the rows that it would pad or shift."""
+"""The CSV parser: Polars' reader, with checks for the rows that it would pad or shift."""
 
 import re
 from contextlib import suppress

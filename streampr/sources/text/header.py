@@ -1,4 +1,4 @@
-"""Settle the separator, the header and the columns of a CSV file from its first lines."""
+"""The separator, the header and the columns of a CSV file, found from its first lines."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""Rewrite a JSON array, or indented objects, as JSON Lines, a buffer at a time."""
+"""JSON arrays and indented objects, rewritten as JSON Lines a buffer at a time."""
 
 import re
 

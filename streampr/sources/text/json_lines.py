@@ -1,4 +1,4 @@
-"""Parse blocks of JSON Lines with Polars, leaving to Python only the lines that it refuses."""
+"""The JSON Lines parser: Polars' reader, and Python's for the lines that it refuses."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Read a stream of CSV or JSON: settle its layout from the head, then cut it into chunks."""
+"""A stream of CSV or JSON as chunks, parsed by the layout that its first lines show."""
 
 import re
 from collections.abc import Iterator

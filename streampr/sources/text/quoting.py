@@ -1,4 +1,4 @@
-"""Find where CSV records end, and escape the quotes that Polars would misread."""
+"""The ends of CSV records, and the escaping of the quotes that Polars would misread."""
 
 import re
 from dataclasses import replace

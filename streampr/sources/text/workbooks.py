@@ -1,4 +1,4 @@
-"""Read a spreadsheet as the CSV file that it would be saved as, with every digit kept."""
+"""Spreadsheets, read as the CSV file that they would be saved as, with every digit kept."""
 
 import csv
 import io

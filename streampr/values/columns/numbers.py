@@ -1,4 +1,4 @@
-"""Read scores, weights and counts from a column of any type, however its numbers are spelled."""
+"""Columns of scores, weights and counts, of any type and however their numbers are spelled."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Derive a strptime pattern from one written time."""
+"""The strptime pattern of a time, derived from one that is written out."""
 
 import re
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Read times, as microseconds since 1970, from a column of any type."""
+"""Columns of times, of any type and spelling, as microseconds since 1970."""
 
 import re
 from collections.abc import Iterable
