@@ -205,7 +205,8 @@ class Baseline:
             calibration = fit_calibration(_as_runs(self._tables.totals[model].ranked), rates[0])
         cuts = np.full((len(psi.QUANTILES), len(rates)), np.nan)
         shares = np.full((len(cuts) + 1, len(rates)), np.nan)
-        for place in (sizes["predictions"] >= psi.FEWEST_ROWS).arg_true():
+        compared = sizes["segment"].is_in(list(self._segments.values()))
+        for place in (compared & (sizes["predictions"] >= psi.FEWEST_ROWS)).arg_true():
             snapshot = self._tables.snapshot(model, sizes["segment"][place])
             cuts[:, place], shares[:, place] = _bins(snapshot, self.prevalence)
         return BaselineReference(calibration, cuts, shares, rates, np.arange(len(rates)))

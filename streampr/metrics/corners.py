@@ -135,6 +135,14 @@ def corners_of_groups(
     return Corners(threshold, gain, tp, fp, fp_above, tp[bounds[:-1][group]], total, bounds)
 
 
+def weight_reaching(run: Run, bounds: Ints, cuts: Floats) -> Floats:
+    """The weight of each sorted group at or above each of its cuts, which make a row for it."""
+    each = cuts.shape[1]
+    entries = _search_groups(run, bounds, cuts.ravel(), np.arange(len(bounds)) * each, "left")
+    starts, ends = bounds[:-1].repeat(each), bounds[1:].repeat(each)
+    return _weight_until(run, bounds, [starts + entries], ends)[0].reshape(cuts.shape)
+
+
 def sum_groups(terms: NDArray[Any], bounds: Ints) -> Floats:
     """The sum of each group's terms."""
     return _reduce_groups(np.add, terms, bounds, 0.0)

@@ -81,6 +81,11 @@ class ClassScores(Stacked):
         cells = self.each(np.arange(groups) * count) + inner_edges.searchsorted(scores, "right")
         return np.bincount(cells, terms, groups * count).astype(np.float64).reshape(groups, count).T
 
+    @property
+    def group_bounds(self) -> Ints:
+        """`bounds`, with one set of rows taken as one group."""
+        return np.array([0, len(self.run)]) if self.bounds is None else self.bounds
+
     def weight(self) -> Values:
         """The weight of the entries that are here."""
         return self.run.weight() if self.bounds is None else self.size.weight

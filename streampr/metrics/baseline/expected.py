@@ -127,7 +127,7 @@ def _occupied_bins(scores: SortedScores, edges: Floats) -> list[tuple[Ints, Floa
     """The same within each class, with the bins numbered on through all groups."""
     found = []
     for side in scores:
-        group = group_numbers(np.array([0, len(side.run)]) if side.bounds is None else side.bounds)
+        group = group_numbers(side.group_bounds)
         cell = group * (len(edges) + 1) + edges.searchsorted(side.run.scores, "right")
         starts = np.append(distinct_starts(cell), len(cell))
         first, mass = starts[:-1], side.run.mass()

@@ -7,7 +7,7 @@ import numpy as np
 
 from streampr.common.arrays import Floats
 from streampr.common.tuning import TUNING
-from streampr.metrics.corners import Values, ratio
+from streampr.metrics.corners import Values, ratio, weight_reaching
 from streampr.metrics.mixture import Mixture
 from streampr.metrics.sample import SortedScores, where
 from streampr.scores.ranges import SortedRuns, score_bounds
@@ -107,7 +107,9 @@ def _shares_above(traffic: Mixture, cuts: Floats) -> Floats:
 
 
 def _weights_above(scores: SortedScores, cuts: Floats) -> Floats:
-    return np.array([[side.split(cut)[0] for cut in cuts] for side in scores])
+    by_group = cuts.reshape(len(cuts), -1).T
+    found = [weight_reaching(side.run, side.group_bounds, by_group).T for side in scores]
+    return np.reshape(found, (2, *cuts.shape))
 
 
 def _smoothed(shares: Floats, cuts: Floats, rows: Values) -> Floats:
