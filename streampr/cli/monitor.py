@@ -1,8 +1,10 @@
 """The command `monitor`."""
 
+import ctypes
 import gc
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import closing
@@ -22,6 +24,7 @@ from streampr.monitor.command import LogMonitor
 from streampr.monitor.options import FollowOptions, PublishOptions
 from streampr.monitor.publishing.results import advice
 
+_M_ARENA_MAX = -8  # from malloc.h
 # How the predictions stand, in the line that sums up the counts.
 _STANDINGS = {
     "labelled_predictions": "labelled",
@@ -70,6 +73,7 @@ def monitor(
     if options.fail_on_alert and not options.once:
         raise InputError("--fail-on-alert needs --once: a monitor that goes on has no last verdict")
     gc.set_threshold(700)  # as Python has it: this process lives too long to put off collecting
+    _share_freed_memory()
     logger = logging.getLogger("streampr")
     logger.addHandler(_Messages())
     logger.setLevel(logging.INFO)
@@ -85,6 +89,12 @@ def monitor(
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warn(record.getMessage())
+
+
+def _share_freed_memory() -> None:
+    """With glibc, each thread keeps to itself what it has freed, which doubles the memory held."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def _stop_on_signal() -> threading.Event:

@@ -16,6 +16,7 @@ from streampr.monitor.storing.events import EventStore
 from streampr.monitor.storing.files import StoreFolder
 from streampr.monitor.storing.history import History
 from streampr.monitor.storing.joiner import Arrivals
+from streampr.values.columns.categories import read_ids
 from streampr.values.spelling import spell_segment
 
 _COUNTS = ("duplicate_predictions", "repeated_labels", "corrected_labels", "too_late_labels")
@@ -91,9 +92,9 @@ def _add_held_rows(store: EventStore, state: dict[str, Any], tables: Tables) -> 
 
 
 def _hashed(events: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """Events in today's columns, and with today's spelling of segments."""
+    """Events in today's columns, and with today's spelling of ids and segments."""
     if "id" in events:
-        low, high = hash_ids(events["id"].fill_null("")).view(np.int64).T
+        low, high = hash_ids(read_ids(events["id"])[0].fill_null("")).view(np.int64).T
         events = events.with_columns(id_high=high, id_low=low)
     for name in (name for name, dtype in schema.items() if dtype == pl.String):
         spellings = {value: spell_segment(value) for value in events[name].unique()}

@@ -21,6 +21,7 @@ _BOUNDED = ("time", "position")
 _FAN_IN = 6
 # A run is scanned, and not searched, unless it has this many times as many rows as there are keys.
 _SCAN_RATIO = 4
+_WRITTEN_ROWS = 1 << 17
 
 Selection = slice | Ints
 
@@ -156,17 +157,18 @@ class SortedTable:
         bounds, texts = {}, {}
         with self._folder.create(".run") as (name, file):
             for field, dtype in self.schema.items():
-                series = column(field)
-                if dtype == pl.String:
-                    values = series.unique().cast(pl.String)
-                    texts[field], series = values.to_list(), series.cast(pl.Enum(values))
-                array = series.to_physical().to_numpy().astype(_STORED[dtype], copy=False)
+                array, values = _encoded(column(field), dtype)
+                if values is not None:
+                    texts[field] = values
                 if field in _BOUNDED:
                     bounds[field] = [int(array.min()), int(array.max())]
-                file.write(np.ascontiguousarray(array if order is None else array.take(order)).data)
+                for start in range(0, rows := len(array), _WRITTEN_ROWS):
+                    part = slice(start, start + _WRITTEN_ROWS)
+                    file.write((array[part] if order is None else array.take(order[part])).data)
                 file.write(bytes(-array.nbytes % 8))
+                del array  # before the next is made
             file.write(json.dumps(texts).encode())
-            return RunFile(name, file.tell(), len(array), bounds)
+            return RunFile(name, file.tell(), rows, bounds)
 
 
 class _OpenRun:
@@ -186,15 +188,17 @@ class _OpenRun:
         return np.frombuffer(self._bytes, dtype, self._rows, self._offsets[name])
 
     def frame(self, chosen: Selection) -> pl.DataFrame:
-        return pl.DataFrame([self.series(name, chosen) for name in self._schema])
+        return pl.DataFrame([self.series(name, chosen, pl.String) for name in self._schema])
 
-    def series(self, name: str, chosen: Selection = slice(None)) -> pl.Series:
-        """A copy of some of a column's values."""
+    def series(
+        self, name: str, chosen: Selection = slice(None), text: Any = pl.Categorical
+    ) -> pl.Series:
+        """A copy of some of a column's values. Text takes a quarter of the room as categories."""
         array = self.array(name)
         array = array[chosen].copy() if isinstance(chosen, slice) else array.take(chosen)
         if self._schema[name] != pl.String:
             return pl.Series(name, array)
-        return pl.Series(name, json.loads(self._bytes[self._end :])[name], pl.String).gather(array)
+        return pl.Series(name, json.loads(self._bytes[self._end :])[name], text).gather(array)
 
 
 class _KeySearch:
@@ -223,6 +227,15 @@ class _KeySearch:
         occurs = np.zeros(1 << 64 - self._shift, np.bool_)
         occurs[self._keys >> self._shift] = True
         return occurs
+
+
+def _encoded(series: pl.Series, dtype: Any) -> tuple[NDArray[Any], list[str] | None]:
+    """A column as it is stored, and for text the values that its numbers stand for."""
+    values = None
+    if dtype == pl.String:
+        values = series.unique().cast(pl.String).to_list()
+        series = series.cast(pl.Enum(values))
+    return np.ascontiguousarray(series.to_physical().to_numpy(), _STORED[dtype]), values
 
 
 def _stable_order(keys: Ints) -> Ints | None:
