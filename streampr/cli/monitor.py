@@ -8,7 +8,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -16,12 +15,10 @@ from cyclopts import Parameter
 from streampr.cli.app import CHECK_FAILED, DONE
 from streampr.cli.flags import with_flags
 from streampr.cli.streams import say, warn
-from streampr.common.errors import InputError
-from streampr.common.options import option
 from streampr.common.text import terminal_text
 from streampr.monitor.alerting.alerts import FIRING, OK, alert_text
 from streampr.monitor.command import LogMonitor
-from streampr.monitor.options import FollowOptions, PublishOptions
+from streampr.monitor.options import FollowOptions
 from streampr.monitor.publishing.results import advice
 
 _M_ARENA_MAX = -8  # from malloc.h
@@ -33,19 +30,7 @@ _STANDINGS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class FolderFlag(PublishOptions):
-    out: str | None = option(
-        "DIR", "The folder for the page, the JSON and the checkpoint. Required."
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class MonitorFlags(FollowOptions, FolderFlag):
-    pass
-
-
-@with_flags(MonitorFlags, "out labels id time every threshold alert baseline serve once")
+@with_flags(FollowOptions, "out labels id time every threshold alert baseline serve once")
 def monitor(
     source: Annotated[
         str,
@@ -56,7 +41,7 @@ def monitor(
     ],
     /,
     *,
-    options: MonitorFlags,
+    options: FollowOptions,
 ) -> int:
     """Watch a live model, with late labels, alerts and reports.
 
@@ -68,16 +53,12 @@ def monitor(
     streampr monitor logs/ --time ts --every 1d --out watch --once
     ```
     """
-    if not options.out:
-        raise InputError("name a folder for the output with --out")
-    if options.fail_on_alert and not options.once:
-        raise InputError("--fail-on-alert needs --once: a monitor that goes on has no last verdict")
     gc.set_threshold(700)  # as Python has it: this process lives too long to put off collecting
     _share_freed_memory()
     logger = logging.getLogger("streampr")
     logger.addHandler(_Messages())
     logger.setLevel(logging.INFO)
-    with closing(LogMonitor(source, options.out, options)) as running:
+    with closing(LogMonitor(source, options)) as running:
         stop = _stop_on_signal()
         running.run(stop)
         running.finish(complete=not stop.is_set())

@@ -4,8 +4,7 @@ import threading
 import time
 from pathlib import Path
 
-from streampr.common.atomic import StrPath
-from streampr.common.errors import StorageError
+from streampr.common.errors import InputError, StorageError
 from streampr.common.options import as_tuple
 from streampr.monitor.bad_input import BadInput
 from streampr.monitor.following.feed import MiscountedError
@@ -29,9 +28,13 @@ _FIXED_LISTS = ("score", "by", "id", "label_id")
 class LogMonitor(Pipeline):
     """A pipeline that reads its sources itself, in the caller's thread."""
 
-    def __init__(self, source: str, out: StrPath, options: FollowOptions) -> None:
-        check_sources(source, Path(out), options)
-        self._source, self._out, self._options = source, out, options
+    def __init__(self, source: str, options: FollowOptions) -> None:
+        if not options.out:
+            raise InputError("name a folder for the output with --out")
+        if options.fail_on_alert and not options.once:
+            raise InputError("--fail-on-alert needs --once: a monitor that goes on has no verdict")
+        self._source, self._out, self._options = source, Path(options.out), options
+        check_sources(source, self._out, options)
         self._open()
 
     def run(self, stop: threading.Event) -> None:
@@ -91,7 +94,7 @@ class LogMonitor(Pipeline):
         }
 
         def open_sources(saved: State, bad_input: BadInput) -> FollowedSources:
-            self._sources = FollowedSources(source, Path(out), options, saved, bad_input)
+            self._sources = FollowedSources(source, out, options, saved, bad_input)
             return self._sources
 
         super().__init__(

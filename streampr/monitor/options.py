@@ -61,11 +61,14 @@ class MonitorOptions(
 
 
 @dataclass(frozen=True, kw_only=True)
-class SourceOptions:
-    """The options for sources that go on."""
+class CommandOptions:
+    """The options that only the command has."""
 
     heading: ClassVar[str] = "Following"
 
+    out: str | None = option(
+        "DIR", "The folder for the page, the JSON and the checkpoint. Required."
+    )
     once: bool = flag("Take what is there, publish and exit.")
     fail_on_alert: bool = flag("With --once, exit with 1 while an alert fires.")
     kafka: Names = option(
@@ -87,7 +90,7 @@ class LogOptions(ReadingOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FollowOptions(JoinOptions, MonitorOptions, LogOptions, SourceOptions):
+class FollowOptions(JoinOptions, MonitorOptions, LogOptions, CommandOptions):
     """The options of `streampr monitor`."""
 
     def segment_columns(self) -> tuple[str, ...]:

@@ -129,7 +129,7 @@ def read_lines(path):
 
 
 def session(source, out="out", **options):
-    return closing(LogMonitor(str(source), out, FollowOptions(**options)))
+    return closing(LogMonitor(str(source), FollowOptions(out=str(out), **options)))
 
 
 def once(source, out="out", **options):

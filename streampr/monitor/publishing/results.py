@@ -95,7 +95,7 @@ def advice(counts: Mapping[str, int]) -> list[str]:
     if (slow := counts["slow_labels"] / max(counts["labelled_predictions"], 1)) > _MOST_SLOW:
         sentences.append(
             f"{slow:.0%} of the labels took longer than --label-wait, so recent periods are called "
-            "final too early, and their figures may be biased: give a longer wait."
+            "final too early and may be biased: give a longer wait, with another --out."
         )
     if counts["late_predictions"] or counts["too_late_labels"]:
         sentences.append(

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from itertools import islice
@@ -131,7 +131,8 @@ class EventStore:
                     counts.subtract(undone.counts)
                     self._write_rows(self._new_versions(undone.after, undone.before, counts))
             else:
-                strays = self._unfrozen(self._where(lambda rows: rows.filter(label=0)))
+                pieces = self.pieces("time", BEFORE_ALL, NEVER)
+                strays = self._unfrozen(*(rows.filter(label=0) for rows in pieces))
                 counts.subtract(self._prediction_counts(strays))
                 self._write_rows(strays.with_columns(label=pl.lit(IGNORED, pl.Int8)))
             counts["withdrawn_labels"] += strays.height
@@ -140,7 +141,9 @@ class EventStore:
         """Without a join: give each of these labels to a row that differs from it only in that."""
         keys, flipped = corrections.columns, (1 - pl.col("label")).alias("label")
         wanted, nth = corrections.with_columns(flipped), pl.int_range(pl.len()).over(keys)
-        alike = self._unfrozen(self._where(lambda rows: rows.join(wanted, keys, "semi")))
+        times = wanted["time"].to_list() if "time" in keys else [BEFORE_ALL, NEVER]
+        pieces = self.pieces("time", min(times), max(times) + 1)
+        alike = self._unfrozen(*(rows.join(wanted, keys, "semi") for rows in pieces))
         rows = alike.with_columns(n=nth).join(wanted.with_columns(n=nth), [*keys, "n"], "semi")
         with self._transaction() as counts:
             self._write_rows(self._unfrozen(rows.with_columns(flipped)))
@@ -268,11 +271,6 @@ class EventStore:
         pieces = self.pieces("time", start, stop)
         return sum(int((rows["label"] == UNLABELLED).sum()) for rows in pieces)
 
-    def _where(self, choose: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
-        """The few rows that a function picks from each piece."""
-        pieces = self.pieces("time", BEFORE_ALL, NEVER)
-        return pl.concat([self._rows.schema.to_frame(), *map(choose, pieces)])
-
     @contextmanager
     def _transaction(self) -> Iterator[Counter[str]]:
         """Yields the changes to the counts. If the block fails, the store stays as it was."""
@@ -302,9 +300,10 @@ class EventStore:
         numbers = self.periods.numbers(rows[self.axis].to_numpy())
         self.changed_periods.update(pl.Series(numbers).unique())
 
-    def _unfrozen(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Those that may still change, in the columns of the table `rows`."""
-        rows = rows.select(self._rows.schema.names())
+    def _unfrozen(self, *pieces: pl.DataFrame) -> pl.DataFrame:
+        """The rows that may still change, in the columns of the table `rows`."""
+        empty = self._rows.schema.to_frame()
+        rows = pl.concat([empty, *(each.select(empty.columns) for each in pieces)])
         return rows.filter(pl.col(self.axis) >= self.horizons.frozen)
 
     def _prediction_counts(self, rows: pl.DataFrame) -> dict[str, int]:
