@@ -8,18 +8,25 @@ from streampr.common.arrays import Ints
 
 #: Of shape (n, 2): the low and the high half of each hash.
 IdHashes = NDArray[np.uint64]
+_HALVES = pl.Array(pl.UInt64, 2)
 
 
-def hash_ids(ids: pl.Series) -> IdHashes:
-    """The XXH3-128 hash of each text in UTF-8.
+def hashed(ids: pl.Series) -> pl.Series:
+    """The XXH3-128 hash of each text in UTF-8. Ids that are hashes already stay as they are.
 
     Saved hashes must meet those of later runs, and Polars' own hash changes between releases.
     """
+    if ids.dtype == _HALVES:
+        return ids
     import polars_hash
 
     digest = polars_hash.col("id").nchash.xxh3_128(return_binary=True, byte_order="little")
-    halves = digest.bin.reinterpret(dtype=pl.Array(pl.UInt64, 2), endianness="little")
-    return ids.to_frame("id").select(halves).to_series().to_numpy()
+    halves = digest.bin.reinterpret(dtype=_HALVES, endianness="little")
+    return ids.to_frame("id").select(halves).to_series()
+
+
+def hash_ids(ids: pl.Series) -> IdHashes:
+    return hashed(ids).to_numpy()
 
 
 def number_ids(hashes: IdHashes) -> Ints:

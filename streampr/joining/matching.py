@@ -2,7 +2,7 @@
 
 In order of time, a prediction within the wait of the last counted one with its id is a duplicate.
 A label belongs to the latest prediction at or before it, or else to the earliest. Of several
-labels, the last stands. Only among rows without times does the order of the rows matter.
+labels, the last stands: by time, and where that does not tell, in the order of the source.
 """
 
 from collections.abc import Callable
@@ -32,7 +32,7 @@ class Events:
 
     ids: IdHashes
     times: Ints | None = None
-    #: The times are those of arrival, so of two equal ones the later row is the later event.
+    #: The times are those of arrival, so of two predictions at one time the first counts.
     by_arrival: bool = False
 
     def __len__(self) -> int:
@@ -85,8 +85,7 @@ def match(
 ) -> Matches:
     """Join all the predictions and labels that some ids have. `values` are the labels' classes.
 
-    Equal times are settled without the order of the rows: of such predictions the one with the
-    least `contents` counts, and of such labels the greatest value stands.
+    Of predictions with equal times, the one with the least `contents` counts, whatever their order.
 
     Ids with one prediction and one label take linear time. The others are sorted.
     """
@@ -172,8 +171,7 @@ def _standing(
     standing, shared = _holders(owner, predictions)
     if len(shared):
         times = labels.times_at(shared)
-        ties = values[shared] * ((times != NO_TIME) & (not labels.by_arrival))
-        shared = _sorted(shared, [pl.Series(key) for key in (owner[shared], times, ties)])
+        shared = _sorted(shared, [pl.Series(owner[shared]), pl.Series(times)])
         earlier, later = shared[:-1], shared[1:]
         follows, same = owner[later] == owner[earlier], values[later] == values[earlier]
         repeated[later], corrected[later] = follows & same, follows & ~same

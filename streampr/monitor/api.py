@@ -24,8 +24,7 @@ from streampr.monitor.call_queue import CallQueue
 from streampr.monitor.clock import wall_clock
 from streampr.monitor.options import MonitorOptions, Settings
 from streampr.monitor.pipeline import POLL_SECONDS, Pipeline
-from streampr.monitor.storing.columns import IGNORED, UNLABELLED, Shape
-from streampr.sources.lenient import HEAVIEST
+from streampr.monitor.storing.columns import HEAVIEST, IGNORED, UNLABELLED, Shape
 from streampr.sources.options import ReadingOptions, column_names
 from streampr.values.checking import Time, check_score, check_time, check_weight, score_bits
 from streampr.values.labels import Labels, single_label

@@ -17,7 +17,7 @@ def join_by_loop(predictions, labels, wait):
         else:
             counted[key].append((time, index))
             standing[index] = None
-    timed = sorted((each for each in labels if each[1] is not None), key=lambda each: each[1:])
+    timed = sorted((each for each in labels if each[1] is not None), key=lambda each: each[1])
     for key, time, value in [each for each in labels if each[1] is None] + timed:
         if not counted[key]:
             counts["unmatched_labels"] += 1

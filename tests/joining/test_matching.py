@@ -68,7 +68,7 @@ def test_a_label_before_every_prediction_goes_to_the_earliest():
     assert standing == {0: (0, 50), 1: (1, 0)}
 
 
-def test_equal_times_are_settled_by_contents_unless_they_are_times_of_arrival():
+def test_at_equal_times_the_last_label_stands_and_the_least_or_first_prediction_counts():
     rows = [("a", 1, 9), ("a", 1, 2)], [("a", 3, 1), ("a", 3, 0)]
-    assert joined(*rows, 5)[0] == {1: (1, 3)}
+    assert joined(*rows, 5)[0] == {1: (0, 3)}
     assert joined(*rows, 5, by_arrival=True)[0] == {0: (0, 3)}

@@ -53,6 +53,9 @@ def untidy_streams(seed, count, wait):
             delay = int(random.integers(-wait // 4, wait * 1.2))
             label = row["label"] ^ (random.random() < 0.05)
             labels.append({"id": name, "time": row["time"] + delay, "label": int(label)})
+    # Of an id's labels with one time the last stands, so those must agree if their order is free.
+    values = {(label["id"], label["time"]): label["label"] for label in labels}
+    labels = [label | {"label": values[label["id"], label["time"]]} for label in labels]
     return predictions, sorted(labels, key=lambda label: label["time"])
 
 
@@ -66,7 +69,7 @@ def joined_by_hand(predictions, labels, wait):
         else:
             rows.append({**event, "label": None})
             earlier.append(rows[-1])
-    for event in sorted(labels, key=lambda label: (label["time"], label["label"])):
+    for event in sorted(labels, key=lambda label: label["time"]):
         if not (candidates := of_id.get(event["id"])):
             counts["waiting_labels"] += 1
             continue

@@ -3,12 +3,31 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from streampr.sources.rows import RawRows
 
 #: Where a line or row stands, such as {"source": "log.csv", "line": 7}.
 Place = dict[str, str | int]
+
+
+class FileVersion(NamedTuple):
+    """A file's name in its source, and a key that it keeps as long as it only grows or moves."""
+
+    name: str
+    key: int
+
+
+class GoneFile(NamedTuple):
+    """A file that has been overwritten, deleted or rotated away."""
+
+    #: Empty if it was rotated, since the next file of that name is then no later version of it.
+    name: str
+    key: int
+    #: The gap to report, unless its rows come again. Empty if it was read to its end.
+    loss: str
+    #: False if release 0.1.0 read some of it.
+    is_hashed: bool
 
 
 @dataclass(frozen=True)
@@ -22,17 +41,18 @@ class LogBlock:
     offset: int
     #: Gives the place of the line with an index.
     place: Callable[[int], Place]
-    #: Further lines follow at once.
-    more: bool = False
     #: It is a line that its writer never finished.
     torn: bool = False
+    #: None for a pipe or a topic.
+    file: FileVersion | None = None
 
 
 @dataclass(frozen=True)
 class TableBlock:
     """Rows of a Parquet or Arrow file or a workbook, or why the file has none that can be used."""
 
-    name: str
+    path: str
+    file: FileVersion
     rows: RawRows | str
 
 
@@ -52,7 +72,7 @@ class Feed(ABC):
         self.behind = True
         #: No more can come.
         self.ended = False
-        #: All that has been read is still there, so a new feed would give it again.
+        #: A new feed would give all that has been read again, except for the `gone` files.
         self.is_intact = False
         #: A half-written line or file is held back.
         self.unfinished = False
@@ -62,8 +82,13 @@ class Feed(ABC):
         self.trouble: str | None = None
         #: A sentence for each stretch of input that was lost, until the caller takes it.
         self.gaps: list[str] = []
-        #: The files in which rows that were read have changed, until the caller takes them.
-        self.revised: list[str] = []
+        #: The files that have gone, until the caller takes them.
+        self.gone: list[GoneFile] = []
+
+    @property
+    def files(self) -> dict[str, FileVersion]:
+        """The files that are being followed, by the `path` of their blocks."""
+        return {}
 
     @property
     def mistaken(self) -> bool:

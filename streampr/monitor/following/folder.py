@@ -13,20 +13,19 @@ from typing import Any
 
 from streampr.common.errors import InputError
 from streampr.monitor.following.decoding import Decoder
-from streampr.monitor.following.feed import Block, Feed
+from streampr.monitor.following.feed import Block, Feed, FileVersion
 from streampr.monitor.following.lines import Cursor
 from streampr.monitor.following.logs import (
     ARCHIVE_SUFFIX,
-    SETTLED_SECONDS,
     Log,
     ReplacedError,
     UnreadableError,
     first_bytes,
+    is_settled,
     resumed,
     stamp_of,
     stat_of,
 )
-from streampr.monitor.following.rewritten import replacement
 from streampr.sources.files import ARCHIVES
 from streampr.sources.paths import list_files, natural_key
 
@@ -52,12 +51,14 @@ class FolderFeed(Feed):
         position: Mapping[str, Any],
         decoder: Decoder,
         is_foreign: Callable[[Path], bool],
+        *,
+        once: bool,
     ) -> None:
         super().__init__(source)
-        self._decoder, self._is_foreign = decoder, is_foreign
+        self._decoder, self._is_foreign, self._once = decoder, is_foreign, once
         self._root = Path(Path.cwd().anchor) if is_glob(source) else Path(source).absolute()
         self._cursors = {
-            name: Cursor(**{"name": Path(name).name, **fields})
+            name: Cursor(**fields | {"name": self._shown(name)})
             for name, fields in position.get("files", {}).items()
         }
         # Rotated files that are copies of a log which has not been truncated yet.
@@ -67,6 +68,10 @@ class FolderFeed(Feed):
         self._log: Log | None = None
         self._next_listing = 0.0
         self._is_stale = False  # a file has been replaced since the listing
+
+    @property
+    def files(self) -> dict[str, FileVersion]:
+        return {str(self._root / name): cursor.file for name, cursor in self._cursors.items()}
 
     def read(self) -> Block | None:
         if not self._queue and (self._is_stale or time.monotonic() >= self._next_listing):
@@ -95,20 +100,18 @@ class FolderFeed(Feed):
         if opened:
             cursor, stat = opened.cursor, opened.stat()
             self._cursors[name], cursor.stamp = cursor, None
-            settled = time.time() - stat.st_mtime > SETTLED_SECONDS
             try:
                 block = opened.read()
-                settled &= not opened.is_in_mid_line  # a slow writer may leave it so for hours
-                if opened.more or (block and opened.unfinished and settled):
+                if opened.more or (block and opened.unfinished):
                     return block
-                block = block or (opened.finish(torn=False) if settled else None)
+                block = block or opened.last_line(once=self._once)
                 self.unfinished |= opened.unfinished
                 cursor.stamp = None if opened.unfinished else stamp_of(stat)
             except ReplacedError:
                 self._is_stale = True
             except UnreadableError as error:
-                self.unfinished |= not settled
-                if settled:
+                self.unfinished |= not is_settled(stat)
+                if is_settled(stat):
                     self.gaps.append(f"{name} is damaged ({error}): the rest of it is lost")
                     cursor.stamp = stamp_of(stat)
         self.close()
@@ -126,6 +129,7 @@ class FolderFeed(Feed):
                 (known := self._cursors.get(name))
                 and known.stamp == stamp_of(stat)
                 and known.inode == stat.st_ino
+                and not known.needs_check(stamp_of(stat))
             )
         ]
         if locked := [name for name in changed if not os.access(self._root / name, os.R_OK)]:
@@ -137,58 +141,43 @@ class FolderFeed(Feed):
             if cursor and not (cursor.offset and self._continues(name, cursor)):
                 astray[name] = self._cursors.pop(name)
         new = {name: files[name] for name in changed if name not in self._cursors}
-        half_written = self._rehome(astray, new)
+        self._rehome(astray, new)
         self._copies = {
             name for name in new if name not in self._cursors and self._is_copy(name, files)
         }
-        self._queue = _in_order(set(changed) - self._copies - half_written)[::-1]
+        self._queue = _in_order(set(changed) - self._copies)[::-1]
         for name in self._queue:
-            self._cursors.setdefault(name, Cursor(Path(name).name, files[name].st_ino))
-        self.unfinished = bool(half_written)
+            self._cursors.setdefault(name, Cursor(self._shown(name), files[name].st_ino))
+        self.unfinished = False
 
-    def _rehome(self, astray: Mapping[str, Cursor], new: Stats) -> set[str]:
-        """Give the cursor of each file that is gone to the new file that has its content.
-
-        Returns the files that must wait, as they are being written anew.
-        """
-        half_written = set[str]()
+    def _rehome(self, astray: Mapping[str, Cursor], new: Stats) -> None:
+        """Give the cursor of each file that is gone to the new file that has its content."""
         if not astray:
-            return half_written
+            return
         rotated = {log for name in new if (log := _log_of(name)) != name}
         by_inode = {stat.st_ino: name for name, stat in new.items()}
         by_start = self._by_start(new, {cursor.start_length for cursor in astray.values()})
         for old, cursor in sorted(astray.items(), key=lambda each: -each[1].offset):  # surest first
-            stem = cursor.name.partition(".")[0]
-            # The cursors of version 1 have no `start`.
+            stem = Path(old).name.partition(".")[0]
+            # The cursors of release 0.1.0 have no `start`.
             alike = by_start[cursor.start] if cursor.start else new if cursor.offset else ()
             copies = (name for name in alike if name.rpartition(os.sep)[2].startswith(stem))
             renamed = [by_inode[cursor.inode]] if cursor.inode in by_inode else []
             if self._moved(cursor, renamed, new) or self._moved(cursor, copies, new):
                 continue
-            if old in new and old not in self._cursors and _log_of(old) not in rotated:
-                try:
-                    later = replacement(self._root / old, cursor, self._decoder)
-                except UnreadableError:
-                    self._cursors[old] = cursor
-                    half_written.add(old)
-                    continue
-                if later.cursor:
-                    self._cursors[old] = later.cursor
-                    self.is_intact &= later.is_cumulative
-                    self.revised += [old] * later.is_revised
-                    continue
-            self.is_intact = False
             # A copy that lacks the last lines that were read has nothing new.
             for name in (*self._copies, *(by_start[cursor.start] if cursor.start else ())):
                 if name in new and name not in self._cursors and _log_of(name) == old != name:
                     self._pass_over(name, new[name])
-            # A file that was rotated before any of it was read is among the new ones.
-            if cursor.stamp is None and (cursor.offset or _log_of(old) not in rotated):
-                self.gaps.append(
-                    f"{old} was deleted or rewritten when it had been read up to line "
-                    f"{cursor.lines:,}: the rest of it is lost"
-                )
-        return half_written
+            is_rotated = _log_of(old) in rotated
+            loss = (
+                f"{cursor.name} was deleted or rewritten when it had been read up to line "
+                f"{cursor.lines:,}: the rest of it is lost"
+            )
+            if cursor.offset:
+                self.gone.append(cursor.gone("" if cursor.stamp else loss, is_rotated=is_rotated))
+            elif not (cursor.stamp or is_rotated or old in new):  # else it is among the new ones
+                self.gaps.append(loss)
 
     def _by_start(self, names: Iterable[str], lengths: set[int]) -> dict[int, list[str]]:
         """Files by the checksums of their first bytes, at each of some lengths."""
@@ -204,18 +193,17 @@ class FolderFeed(Feed):
 
     def _moved(self, cursor: Cursor, names: Iterable[str], new: Stats) -> bool:
         for name in (name for name in names if name not in self._cursors):
-            moved = replace(cursor, name=Path(name).name, inode=new[name].st_ino)
+            moved = replace(cursor, name=self._shown(name), inode=new[name].st_ino, next_check=0)
             if self._continues(name, moved):
-                self._cursors[name] = moved
                 return True
         return False
 
     def _pass_over(self, name: str, stat: os.stat_result) -> None:
-        if opened := self._resumed(name, Cursor(name, stat.st_ino)):
+        if opened := self._resumed(name, Cursor(self._shown(name), stat.st_ino)):
             try:
                 while opened.more:
                     opened.read()
-                opened.finish(torn=True)
+                opened.torn_line()
                 self._cursors[name] = opened.cursor
             except (ReplacedError, UnreadableError):
                 self._is_stale = True
@@ -229,10 +217,15 @@ class FolderFeed(Feed):
         return bool(start) and first_bytes(self._root / live).startswith(start)
 
     def _continues(self, name: str, cursor: Cursor) -> bool:
-        opened = self._resumed(name, cursor)
-        if opened:
+        """Make a cursor this file's, if the file holds what it has read."""
+        if opened := self._resumed(name, cursor):
+            self._cursors[name] = opened.cursor
             opened.close()
         return opened is not None
+
+    def _shown(self, name: str) -> str:
+        """A file's path under the folder, or the whole path of one that a glob has found."""
+        return name if self._root.name else str(self._root / name)
 
     def _resumed(self, name: str, cursor: Cursor) -> Log | None:
         """A cursor that has read nothing fits any content, so it needs the same inode."""

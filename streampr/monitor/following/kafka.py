@@ -4,12 +4,12 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from streampr.common.errors import InputError, import_extra
 from streampr.monitor.following.feed import Feed, LogBlock, Place
 from streampr.monitor.following.partition import Partition
+from streampr.monitor.following.tuning import FOLLOWING
 from streampr.sources.blocks import HEAD_BYTES, head_of
 
 SCHEME = "kafka://"
@@ -21,20 +21,6 @@ _OURS = {
 }
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(slots=True)
-class KafkaTuning:
-    """Sizes and seconds, which tests shrink."""
-
-    messages_per_read: int = 50_000
-    read_seconds: float = 0.1
-    connect_seconds: float = 15
-    survey_seconds: float = 30  # between looks for new partitions and lost leaders
-    stalled_seconds: float = 60  # of waiting for a partition that has more to give
-
-
-KAFKA_TUNING = KafkaTuning()
 
 
 class KafkaFeed(Feed):
@@ -64,14 +50,14 @@ class KafkaFeed(Feed):
         ours = {**_OURS, "error_cb": self._note_error}
         try:
             self._consumer = self._kafka.Consumer({**defaults, **settings, **ours})
-            self._survey(KAFKA_TUNING.connect_seconds)
+            self._survey(FOLLOWING.connect_seconds)
         except self._kafka.KafkaException as error:
             raise InputError(f"cannot read {address}: {error.args[0].str()}") from None
 
     def read(self) -> LogBlock | None:
-        if time.monotonic() - self._surveyed > KAFKA_TUNING.survey_seconds:
+        if time.monotonic() - self._surveyed > FOLLOWING.survey_seconds:
             try:
-                self._survey(KAFKA_TUNING.connect_seconds / 5)
+                self._survey(FOLLOWING.connect_seconds / 5)
             except self._kafka.KafkaException:
                 self._is_answering = False
         self._seek()
@@ -158,8 +144,8 @@ class KafkaFeed(Feed):
 
     def _fetch(self) -> list[Any]:
         codes, started = self._kafka.KafkaError, time.monotonic()
-        events = self._consumer.consume(KAFKA_TUNING.messages_per_read, KAFKA_TUNING.read_seconds)
-        is_full = len(events) == KAFKA_TUNING.messages_per_read
+        events = self._consumer.consume(FOLLOWING.messages_per_read, FOLLOWING.read_seconds)
+        is_full = len(events) == FOLLOWING.messages_per_read
         for partition in self._partitions.values():
             partition.waited += 0 if is_full else time.monotonic() - started
         runs, messages = defaultdict[int, list[Any]](list), []
@@ -221,7 +207,7 @@ class KafkaFeed(Feed):
                 stalled.append(f"{partition.name} has no leader")
             elif partition.at_end or is_done:
                 continue
-            elif partition.waited > KAFKA_TUNING.stalled_seconds:
+            elif partition.waited > FOLLOWING.stalled_seconds:
                 stalled.append(f"{partition.name} does not answer{self._last_error}")
             else:
                 self.behind = True

@@ -1,34 +1,23 @@
 """One file, read from a cursor on: growing text, compressed text, or a table."""
 
 import os
+import time
 import zlib
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
-
-import polars as pl
 
 from streampr.common.errors import StreamprError
 from streampr.monitor.following.decoding import Decoder
 from streampr.monitor.following.feed import LogBlock, TableBlock
-from streampr.monitor.following.lines import (
-    END_BYTES,
-    MARK_BYTES,
-    OPENING_LINES,
-    WHOLE_BYTES,
-    Cursor,
-    LineCutter,
-    opening_mark,
-    telling_end_mark,
-)
+from streampr.monitor.following.lines import MARK_BYTES, Cursor, LineCutter
+from streampr.monitor.following.tuning import FOLLOWING
 from streampr.sources.blocks import HEAD_BYTES, SIZES, head_of
-from streampr.sources.files import ARCHIVES, TABLES, format_of
-from streampr.sources.rows import RawRows
-from streampr.values.columns.categories import as_text
+from streampr.sources.files import ARCHIVES, TABLES, format_of, unpacked
 
-#: A file that has not changed for this long is taken as it is, even without a last line break.
-SETTLED_SECONDS = 600
+# Reading a large file again, to see that it has only grown, takes at most this share of the time.
+_CHECKING_SHARE = 0.01
+_SMALL_BYTES = 1 << 20
 _BUFFER_BYTES = 4096
 #: How the name of a rotated file may end, as a pattern.
 ARCHIVE_SUFFIX = rf"(?:\.(?:{'|'.join(ARCHIVES)}))?"
@@ -47,13 +36,13 @@ class TextLog:
 
     def __init__(self, path: Path, cursor: Cursor, decoder: Decoder) -> None:
         self._raw = path.open("rb")
-        self.cursor = replace(cursor, name=path.name, inode=self.stat().st_ino)
+        self.cursor = replace(cursor, inode=self.stat().st_ino)
         self.more, self._stamp = True, stamp_of(self.stat())
         try:
             self._file = unpacked(self._raw)
-            head, self._last = self._skip(cursor.offset, cursor.whole)
+            head, self._last = self._skip()
             self._lines = LineCutter(self.cursor, str(path.absolute()), decoder, head, self._last)
-            if cursor.mark not in (None, self.cursor.mark):
+            if cursor.mark != self.cursor.mark:
                 raise ReplacedError
         except BaseException:
             self.close()
@@ -62,12 +51,6 @@ class TextLog:
     @property
     def unfinished(self) -> bool:
         return bool(self._lines.rest) and not self._lines.rest.endswith(b"\n")
-
-    @property
-    def is_in_mid_line(self) -> bool:
-        """Whether its end is half a JSON object, or just where a writer's buffer would end."""
-        is_buffered = not self.stat().st_size % _BUFFER_BYTES or self._lines.rest.startswith(b"{")
-        return self.unfinished and is_buffered and self._file is self._raw
 
     @property
     def head(self) -> bytes:
@@ -79,42 +62,83 @@ class TextLog:
 
     def read(self) -> LogBlock | None:
         if self._file is self._raw:
-            at, descriptor = self.cursor.offset + len(self._lines.rest), self._raw.fileno()
-            data = os.pread(descriptor, SIZES.block_bytes, at)
+            at = self.cursor.offset + len(self._lines.rest)
+            data = self._at(at, SIZES.block_bytes)
             # Reading the last bytes again shows a truncation, even if the file has since regrown.
-            if os.pread(descriptor, len(self._last), at - len(self._last)) != self._last:
+            if self._at(at - len(self._last), len(self._last)) != self._last:
                 raise ReplacedError
-            if not self.cursor.offset and _format(self._raw) in (*ARCHIVES, *TABLES):
+            if not self.cursor.offset and format_of(self._at(0, 8)) in (*ARCHIVES, *TABLES):
                 raise ReplacedError  # it was opened before its first bytes were written
+            self._check()
         elif not self.more and stamp_of(self.stat()) != self._stamp:
             raise ReplacedError  # an archive cannot be read on from its end
         else:
-            data = self._read(SIZES.block_bytes)
+            data = self._unpack(SIZES.block_bytes)
+        self.cursor.is_open_ended &= not data
         self._last = (self._last + data[-MARK_BYTES:])[-MARK_BYTES:]
         self.more = len(data) == SIZES.block_bytes
         return self._lines.cut(data, more=self.more)
 
-    def finish(self, *, torn: bool) -> LogBlock | None:
-        return self._lines.finish(torn=torn)
+    def last_line(self, *, once: bool) -> LogBlock | None:
+        """A last line without a line break, if its writer seems to be done.
+
+        Half a JSON object is not taken, nor a line that ends just where a writer's buffer would.
+        """
+        stat, rest = self.stat(), self._lines.rest
+        is_buffered = not stat.st_size % _BUFFER_BYTES or rest.startswith(b"{")
+        if self.unfinished and is_buffered and self._file is self._raw:
+            return None
+        is_row = self.unfinished and len((self.head + rest).splitlines()) > 1
+        if once and is_row:
+            wait = FOLLOWING.once_settled_seconds
+            time.sleep(min(max(stat.st_mtime + wait - time.time(), 0), wait))
+        elif not is_settled(stat):
+            return None
+        is_all_read = self._file is not self._raw or stat.st_size == self.cursor.offset + len(rest)
+        is_still = is_all_read and stamp_of(self.stat()) == stamp_of(stat)
+        return self._lines.finish(torn=False) if is_still else None
+
+    def torn_line(self) -> LogBlock | None:
+        """What is left in a file that its writer has left for another."""
+        return self._lines.finish(torn=True)
 
     def close(self) -> None:
         self._raw.close()
 
-    def _skip(self, offset: int, whole: int | None) -> tuple[bytes, bytes]:
-        """Move to an offset. Returns the first and the last bytes before it."""
-        start = self._read(min(offset, 16 * HEAD_BYTES) if whole is None else offset)
-        if whole not in (None, zlib.crc32(start)):
+    def _skip(self) -> tuple[bytes, bytes]:
+        """Move to the cursor. Returns the first and the last bytes before it."""
+        offset, most = self.cursor.offset, 16 * HEAD_BYTES
+        if self._file is self._raw:
+            self._check()
+            tail = self._at(max(offset - MARK_BYTES, 0), min(offset, MARK_BYTES))
+            return head_of(self._at(0, min(offset, most))), tail
+        head, tail, checksum = b"", b"", 0
+        for at in range(0, offset, most):
+            data = self._unpack(min(offset - at, most))
+            head, tail = head or data, (tail + data[-MARK_BYTES:])[-MARK_BYTES:]
+            checksum = zlib.crc32(data, checksum)
+        if self.cursor.checksum not in (None, checksum):
             raise ReplacedError
-        tail, at = start[-MARK_BYTES:], len(start)
-        if self._file is self._raw and at < offset - MARK_BYTES:
-            at = self._file.seek(offset - MARK_BYTES)
-        while at < offset:
-            if not (data := self._read(min(offset - at, SIZES.block_bytes))):
-                raise ReplacedError
-            tail, at = (tail + data[-MARK_BYTES:])[-MARK_BYTES:], at + len(data)
-        return head_of(start), tail
+        self.cursor.checked = self._stamp
+        return head_of(head), tail
 
-    def _read(self, size: int) -> bytes:
+    def _check(self) -> None:
+        """Make sure that what has been read is still there, and that no line of it has grown."""
+        cursor = self.cursor
+        if cursor.is_open_ended and self._at(cursor.offset, 1) not in (b"", b"\n", b"\r"):
+            raise ReplacedError
+        if cursor.needs_check(stamp := stamp_of(self.stat())):
+            started = time.monotonic()
+            if _checksum(self._raw.fileno(), 0, cursor.offset) != cursor.checksum:
+                raise ReplacedError
+            pause = (time.monotonic() - started) / _CHECKING_SHARE
+            cursor.checked = stamp
+            cursor.next_check = started + pause if cursor.offset > _SMALL_BYTES else 0
+
+    def _at(self, offset: int, size: int) -> bytes:
+        return os.pread(self._raw.fileno(), size, offset)
+
+    def _unpack(self, size: int) -> bytes:
         try:
             return self._file.read(size)
         except Exception as error:  # each compression library has its own
@@ -124,20 +148,17 @@ class TextLog:
 class TableLog:
     """A file of typed rows, read as `eval` reads it. Of these, only an Arrow stream can grow."""
 
-    unfinished, is_in_mid_line, head = False, False, b""
+    unfinished, head = False, b""
 
     def __init__(self, path: Path, cursor: Cursor, decoder: Decoder) -> None:
-        self._path, self._decoder, self._stat = path, decoder, path.stat()
-        size = self._stat.st_size
-        if cursor.offset and cursor.mark not in (None, self._mark(cursor.table_bytes)):
-            raise ReplacedError
-        self.cursor = replace(cursor, name=path.name, inode=self._stat.st_ino, table_bytes=size)
-        self.cursor.mark = self._mark(size)
-        self.cursor.start = zlib.crc32(first_bytes(path)[: self.cursor.start_length])
-        self.more = cursor.stamp != stamp_of(self._stat)
-        self.cursor.stamp = None if self.more else cursor.stamp
-        self._chunks, self._passed, self._tail = decoder.table_rows(path), 0, b""
-        self._whole = 0 if decoder.has_labels and size <= WHOLE_BYTES else None
+        self._path, self._stat = path, path.stat()
+        stamp = stamp_of(self._stat)
+        self.cursor = replace(cursor, inode=self._stat.st_ino)
+        if (stamp, self._stat.st_ino) != (cursor.checked, cursor.inode):
+            self._check()
+        self.more = cursor.stamp != stamp
+        self.cursor.stamp = None if self.more else stamp
+        self._chunks, self._passed = decoder.table_rows(path), 0
 
     def stat(self) -> os.stat_result:
         return self._stat
@@ -145,6 +166,7 @@ class TableLog:
     def read(self) -> TableBlock | None:
         if (now := stat_of(self._path)) and stamp_of(now) != stamp_of(self._stat):
             raise ReplacedError
+        path, file = str(self._path.absolute()), self.cursor.file
         while self.more:
             try:
                 rows = next(self._chunks, None)
@@ -152,43 +174,39 @@ class TableLog:
                 raise UnreadableError(str(error).removeprefix(f"{self._path}: ")) from error
             if rows is None or isinstance(rows, str):
                 self.more, self.cursor.stamp = False, stamp_of(self._stat)
-                return None if rows is None else TableBlock(self.cursor.name, rows)
+                return None if rows is None else TableBlock(path, file, rows)
             known, self._passed = self.cursor.offset - self._passed, self._passed + len(rows.frame)
-            self._note_marks(rows, is_reached=known <= len(rows.frame))
             if known < len(rows.frame):
                 self.cursor.offset = self.cursor.lines = self._passed
-                new = replace(rows, frame=rows.frame[known:], first=0)
-                return TableBlock(
-                    self.cursor.name, replace(new, offsets=rows.places()[known:].copy)
-                )
+                places = rows.places()[known:]
+                new = replace(rows, frame=rows.frame[known:], first=0, offsets=places.copy)
+                return TableBlock(path, file, new)
         return None
 
-    def finish(self, *, torn: bool) -> None:
+    def last_line(self, *, once: bool) -> None:
+        return None
+
+    def torn_line(self) -> None:
         return None
 
     def close(self) -> None:
         self._chunks = iter(())
 
-    def _note_marks(self, rows: RawRows, *, is_reached: bool) -> None:
-        if self._passed == len(rows.frame):
-            self.cursor.opening = opening_mark(
-                as_lines(replace(rows, frame=rows.frame.head(OPENING_LINES)))
-            )
-        if self._whole is None:
-            text = as_lines(replace(rows, frame=rows.frame.tail(END_BYTES // 8)))
-        else:
-            self._whole = zlib.crc32(text := as_lines(rows), self._whole)
-        self._tail = (self._tail + text[-MARK_BYTES:])[-MARK_BYTES:]
-        if is_reached:
-            self.cursor.end, self.cursor.whole = telling_end_mark(self._tail), self._whole
-
-    def _mark(self, size: int) -> int:
-        """Files of one schema may end alike. Version 1 noted no size, and marked only the end."""
-        ends = HEAD_BYTES if size else MARK_BYTES
+    def _check(self) -> None:
+        """Make sure that the bytes of the rows that were read are still there, and mark them."""
+        cursor, size = self.cursor, self._stat.st_size
+        known = cursor.table_bytes if cursor.offset else 0
         with self._path.open("rb") as file:
-            start = file.read(min(size, ends))
-            file.seek(at := max((size or self._stat.st_size) - ends, 0))
-            return zlib.crc32(start + file.read((size or self._stat.st_size) - at))
+            checksum = _checksum(file.fileno(), 0, known)
+            if cursor.offset and cursor.checksum is None:  # release 0.1.0 marked only the end
+                if _checksum(file.fileno(), max(size - MARK_BYTES, 0), size) != cursor.mark:
+                    raise ReplacedError
+            elif cursor.offset and checksum != cursor.checksum:
+                raise ReplacedError
+            else:
+                cursor.checksum = _checksum(file.fileno(), known, size, checksum)
+        cursor.checked, cursor.table_bytes = stamp_of(self._stat), size
+        cursor.start = zlib.crc32(first_bytes(self._path)[: cursor.start_length])
 
 
 Log = TextLog | TableLog
@@ -196,20 +214,11 @@ Log = TextLog | TableLog
 
 def resumed(path: Path, cursor: Cursor, decoder: Decoder) -> Log | None:
     """The file open at the cursor, if it is there and is the one that the cursor was in."""
+    kind = TableLog if format_of(first_bytes(path, 8)) in TABLES else TextLog
     try:
-        return (TableLog if is_table(path) else TextLog)(path, cursor, decoder)
+        return kind(path, cursor, decoder)
     except (FileNotFoundError, IsADirectoryError, ReplacedError, UnreadableError):
         return None
-
-
-def is_table(path: Path) -> bool:
-    return format_of(first_bytes(path, 8)) in TABLES
-
-
-def as_lines(rows: RawRows) -> bytes:
-    """The wanted columns as JSON Lines, which are the same however a table is stored."""
-    cells = {name: as_text(rows.column(name)) for name in rows.match.columns.names}
-    return pl.DataFrame(cells).write_ndjson().encode()
 
 
 def first_bytes(path: Path, size: int = HEAD_BYTES) -> bytes:
@@ -217,6 +226,10 @@ def first_bytes(path: Path, size: int = HEAD_BYTES) -> bytes:
     with suppress(Exception), path.open("rb") as file:  # each compression library has its own
         return unpacked(file).read(size)
     return b""
+
+
+def is_settled(stat: os.stat_result) -> bool:
+    return time.time() - stat.st_mtime > FOLLOWING.settled_seconds
 
 
 def stat_of(path: Path) -> os.stat_result | None:
@@ -230,14 +243,7 @@ def stamp_of(stat: os.stat_result) -> list[int]:
     return [stat.st_size, stat.st_mtime_ns]
 
 
-def _format(file: IO[bytes]) -> Any:
-    return format_of(os.pread(file.fileno(), 8, 0))
-
-
-def unpacked(file: IO[bytes]) -> IO[bytes]:
-    if (kind := _format(file)) not in ARCHIVES:
-        return file
-    from xopen import xopen
-
-    contents: IO[bytes] = xopen(file, "rb", threads=0, format=kind)
-    return contents
+def _checksum(descriptor: int, start: int, stop: int, checksum: int = 0) -> int:
+    for at in range(start, stop, _SMALL_BYTES):
+        checksum = zlib.crc32(os.pread(descriptor, min(stop - at, _SMALL_BYTES), at), checksum)
+    return checksum

@@ -10,19 +10,15 @@ import numpy as np
 
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
-from streampr.monitor.following.decoding import Decoder
-from streampr.monitor.following.feed import (
-    Block,
-    Feed,
-    LogBlock,
-    MiscountedError,
-    Place,
-    TableBlock,
-)
-from streampr.monitor.following.kept import KeptLines, RejectedLines
+from streampr.joining.ids import hashed
+from streampr.monitor.bad_input import BadInput
+from streampr.monitor.following.classes import ClassVote
+from streampr.monitor.following.decoding import Decoder, Rejected, check_table
+from streampr.monitor.following.feed import Block, Feed, LogBlock, Place, TableBlock
+from streampr.monitor.following.rejected import KeptLines, RejectedLines
+from streampr.monitor.following.replacements import Replacements
 from streampr.sources import Batch, Columns
 from streampr.sources.blocks import LONGEST_LINE, head_of
-from streampr.sources.lenient import ClassVote, Rejected, check_table
 from streampr.sources.options import ReadingOptions
 from streampr.sources.rows import RawRows
 from streampr.values.labels import Labels
@@ -34,26 +30,24 @@ FAILURE_LINES = 20
 # More rows of a label were no strays, but a class that has since been renamed.
 MOST_STRAYS = 1000
 _SHOWN_BYTES = 2000
-# The path under which a table's rejected rows are kept.
-_TABLE_ROWS = "rows.jsonl"
+_NO_ROWS = Batch(0, np.zeros(0, np.bool_), {})
 
 log = logging.getLogger(__name__)
 
 
-class Losses(Protocol):
-    """The account of what could not be used."""
+class Supervisor(Protocol):
+    """The owner of all of a monitor's sources, which alone can have them read again."""
 
-    def reject(self, place: dict[str, Any], reason: str, text: str) -> None: ...
-    def recover(self, lines: int, /) -> None: ...
-    def gap(self, sentence: str) -> None: ...
+    def review(self) -> None: ...
+    def start_over_if_intact(self, sentence: str) -> None: ...
 
 
 class ParsedFeed:
     """One followed source, as batches.
 
     Rejected lines are kept, and tried again when the reading options or the classes change. With
-    `once`, the source has `ended` when its end is first reached. If rows turn out to have been
-    counted wrongly and the monitor `can_start_over`, `read` raises `MiscountedError`.
+    `once`, the source has `ended` when its end is first reached. Its files go in the folder `out`,
+    under the name of its `side`.
     """
 
     def __init__(
@@ -62,15 +56,18 @@ class ParsedFeed:
         columns: Columns,
         options: ReadingOptions,
         saved: dict[str, Any],
-        losses: Losses,
-        kept_in: Path,
+        bad_input: BadInput,
+        supervisor: Supervisor,
         *,
+        out: Path,
+        side: str,
         once: bool,
-        can_start_over: Callable[[], bool],
     ) -> None:
-        self._can_start_over = can_start_over
-        self._options, self._losses, self._once = options, losses, once
+        self._supervisor = supervisor
+        self._options, self._bad_input, self._once = options, bad_input, once
         self.behind, self.ended = True, False
+        #: Rows that were counted with the other label, until the caller takes them.
+        self.corrections: list[Batch] = []
         #: The lines and rows of this run, and those of them that were rejected.
         self.lines = self.rejected = 0
         self._last_reason: str | None = saved.get("last_reason")
@@ -80,9 +77,16 @@ class ParsedFeed:
         # Version 1 counted no votes.
         votes = saved.get("votes", dict.fromkeys(classes, PROOF_LINES))
         self._vote = ClassVote(options, votes, classes)
-        self._refuse_swapped_classes(Labels(settled.get("pos_label"), classes))
-        self._kept = RejectedLines(kept_in, saved.get("kept", {}))
-        if saved.get("reading") != self._reading():
+        if self.columns.labelled:
+            self._vote.refuse_swap(Labels(settled.get("pos_label"), classes))
+        self.replacements = Replacements(
+            out / "row-hashes" / f"{side}.sqlite",
+            saved.get("replacements", {}),
+            self._decoder,
+            bad_input,
+        )
+        self._kept = RejectedLines(out / "rejected-lines" / f"{side}.sqlite", saved.get("kept", {}))
+        if saved.get("reading") != repr(self._options):
             self._kept.retry_all()
         self._open_feed = open_feed
         self.feed = open_feed(saved.get("position", {}), self._decoder)
@@ -103,6 +107,11 @@ class ParsedFeed:
     def trouble(self) -> str | None:
         return self.feed.trouble
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it is too early to say what became of the rows of files that have gone."""
+        return self.behind or self.replacements.is_waiting(self.feed, once=self._once)
+
     def read(self) -> Batch | None:
         """The next rows, if there are any now."""
         batch = None
@@ -111,16 +120,17 @@ class ParsedFeed:
         elif not self._is_drained:
             if self.feed.mistaken:
                 self.feed = self._open_feed({}, self._decoder)
-            batch = self._batch(block) if (block := self.feed.read()) else None
-            while self.feed.revised:
-                name = self.feed.revised.pop(0)
-                self._miscounted(f"rows of {name} that have been counted have changed", True)
+            block = self.feed.read()
+            while self.feed.gone:
+                self.replacements.note_gone(self.feed.gone.pop(0))
+            batch = self._batch(block) if block else None
             while self.feed.gaps:
-                self._losses.gap(self.feed.gaps.pop(0))
+                self._bad_input.gap(self.feed.gaps.pop(0))
             if self._is_drained and self.feed.unfinished:
                 log.info("what is half written in %s waits for the next run", self.feed.name)
         self.behind = self.feed.behind or self._kept.is_retrying
         self.ended = self._is_drained and not self._kept.is_retrying
+        self._supervisor.review()
         if batch and not (self.columns.scored or self.columns.labelled):  # a list of the positives
             return replace(batch, positive=np.ones(len(batch), np.bool_), labelled=None)
         return batch
@@ -139,8 +149,9 @@ class ParsedFeed:
             "position": self.feed.position(),
             "settled": self._decoder.saved() | classes if self._decoder.is_settled else None,
             "votes": dict(self._vote.votes),
-            "reading": self._reading(),
+            "reading": repr(self._options),
             "kept": self._kept.saved(),
+            "replacements": self.replacements.saved(self.feed),
             "last_reason": None if self._decoder.is_settled else self._last_reason,
         }
 
@@ -151,84 +162,95 @@ class ParsedFeed:
     def _is_drained(self) -> bool:
         return self.feed.ended or (self._once and not self.feed.behind)
 
-    def _batch(self, block: Block) -> Batch | None:
+    def _batch(self, block: Block) -> Batch:
+        head: bytes | None = b""
         if isinstance(block, TableBlock):
             batch, rejected = self._from_table(block)
-            self._keep(_TABLE_ROWS, b"", rejected)
-        elif block.torn:
+        elif block.torn:  # no option can mend it, so it is not kept
             reason = "the file was rotated in the middle of this line"
-            batch, rejected = None, _every_line(block.data, reason)
+            batch, rejected, head = _NO_ROWS, _every_line(block.data, reason), None
         else:
-            batch, rejected = self._from_lines(block, is_new=True)
+            batch, rejected, head = self._from_lines(block, is_new=True)
+        self.lines += len(rejected) + _rows_behind(batch)
+        self.rejected += len(rejected)
+        if batch.ids is not None:  # once, for the hashes of rows and for the join
+            batch = replace(batch, ids=hashed(batch.ids))
+        if block.file:
+            batch, rejected, corrections = self.replacements.new_rows(block.file, batch, rejected)
+            self.corrections += [corrections] if corrections else []
+        if head is not None:
+            self._keep(block.path, head, rejected)
         for each in rejected:
             start = each.record[:_SHOWN_BYTES].partition(b"\n")[0].removesuffix(b"\r")
             text = start.decode(self._options.encoding, "backslashreplace")
-            self._losses.reject(_place(block, each.place), each.reason, text)
+            self._bad_input.reject(_place(block, each.place), each.reason, text)
             self._last_reason = each.reason
-        self.rejected += len(rejected)
-        self.lines += len(rejected) + _rows_behind(batch)
         return batch
 
-    def _retried(self, lines: KeptLines) -> Batch | None:
+    def _retried(self, lines: KeptLines) -> Batch:
         head = head_of(lines.head + lines.data)
         block = LogBlock(lines.data, lines.path, head, len(lines.head), lambda index: {})
-        batch, rejected = self._from_lines(block, is_new=False)
-        self._losses.recover(max(lines.count - len(rejected), 0))
+        batch, rejected, head = self._from_lines(block, is_new=False)
+        self._keep(lines.path, head, rejected)
+        self._bad_input.recover(max(lines.count - len(rejected), 0))
         self.lines += _rows_behind(batch)
+        if file := self.feed.files.get(lines.path):
+            self.replacements.note_recovered(file.key, batch)
         return batch
 
-    def _from_lines(self, block: LogBlock, *, is_new: bool) -> tuple[Batch | None, list[Rejected]]:
+    def _from_lines(self, block: LogBlock, *, is_new: bool) -> tuple[Batch, list[Rejected], bytes]:
+        """The usable rows, the other lines, and the `KeptLines.head` that those need."""
         try:
             parser = self._decoder.parser_for(block)
         except InputError as error:
             if is_new and not self._decoder.is_settled:
                 raise
-            rejected = _every_line(block.data, str(error))
-            self._keep(block.path, _first_lines(block, 0) if block.offset else b"", rejected)
-            return None, rejected
+            head = _first_lines(block, 0) if block.offset else b""
+            return _NO_ROWS, _every_line(block.data, str(error)), head
         header = block.data[: max(parser.header_bytes - block.offset, 0)]
         if not (body := block.data[len(header) :]):
-            return None, []
+            return _NO_ROWS, [], b""
         if is_new:
             self._decoder.refuse_misleading_names(block)
         rows = parser.rows(body)
         batch, rejected = parser.check(body, rows, self._classes(rows, is_new=is_new))
         self._settle(rows, batch, rejected if is_new else [])
-        self._keep(block.path, _first_lines(block, parser.header_bytes), rejected)
-        skipped = header.count(b"\n")
-        return batch, [replace(each, place=each.place + skipped) for each in rejected]
+        rejected = [replace(each, place=each.place + header.count(b"\n")) for each in rejected]
+        return batch, rejected, _first_lines(block, parser.header_bytes)
 
-    def _from_table(self, block: TableBlock) -> tuple[Batch | None, list[Rejected]]:
+    def _from_table(self, block: TableBlock) -> tuple[Batch, list[Rejected]]:
         if isinstance(rows := block.rows, str):
             if not self._decoder.is_settled:
                 raise InputError(rows)
-            self._losses.gap(f"none of {block.name} could be used: {rows}")
-            return None, [Rejected(1, rows, b"")]
+            self._bad_input.gap(f"none of {block.file.name} could be used: {rows}")
+            return _NO_ROWS, [Rejected(1, rows, b"")]
         batch, rejected = check_table(rows, self._options, self._classes(rows, is_new=True))
         self._settle(rows, batch, rejected)
         return batch, rejected
 
     def _classes(self, rows: RawRows, *, is_new: bool) -> Labels:
         """The two classes, once new rows have had their vote."""
-        before, votes = self._vote.labels.seen, self._vote.votes.copy()
+        before, votes = self._vote.labels, self._vote.votes.copy()
         if is_new:
             self._vote.count(rows)
-        if (now := self._vote.labels.seen) != before:
+        if (now := self._vote.labels.seen) != before.seen:
             self._kept.retry_all()
-            for name in filter(votes.get, sorted(before - now) if self._decoder.is_settled else ()):
+            outvoted = sorted(before.seen - now) if self._decoder.is_settled else ()
+            for name in filter(votes.get, outvoted):
                 sentence = (
                     f"the classes of {self.feed.name} have turned out to be "
                     f"{' and '.join(map(quoted, sorted(now)))}, but up to {votes[name]:,} rows "
                     f"with the label {quoted(name)} have been counted"
                 )
                 # Other pairs, such as yes and no, meant what they were taken for.
-                self._miscounted(sentence, "-1" in before | now and votes[name] <= MOST_STRAYS)
+                are_strays = "-1" in before.seen | now and votes[name] <= MOST_STRAYS
+                if are_strays:
+                    self._supervisor.start_over_if_intact(sentence)
+                if are_strays and not before.is_positive(name):
+                    self._bad_input.withdraw_negatives(sentence)
+                else:
+                    self._bad_input.gap(sentence)
         return self._vote.labels
-
-    def _miscounted(self, sentence: str, is_certain: bool) -> None:
-        if is_certain and self._can_start_over():
-            raise MiscountedError(sentence)
-        self._losses.gap(sentence)
 
     def _settle(self, rows: RawRows, batch: Batch, rejected: list[Rejected]) -> None:
         if self._decoder.is_settled:
@@ -247,23 +269,10 @@ class ParsedFeed:
             data = b"".join(record.removesuffix(b"\n") + b"\n" for record in records)
             self._kept.add(KeptLines(path, len(records), head, data))
 
-    def _reading(self) -> str:
-        return repr(self._options)
 
-    def _refuse_swapped_classes(self, before: Labels) -> None:
-        labels = self._vote.labels
-        for name in sorted(before.seen & labels.seen):
-            if self.columns.labelled and before.is_positive(name) != labels.is_positive(name):
-                was = "positive" if before.is_positive(name) else "negative"
-                raise InputError(
-                    f"rows with the label {quoted(name)} have been counted as {was}: give the "
-                    "same --pos-label and --neg-label as before, or another folder"
-                )
-
-
-def _rows_behind(batch: Batch | None) -> int:
+def _rows_behind(batch: Batch) -> int:
     """The sound lines that gave a batch."""
-    return 0 if batch is None else len(batch) + batch.dropped + batch.ignored
+    return len(batch) + batch.dropped + batch.ignored
 
 
 def _first_lines(block: LogBlock, header_bytes: int) -> bytes:
@@ -279,5 +288,5 @@ def _every_line(data: bytes, reason: str) -> list[Rejected]:
 
 def _place(block: Block, index: int) -> Place:
     if isinstance(block, TableBlock):
-        return {"source": block.name, "row": index}
+        return {"source": block.file.name, "row": index}
     return block.place(index)

@@ -28,7 +28,7 @@ class PipeFeed(Feed):
     ) -> None:
         super().__init__("standard input" if path is None else str(path))
         self._once, self._drained = once, False
-        self._lines = LineCutter(Cursor(self.name), self.name, decoder)
+        self._lines = LineCutter(Cursor(self.name, key=0), self.name, decoder)
         self._chunks: queue.Queue[bytes] = queue.Queue(SIZES.block_bytes // CHUNK_BYTES + 1)
         if position.get("rewound") and position["lines"]:
             self.gaps.append(f"{self.name} cannot be read again: the rows that it gave are lost")

@@ -1,5 +1,6 @@
 """One growing file, followed through rotations by renaming or by copying and truncating."""
 
+import logging
 import math
 import os
 import re
@@ -7,11 +8,12 @@ import time
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from streampr.monitor.following.decoding import Decoder
-from streampr.monitor.following.feed import Block, Feed
+from streampr.monitor.following.feed import Block, Feed, FileVersion
 from streampr.monitor.following.lines import Cursor
 from streampr.monitor.following.logs import (
     ARCHIVE_SUFFIX,
@@ -22,43 +24,48 @@ from streampr.monitor.following.logs import (
     resumed,
     stat_of,
 )
-from streampr.monitor.following.rewritten import replacement
+from streampr.monitor.following.tuning import FOLLOWING
 from streampr.sources.paths import natural_key
 
-FILES_REMEMBERED = 200
 # A shorter start may be a banner that every log has, so it stands only for a file that ends there.
 TELLING_BYTES = 256
-# Of several writers, some may add to a renamed file when others have begun the next.
-LINGER_SECONDS = 60
 _NUMBER = r"[._-]\d[\dT._:-]*"
+
+log = logging.getLogger(__name__)
 
 
 class RotatingFeed(Feed):
     """A log and its rotated files, which are found beside it by inode and then by content.
 
-    One counts as unread if it changed no earlier than `modified`, the time of what was read last,
-    and does not begin like any of those `seen`, each of which is a length and a checksum.
+    A rotated file is unread unless it begins like one that has been seen, of which a length and a
+    checksum are kept. Its time of change plays no part in that, as the clock may be set back.
     If the log is a link, it is looked for beside the link and beside its past and present target.
     """
 
-    def __init__(self, path: Path, position: Mapping[str, Any], decoder: Decoder) -> None:
+    def __init__(
+        self, path: Path, position: Mapping[str, Any], decoder: Decoder, *, once: bool
+    ) -> None:
         super().__init__(str(path))
-        self._path, self._decoder = path, decoder
+        self._path, self._decoder, self._once = path, decoder, once
         self._log: Log | None = None
         self._previous: Log | None = None
         self._previous_until = 0.0
         self._head = b""  # of the cursor's file, as far as it has been read
         self._cursor = Cursor(**position["cursor"]) if position.get("cursor") else None
-        self._modified: int = position.get("modified", 0)
         self._seen: list[list[int]] = position.get("starts", [])
         self._renames_by_infix: bool = position.get("renames_by_infix", False)
         self._target = Path(position.get("target") or path.resolve())
         self.is_intact = position.get("intact", not position)
-        if not position:  # what was rotated before the first start is not ours to read
-            for older in self._unread():
-                self._note_seen(first_bytes(older))
-                self._modified = older.stat().st_mtime_ns
+        # The inode, size and time of change of files whose starts are known to have been seen.
+        self._passed = set[tuple[int, int, int]]()
+        if not position or "modified" in position:  # release 0.1.0 went by that time
+            self._pass_over_earlier(position.get("modified", math.inf))
+        if not position:
             self._open(path, Cursor(path.name))
+
+    @property
+    def files(self) -> dict[str, FileVersion]:
+        return {str(self._path.absolute()): self._cursor.file} if self._cursor else {}
 
     @property
     def mistaken(self) -> bool:
@@ -89,7 +96,6 @@ class RotatingFeed(Feed):
         cursor = self._cursor and self._cursor.saved()
         return {
             "cursor": cursor,
-            "modified": self._modified,
             "starts": self._seen,
             "renames_by_infix": self._renames_by_infix,
             "intact": self.is_intact,
@@ -100,10 +106,20 @@ class RotatingFeed(Feed):
         self._close_log()
         self._linger_on(None)
 
-    def _linger_on(self, log: Log | None) -> None:
+    def _pass_over_earlier(self, before: float) -> None:
+        """What was rotated before the first start is not ours to read, however it is named."""
+        if before == math.inf and (count := len(self._rotated())):
+            files = f"{count} rotated files beside {self.name} are"
+            files = files if count > 1 else f"a rotated file beside {self.name} is"
+            log.warning("%s not read: to read such files too, name their folder", files)
+        for path, stat in self._rotated(any_infix=True).items():
+            if stat.st_mtime_ns < before and self._is_new(start := first_bytes(path)):
+                self._note_seen(start)
+
+    def _linger_on(self, opened: Log | None) -> None:
         if self._previous:
             self._previous.close()
-        self._previous, self._previous_until = log, time.monotonic() + LINGER_SECONDS
+        self._previous, self._previous_until = opened, time.monotonic() + FOLLOWING.linger_seconds
 
     def _stragglers(self) -> Block | None:
         with suppress(ReplacedError, UnreadableError):
@@ -120,61 +136,43 @@ class RotatingFeed(Feed):
             self._log.close()
         self._log = None
 
-    def _read(self, log: Log) -> Block | None:
+    def _read(self, opened: Log) -> Block | None:
         live = self._is_live()
-        if live and not log.cursor.offset and self._unread():
+        if live and not opened.cursor.offset and self._unread():
             self._move_on()  # it was filled, copied and emptied before any of it was read
             return None
         # Asked before reading: a writer that has begun the next file is done with this one.
         superseded = not live and (self._unread() or _size(self._path))
-        modified = log.stat().st_mtime_ns
-        block = log.read()
-        self._modified = modified  # even if it is earlier: the clock may have been set back
-        if not (log.more or superseded):
-            self.behind, self.unfinished = False, log.unfinished
-        elif not (block or log.more):
-            if not log.stat().st_nlink and self._take_over(log.cursor):
+        block = opened.read()
+        if not (opened.more or superseded):
+            block = block or (opened.last_line(once=self._once) if live else None)
+            self.behind, self.unfinished = bool(block) and opened.unfinished, opened.unfinished
+        elif not (block or opened.more):
+            if not (opened.stat().st_nlink or self._unread()):  # an export was renamed over it
+                self._reopen(is_read=True)
                 return None
-            block = log.finish(torn=True)
-            self._head, self._log = log.head, None
-            self._linger_on(log)
+            block = opened.torn_line()
+            self._head, self._log = opened.head, None
+            self._linger_on(opened)
             self._move_on()
         return block
 
-    def _reopen(self) -> None:
+    def _reopen(self, *, is_read: bool = False) -> None:
         """Find the cursor's file wherever it is now, or go on with the next."""
-        cursor = self._cursor
-        if cursor is not None:
+        self._close_log()
+        if cursor := self._cursor:
             if any(self._open(path, cursor) for path in self._candidates(cursor)):
                 return
-            if self._take_over(cursor):
-                return
-            if cursor.offset and not cursor.stamp:  # a table with a stamp was read whole
-                self.gaps.append(
-                    f"{self._place()} was deleted or truncated, and has no copy beside it: "
-                    "whatever was written after that is lost"
-                )
+            loss = (
+                f"{self._place()} was deleted or truncated, and has no copy beside it: "
+                "whatever was written after that is lost"
+            )
+            if cursor.offset:
+                is_rotated = bool(self._unread())
+                loss = "" if is_read or cursor.stamp else loss  # only a table read whole has one
+                self.gone.append(cursor.gone(loss, is_rotated=is_rotated))
+                self._cursor, self.is_intact = None, self.is_intact and not is_rotated
         self._move_on()
-
-    def _take_over(self, old: Cursor) -> bool:
-        """Go on in an export that has replaced the cursor's file, or wait until it is whole."""
-        if self._unread():
-            return False
-        if old.offset and (longer := resumed(self._path, old, self._decoder)):
-            self._close_log()
-            self._log, self._cursor = longer, longer.cursor
-            return True
-        try:
-            new = replacement(self._path, old, self._decoder)
-        except UnreadableError:
-            self.behind, self.unfinished = False, True
-            return True
-        if new.cursor:
-            self._close_log()
-            self.is_intact &= new.is_cumulative
-            self.revised += [self.name] * new.is_revised
-            self._open(self._path, new.cursor)
-        return new.cursor is not None
 
     def _candidates(self, cursor: Cursor) -> list[Path]:
         files = self._neighbours()
@@ -190,18 +188,23 @@ class RotatingFeed(Feed):
 
     def _move_on(self) -> None:
         self._close_log()
-        self.is_intact &= self._cursor is None
+        if self._cursor and self._cursor.offset:
+            self.gone.append(self._cursor.gone("", is_rotated=True))
+            self.is_intact = False
         self._cursor = None
         if self._head:
             self._note_seen(self._head)
+        self._forget_deleted()
         for path in self._unread():
             self._note_seen(first_bytes(path))
+            self.is_intact = False
             if self._open(path, Cursor(path.name)):
                 return
         if self._open(self._path, Cursor(self._path.name)):
             self._target = self._path.resolve()
 
     def _open(self, path: Path, cursor: Cursor) -> bool:
+        cursor = replace(cursor, name=path.name, next_check=0)
         self._log = resumed(path, cursor, self._decoder) if path.is_file() else None
         if self._log:
             self._cursor = self._log.cursor
@@ -219,8 +222,8 @@ class RotatingFeed(Feed):
         paths = (path for folder in folders.values() for path in folder.glob("*"))
         return {path: stat for path in paths if path.is_file() and (stat := stat_of(path))}
 
-    def _unread(self) -> list[Path]:
-        """Rotated files that are still to be read, oldest first."""
+    def _rotated(self, *, any_infix: bool = False) -> dict[Path, os.stat_result]:
+        """The files that are named as rotations of the log, except the cursor's own."""
         files, own = self._neighbours(), self._cursor and self._cursor.inode
         forms = [re.escape(name.name) + _NUMBER + ARCHIVE_SUFFIX for name in self._names()]
         # "log-2.csv" may be another writer's, unless ours was seen to be renamed in that way.
@@ -230,33 +233,53 @@ class RotatingFeed(Feed):
         )
         if any(re.fullmatch(infix, p.name) and stat.st_ino == own for p, stat in files.items()):
             self._renames_by_infix = True
-        forms += [infix] if self._renames_by_infix else []
+        forms += [infix] if self._renames_by_infix or any_infix else []
         _, last, present = self._names()
-        since = self._modified if self._modified <= time.time_ns() else 0  # the clock was set back
-        rotated = [
-            path
+        return {
+            path: stat
             for path, stat in files.items()
-            if stat.st_size and stat.st_ino != own and stat.st_mtime_ns >= since
+            if stat.st_size and stat.st_ino != own
             if any(re.fullmatch(form, path.name) for form in forms)
             or _is_between(path.name, last.name, present.name)
-        ]
-        unread = [path for path in rotated if self._is_new(first_bytes(path))]
+        }
+
+    def _unread(self) -> list[Path]:
+        """Rotated files that are still to be read, oldest first."""
+        files, unread = self._rotated(), []
+        stamps = {path: (s.st_ino, s.st_size, s.st_mtime_ns) for path, s in files.items()}
+        self._passed &= set(stamps.values())
+        for path in (path for path in files if stamps[path] not in self._passed):
+            if not self._is_new(start := first_bytes(path)):
+                self._passed.add(stamps[path])
+            # A copy counts only once its original has been emptied.
+            elif not (start and first_bytes(self._path).startswith(start)):
+                unread.append(path)
         unread.sort(key=natural_key, reverse=True)
         return sorted(unread, key=lambda path: files[path].st_mtime_ns)
 
     def _is_new(self, start: bytes) -> bool:
-        """A copy may lack the last lines of its original, and counts only once that is emptied."""
-        for length, checksum in self._seen:
-            if zlib.crc32(start if length < TELLING_BYTES else start[:length]) == checksum:
-                return False
+        """Whether no file that has been seen begins so. A copy may lack the last lines."""
+        lengths = {length for length, _ in self._seen if length >= TELLING_BYTES}
+        checksums = {zlib.crc32(start), *(zlib.crc32(start[:length]) for length in lengths)}
+        if any(checksum in checksums for _, checksum in self._seen):
+            return False
         if start and self._head.startswith(start):
             self._note_seen(start)
             return False
-        return not (start and first_bytes(self._path).startswith(start))
+        return True
 
     def _note_seen(self, start: bytes) -> None:
         if (seen := [len(start), zlib.crc32(start)]) not in self._seen:
-            self._seen = [*self._seen, seen][-FILES_REMEMBERED:]
+            self._seen.append(seen)
+
+    def _forget_deleted(self) -> None:
+        """Of the starts that have been seen, keep the latest and those of files that are there."""
+        files = self._rotated(any_infix=True)
+        if len(self._seen) > 2 * FOLLOWING.files_remembered + len(files):
+            starts = [start for path in files if not self._is_new(start := first_bytes(path))]
+            self._seen = self._seen[-FOLLOWING.files_remembered :]
+            for start in starts:
+                self._note_seen(start)
 
     def _place(self) -> str:
         assert self._cursor is not None

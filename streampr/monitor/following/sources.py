@@ -11,12 +11,12 @@ from typing import Any
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.common.options import Names, as_tuple
+from streampr.monitor.bad_input import BadInput
 from streampr.monitor.following.decoding import Decoder
-from streampr.monitor.following.feed import Feed
+from streampr.monitor.following.feed import Feed, MiscountedError
 from streampr.monitor.following.folder import FolderFeed, is_glob
 from streampr.monitor.following.kafka import SCHEME, KafkaFeed
-from streampr.monitor.following.kept import FOLDER
-from streampr.monitor.following.parsing import Losses, ParsedFeed
+from streampr.monitor.following.parsing import ParsedFeed
 from streampr.monitor.following.pipe import PipeFeed
 from streampr.monitor.following.rotating import RotatingFeed
 from streampr.monitor.options import FollowOptions
@@ -31,9 +31,14 @@ class FollowedSources:
     """The predictions and, if they come apart from them, the labels."""
 
     def __init__(
-        self, source: str, out: Path, options: FollowOptions, saved: dict[str, Any], losses: Losses
+        self,
+        source: str,
+        out: Path,
+        options: FollowOptions,
+        saved: dict[str, Any],
+        bad_input: BadInput,
     ) -> None:
-        self._out, self._options = out, options
+        self._out, self._options, self._bad_input = out, options, bad_input
         self._sources = [each for each in (source, options.labels) if each is not None]
         columns = options.columns(by=options.segment_columns())
         wanted = {"predictions": columns}
@@ -48,10 +53,11 @@ class FollowedSources:
                     wanted[side],
                     options.reading(),
                     saved.get(side, {}),
-                    losses,
-                    out / FOLDER / f"{side}.sqlite",
+                    bad_input,
+                    self,
+                    out=out,
+                    side=side,
                     once=options.once,
-                    can_start_over=lambda: all(s.feed.is_intact for s in self._sides.values()),
                 )
                 cleanup.callback(self._sides[side].close)
             self._cleanup = cleanup.pop_all()
@@ -61,6 +67,22 @@ class FollowedSources:
     def saved(self) -> dict[str, Any]:
         """JSON from which new sources go on after the last read."""
         return {name: side.saved() for name, side in self._sides.items()}
+
+    def review(self) -> None:
+        """Once every source is at rest, see what became of the rows of files that have gone."""
+        if any(side.is_waiting for side in self._sides.values()):
+            return
+        for side in self._sides.values():
+            side.replacements.judge()
+        for side in self._sides.values():
+            while side.replacements.edits:
+                self.start_over_if_intact(sentence := side.replacements.edits.pop(0))
+                self._bad_input.gap(f"{sentence}: they stay counted")
+
+    def start_over_if_intact(self, sentence: str) -> None:
+        """Have the monitor read its sources again, if they still have all that should count."""
+        if all(s.feed.is_intact and s.replacements.is_intact for s in self._sides.values()):
+            raise MiscountedError(sentence)
 
     def refuse_if_failed(self) -> None:
         """After a run with `once`: raise if a source gave only bad lines, or not all it has."""
@@ -81,12 +103,12 @@ class FollowedSources:
         if path.is_dir() or is_glob(source) or ("files" in position and not path.exists()):
             if not list_files(source):
                 log.warning("there are no files in %s now", source)
-            return FolderFeed(source, position, decoder, self._foreign_to(source))
+            return FolderFeed(source, position, decoder, self._foreign_to(source), once=once)
         if not (position or path.exists()):
             if once or not path.parent.is_dir():
                 raise InputError(f"cannot read {source}: there is no such file or folder")
             log.warning("waiting for %s", source)
-        return RotatingFeed(path, position, decoder)
+        return RotatingFeed(path, position, decoder, once=once)
 
     def _foreign_to(self, source: str) -> Callable[[Path], bool]:
         """A folder or a glob may also catch the other source, and the monitor's own output."""
@@ -96,7 +118,7 @@ class FollowedSources:
             for each in self._sources
             if not own.is_relative_to(Path(each).absolute())
         ]
-        inside = tuple(f"{each}{os.sep}" for each in (*others, self._out.absolute() / FOLDER))
+        inside = tuple(f"{each}{os.sep}" for each in others)
         return lambda path: f"{path}{os.sep}".startswith(inside) or is_output(path, self._out)
 
 
@@ -108,9 +130,9 @@ def rewound(saved: dict[str, Any]) -> dict[str, Any]:
         if "cursor" in position:
             # A log that is intact has seen only the files from before the first start.
             starts = position["starts"] if position.get("intact") else []
-            sides[name] |= {
-                "position": position | {"cursor": None, "modified": 0, "starts": starts}
-            }
+            position = position | {"cursor": None, "starts": starts}
+            position.pop("modified", None)
+            sides[name] |= {"position": position}
         elif "ended" in position:  # of a pipe, only the rejected lines are left
             sides[name] |= {"position": position | {"rewound": True}, "kept": side.get("kept", {})}
     return sides

@@ -13,6 +13,8 @@ DUPLICATE = 3  # an earlier prediction with this id counts in its place
 
 # An id is the two halves of its hash.
 LABELS = pl.Schema({"id_high": pl.Int64, "id_low": pl.Int64, "time": pl.Int64, "label": pl.Int8})
+# The greatest weight. A monitor adds weights up for ever, and multiplies the sums.
+HEAVIEST = 1e100
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ class Follower:
     def gap(self, sentence):
         self.gaps.append(sentence)
 
+    withdraw_negatives = gap
+
     @contextmanager
     def running(self, **changes):
         options = FollowOptions(**self.options | changes)

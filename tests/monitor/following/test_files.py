@@ -11,9 +11,11 @@ import pytest
 
 from streampr import InputError
 from streampr.monitor.following.sources import rewound
+from streampr.monitor.following.tuning import FOLLOWING
 from streampr.sources.blocks import SIZES
 from tests.monitor.following.follower import (
     Follower,
+    by_score,
     compress,
     copy_and_truncate,
     csv,
@@ -113,8 +115,27 @@ def test_a_half_written_line_waits_for_its_end(log, text):
     cuts = [0, 3, text.index("\n") + 1, text.index("\n") + 6, len(text) - 4, len(text)]
     for start, stop in pairwise(cuts):
         write(log, text[start:stop])
-        assert follower.once() == ROWS[: max(text[:stop].count("\n") - log.endswith("csv"), 0)]
+        with follower.running():
+            whole = max(text[:stop].count("\n") - log.endswith("csv"), 0)
+            assert follower.catch_up() == ROWS[:whole]
     assert follower.is_clean
+
+
+@pytest.mark.parametrize("source", ["logs/log.csv", "logs"])
+def test_a_single_run_takes_a_last_line_without_a_line_break_once_it_is_still(source, monkeypatch):
+    monkeypatch.setattr(FOLLOWING, "once_settled_seconds", 0.05)
+    write("logs/log.csv", csv(ROWS[:100]).rstrip())
+    assert (follower := Follower(source)).once() == ROWS[:100]
+    write("logs/log.csv", "\n" + csv(ROWS[100:], header=False))
+    assert (follower.once(), follower.is_clean) == (ROWS, True)
+
+
+def test_a_running_monitor_takes_a_last_line_without_a_line_break_after_ten_minutes():
+    write("log.csv", csv(ROWS).rstrip())
+    with Follower("log.csv").running() as follower:
+        assert follower.catch_up() == ROWS[:-1]
+        os.utime("log.csv", (time.time() - 601,) * 2)
+        assert follower.catch_up() == ROWS
 
 
 def test_a_complete_json_object_needs_no_line_break():
@@ -126,7 +147,8 @@ def test_a_complete_json_object_needs_no_line_break():
 
 def test_a_line_torn_by_rotation_is_rejected_rather_than_misread_even_later():
     write("log.csv", csv(ROWS[:100]) + "1,0.")
-    (follower := Follower("log.csv")).once()
+    with Follower("log.csv").running() as follower:
+        follower.catch_up()
     rename("log.csv")
     write("log.csv", ROWS[100:])
     assert follower.once() == follower.once(decimal=".") == ROWS
@@ -256,3 +278,27 @@ def test_a_clock_that_is_set_back_between_two_logs_loses_neither():
         rename("log.jsonl")
         write("log.jsonl", rows)
     assert follower.once() == ROWS
+
+
+def test_a_log_from_before_the_clock_was_set_back_hides_no_later_one():
+    write("log.jsonl", ROWS[:100])
+    (follower := Follower("log.jsonl")).once()
+    rename("log.jsonl")
+    write("log.jsonl", ROWS[100:200])
+    os.utime("log.jsonl", (time.time() - 3600,) * 2)
+    rename("log.jsonl")
+    write("log.jsonl", ROWS[200:])
+    assert by_score(follower.once()) == ROWS
+
+
+def test_a_file_from_before_the_first_start_is_named_and_never_read(caplog, monkeypatch):
+    monkeypatch.setattr(FOLLOWING, "files_remembered", 2)
+    write("log.jsonl.9999", scored(9, start=900))
+    write("log.jsonl", ROWS[:1])
+    with Follower("log.jsonl").running() as follower:
+        for row in ROWS[1:20]:
+            follower.catch_up()
+            Path("log.jsonl").rename("log.jsonl.1")
+            write("log.jsonl", [row])
+    assert follower.once() == ROWS[:20]
+    assert "a rotated file beside log.jsonl is not read" in caplog.text

@@ -104,7 +104,7 @@ def test_replacing_many_files_opens_each_only_a_few_times(monkeypatch):
     monkeypatch.setattr(folder_module, "resumed", lambda *each: opened.append(1) or resumed(*each))
     assert follower.once() == scored(160)
     assert len(opened) <= 2 * 40
-    assert len(json.dumps(follower.saved)) < 1.1 * size
+    assert len(json.dumps(follower.saved["predictions"]["position"])) < size
 
 
 @pytest.mark.parametrize("rotate", [rename, compress])
@@ -119,9 +119,16 @@ def test_an_empty_log_does_not_lend_its_place_to_one_already_read(rotate):
 
 def test_a_file_that_has_long_been_still_needs_no_last_line_break():
     write("logs/a.csv", csv(ROWS).rstrip())
-    assert (follower := Follower("logs/*.csv")).once() == ROWS[:-1]
-    os.utime("logs/a.csv", (0, 0))
-    assert follower.once() == ROWS
+    with Follower("logs/*.csv").running() as follower:
+        assert follower.catch_up() == ROWS[:-1]
+        os.utime("logs/a.csv", (0, 0))
+        assert follower.catch_up() == ROWS
+
+
+def test_a_rejected_line_is_placed_by_its_path_under_the_folder():
+    write("logs/web1/a.jsonl", lines(ROWS) + "bad\n")
+    (follower := Follower("logs")).once()
+    assert [(each["source"], each["line"]) for each in follower.rejected] == [("web1/a.jsonl", 501)]
 
 
 @pytest.mark.parametrize(("name", "size"), [("a.csv", 4096), ("a.jsonl", 1000)])

@@ -10,7 +10,7 @@ import confluent_kafka
 import pytest
 
 from streampr import InputError
-from streampr.monitor.following.kafka import KAFKA_TUNING
+from streampr.monitor.following.tuning import FOLLOWING
 from tests.monitor.following.follower import START, Follower, by_score, scored
 
 ROWS = scored(300)
@@ -59,7 +59,7 @@ class Cluster:
 
 @pytest.fixture
 def cluster(monkeypatch):
-    monkeypatch.setattr(KAFKA_TUNING, "read_seconds", 0.01)
+    monkeypatch.setattr(FOLLOWING, "read_seconds", 0.01)
     made = []
 
     def make(rows=(), partitions=1, **keywords):
@@ -73,7 +73,7 @@ def cluster(monkeypatch):
 
 
 def test_a_backlog_is_read_once_over_several_runs_and_its_lag_is_told(cluster, monkeypatch):
-    monkeypatch.setattr(KAFKA_TUNING, "messages_per_read", 40)
+    monkeypatch.setattr(FOLLOWING, "messages_per_read", 40)
     topic = cluster([*ROWS[:200], {"score": 1}], partitions=4)
     Path("client.properties").write_text("# comment\nfetch.wait.max.ms = 10\n")
     with Follower(topic.url, kafka="client.properties").running() as follower:
@@ -107,7 +107,7 @@ def test_a_topic_that_is_never_idle_is_caught_up_with(cluster, once):
 def test_an_idle_or_empty_partition_is_not_called_dead(cluster, monkeypatch):
     with Follower(cluster(ROWS[:1], partitions=2).url, kafka=QUICK).running(once=True) as follower:
         follower.catch_up()
-        monkeypatch.setattr(KAFKA_TUNING, "stalled_seconds", 0.02)
+        monkeypatch.setattr(FOLLOWING, "stalled_seconds", 0.02)
         for _ in range(8):
             follower.sources.predictions.feed.read()
         assert follower.sources.predictions.failure() is None
@@ -172,7 +172,7 @@ def test_a_broker_that_stops_answering_ends_a_single_run_with_an_error(cluster, 
     topic = cluster(ROWS)
     with Follower(topic.url, kafka=QUICK).running(once=True) as follower:
         topic.do("broker_set_down", 1)
-        monkeypatch.setattr(KAFKA_TUNING, "stalled_seconds", 0.2)
+        monkeypatch.setattr(FOLLOWING, "stalled_seconds", 0.2)
         assert follower.catch_up() == []
         assert "does not answer" in follower.sources.predictions.failure()
 

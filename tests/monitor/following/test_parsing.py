@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from streampr import InputError
-from streampr.monitor.following.kept import KeptLines, RejectedLines
+from streampr.monitor.following.rejected import KeptLines, RejectedLines
 from tests.monitor.following.follower import START, Follower, by_score, lines, scored, write
 
 ROWS = scored(200)
@@ -149,7 +149,8 @@ def test_a_join_takes_keys_of_several_columns_ignored_labels_and_a_list_of_posit
         with Follower("log.jsonl", **keys, **options).running(once=True) as follower:
             follower.step()
         [predictions], [labels] = follower.batches, follower.labels
-        assert (predictions.ids[0], predictions.scores["p[1]"][0]) == (labels.ids[0], 0.75)
+        assert predictions.ids.equals(labels.ids[:1])
+        assert predictions.scores["p[1]"][0] == 0.75
         found.append(labels)
     assert (found[0].labelled.tolist(), found[0].times) == ([False, True], None)
     assert (found[1].positive.tolist(), found[1].times.tolist()) == ([True], [START * 10**6])

@@ -1,16 +1,12 @@
 """Rejected lines, kept whole so that they can be read again once the cause has gone."""
 
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from streampr.common.errors import StorageError
+from streampr.monitor.following.database import transaction
 
-#: Under the monitor's output.
-FOLDER = "rejected-lines"
 # Of one source, compressed. Beyond this, the oldest lines go.
 MOST_BYTES = 50_000_000
 
@@ -42,7 +38,7 @@ class RejectedLines:
         self._taken, self._due, self._last = (saved.get(key, 0) for key in ("taken", "due", "last"))
         self._unwritten: list[tuple[bytes, int, bytes, bytes]] = []
         if path.exists():
-            with self._database() as database:
+            with transaction(self._path, _TABLE) as database:
                 outside = "DELETE FROM blocks WHERE number <= ? OR number > ?"
                 database.execute(outside, (self._taken, self._last))
 
@@ -60,7 +56,7 @@ class RejectedLines:
 
     def take(self) -> KeptLines | None:
         self._write()
-        with self._database() as database:
+        with transaction(self._path, _TABLE) as database:
             query = "SELECT * FROM blocks WHERE number > ? AND number <= ? ORDER BY number LIMIT 1"
             found = database.execute(query, (self._taken, self._due)).fetchone()
         if found is None:
@@ -77,7 +73,7 @@ class RejectedLines:
     def _write(self) -> None:
         if not self._unwritten:
             return
-        with self._database() as database:
+        with transaction(self._path, _TABLE) as database:
             # `through` is the number of bytes in all blocks up to this one.
             newest = "SELECT through FROM blocks ORDER BY number DESC LIMIT 1"
             [through] = database.execute(newest).fetchone() or [0]
@@ -92,16 +88,3 @@ class RejectedLines:
                 database.execute(too_old, (through - self._most_bytes,))
         self._last += len(self._unwritten)
         self._unwritten.clear()
-
-    @contextmanager
-    def _database(self) -> Iterator[Any]:
-        """One transaction."""
-        import sqlite3
-
-        try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self._path)) as database, database:
-                database.execute(_TABLE)
-                yield database
-        except sqlite3.Error as error:
-            raise StorageError(f"cannot keep rejected lines in {self._path}: {error}") from error

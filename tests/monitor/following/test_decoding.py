@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streampr.common.errors import InputError
-from streampr.sources.lenient import BlockParser, ClassVote
+from streampr.monitor.following.classes import ClassVote
+from streampr.monitor.following.decoding import BlockParser
 from streampr.sources.options import Columns, ReadingOptions
 
 COLUMNS = Columns(id="id", time="time", by=("place",))
@@ -132,8 +133,8 @@ def test_the_header_is_measured_in_the_bytes_of_the_log():
 def test_an_open_quote_holds_back_its_record_only_while_more_may_come():
     parser = Log(b"label,score,note\n")
     data = b'1,1,a\n0,1,"two\n1,1,b\n1,'
-    assert parser.whole_bytes(data) == len(b"1,1,a\n")
-    assert parser.whole_bytes(data, more=False) == len(data) - len(b"1,")
+    assert parser.layout.take(data, False).used == len(b"1,1,a\n")
+    assert parser.layout.take(data, True).used == len(data) - len(b"1,")
 
 
 def test_a_line_over_the_limit_is_rejected():

@@ -1,0 +1,147 @@
+"""A hash of every row of a followed file, by which the row is recognised if it comes again."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from streampr.common.arrays import Bools, Ints
+from streampr.common.errors import StorageError
+from streampr.joining.ids import hash_ids
+from streampr.monitor.following.database import transaction
+from streampr.values.batch import Batch
+
+#: A row's hash, and its time or 0.
+HASHED_ROW = np.dtype([("hash", "<i8"), ("time", "<i8")])
+HashedRows = NDArray[np.void]
+
+#: The last two bits of a hash are the label, 0 or 1, or else say why the line gave no row.
+KIND, SKIPPED, REJECTED = 3, 2, 3
+
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_MOST_UNWRITTEN_ROWS = 1 << 20
+_SCHEMA = """PRAGMA page_size = 16384;
+    CREATE TABLE IF NOT EXISTS blocks (number INTEGER PRIMARY KEY, file INTEGER, rows BLOB);
+    CREATE INDEX IF NOT EXISTS by_file ON blocks (file)"""
+
+
+def hash_rows(batch: Batch) -> HashedRows:
+    """The hashes of checked values, which are the same however a file spells or orders them.
+
+    A row of a source of labels is hashed by its id alone, as the join sees to corrections.
+    """
+    texts = [batch.ids, *(() if batch.by is None else batch.by.cast(pl.String))]
+    columns: list[Any] = [hash_ids(text)[:, 0] for text in texts if text is not None]
+    if batch.scores:
+        columns += [*batch.scores.values(), batch.weights, batch.times]
+    mixed = np.zeros(len(batch), np.uint64)
+    for column in (each for each in columns if each is not None):
+        mixed ^= column.view(np.uint64)
+        mixed *= _MULTIPLIER
+        mixed ^= mixed >> np.uint64(29)
+    hashes = mixed.view(np.int64) & ~KIND
+    if batch.scores and len(batch.positive):
+        hashes |= batch.positive
+    return _rows(hashes, 0 if batch.times is None else batch.times)
+
+
+def hash_rejected(records: Sequence[bytes]) -> HashedRows:
+    texts = pl.Series([record.rstrip().decode("latin-1") for record in records], dtype=pl.String)
+    return _rows(hash_ids(texts)[:, 0].view(np.int64) | REJECTED if records else np.arange(0), 0)
+
+
+def hash_skipped(kind: int, count: int) -> HashedRows:
+    """Rows that were dropped or ignored have no values, so those of one kind are all alike."""
+    return _rows(np.full(count, kind << 2 | SKIPPED), 0)
+
+
+def _rows(hashes: Ints, times: Ints | int) -> HashedRows:
+    rows = np.empty(len(hashes), HASHED_ROW)
+    rows["hash"], rows["time"] = hashes, times
+    return rows
+
+
+class Multiset:
+    """Some integers, each of which can be taken as many times as it occurs."""
+
+    def __init__(self, values: Ints) -> None:
+        self._order = values.argsort(kind="stable")
+        self._sorted = values.take(self._order)
+        # At the first place of each value, how many of it have been taken.
+        self._taken = np.zeros(len(values) + 1, np.int64)
+        #: Which of the values are left. Of equal ones, the earliest goes first.
+        self.left = np.ones(len(values), np.bool_)
+
+    def take(self, values: Ints) -> Bools:
+        """Remove these values in turn. Returns which of them were there."""
+        order = values.argsort(kind="stable")
+        wanted = values.take(order)
+        first = self._sorted.searchsorted(wanted)
+        places = first + self._taken[first] + np.arange(len(wanted)) - wanted.searchsorted(wanted)
+        is_there = places < self._sorted.searchsorted(wanted, "right")
+        np.add.at(self._taken, first[is_there], 1)
+        self.left[self._order[places[is_there]]] = False
+        found = np.empty_like(is_there)
+        found[order] = is_there
+        return found
+
+
+class HashStore:
+    """The hashed rows of each file, in their order, in an SQLite file. A file goes by its key."""
+
+    def __init__(self, path: Path, saved: Mapping[str, Any]) -> None:
+        self._path, self._last = path, saved.get("last", 0)
+        self._unwritten = defaultdict[int, list[HashedRows]](list)
+        self._unwritten_rows = 0
+        #: The files that have rows here.
+        self.keys = set[int]()
+        self._unneeded = set[int](saved.get("unneeded", ()))
+        if path.exists():
+            with transaction(path, _SCHEMA) as database:
+                database.execute("DELETE FROM blocks WHERE number > ?", (self._last,))
+                self.keys = {key for [key] in database.execute("SELECT DISTINCT file FROM blocks")}
+
+    def add(self, key: int, rows: HashedRows) -> None:
+        if len(rows):
+            self.keys.add(key)
+            self._unwritten[key].append(rows)
+            self._unwritten_rows += len(rows)
+        if self._unwritten_rows > _MOST_UNWRITTEN_ROWS:
+            with suppress(StorageError):  # `save` tries again, and its error pauses the monitor
+                self._write(())
+
+    def blocks(self, keys: Iterable[int]) -> Iterator[tuple[int, HashedRows]]:
+        """The rows of some files a block at a time, each with its file's key."""
+        query = "SELECT rows FROM blocks WHERE file = ? ORDER BY number"
+        with transaction(self._path, _SCHEMA) as database:
+            for key in keys:
+                for [data] in database.execute(query, (key,)):
+                    yield key, np.frombuffer(data, HASHED_ROW)
+                yield from ((key, rows) for rows in self._unwritten.get(key, ()))
+
+    def save(self, needed: set[int]) -> dict[str, Any]:
+        """Write all rows, and return the JSON from which a new store goes on.
+
+        A file's rows go at the second save that does not need them: the checkpoint on disk does.
+        """
+        unneeded = self.keys - needed
+        if (gone := unneeded & self._unneeded) or self._unwritten:
+            self._write(gone)
+        self.keys, self._unneeded = self.keys - gone, unneeded - gone
+        return {"last": self._last, "unneeded": sorted(self._unneeded)}
+
+    def _write(self, gone: Iterable[int]) -> None:
+        blocks = [(key, rows) for key, each in self._unwritten.items() for rows in each]
+        with transaction(self._path, _SCHEMA) as database:
+            database.executemany("DELETE FROM blocks WHERE file = ?", ((key,) for key in gone))
+            for number, (key, rows) in enumerate(blocks, self._last + 1):
+                block = number, key, rows.view(np.uint8).data
+                database.execute("INSERT INTO blocks VALUES (?,?,?)", block)
+        self._last += len(blocks)
+        self._unwritten.clear()
+        self._unwritten_rows = 0
