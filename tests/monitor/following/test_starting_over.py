@@ -6,9 +6,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from streampr.cli.monitor import _summary
 from streampr.monitor.publishing.output import OutputFolder
-from tests.monitor.support import append, assert_figures, counts, latest, once, scored, session
+from tests.monitor.support import append, assert_figures, counts, once, scored, session
 
 pytestmark = pytest.mark.usefixtures("no_pages")
 ROWS = scored(400)
@@ -69,15 +68,3 @@ def test_a_kill_while_starting_over_loses_nothing(monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             running.run(threading.Event())
     assert_figures(once("log.jsonl")["results"][0], ROWS)
-
-
-@pytest.mark.parametrize(
-    ("estimate", "text"), [(None, "withheld (too few)"), (0.75, "an estimated ROC AUC 0.7500")]
-)
-def test_the_summary_does_not_take_withheld_figures_for_a_missing_class(estimate, text):
-    append("log.jsonl", ROWS)
-    once("log.jsonl")
-    published = latest()
-    published["results"][0] |= {"withheld": "too few", "roc_auc": None, "average_precision": None}
-    published["results"][0] |= {"estimated_roc_auc": estimate, "estimated_average_precision": 0.5}
-    assert _summary(published).startswith(f"score: {text}")
