@@ -127,7 +127,7 @@ class EventStore:
             if self.shape.joined:
                 strays = self._joiner.labels.take_out("label", 0)
                 none = self._joiner.predictions.schema.to_frame()
-                for undone in self._joiner.changes(Arrivals(none, strays, (False, False))):
+                for undone in self._joiner.changes(Arrivals(none, strays)):
                     counts.subtract(undone.counts)
                     self._write_rows(self._new_versions(undone.after, undone.before, counts))
             else:

@@ -33,10 +33,11 @@ _NEWEST_ROWS = 5000
 class Side(Protocol):
     """A source of predictions or of labels. It is `behind` while more may be there already."""
 
-    @property
-    def behind(self) -> bool: ...
-    @property
-    def ended(self) -> bool: ...
+    behind: bool
+    ended: bool
+    #: Rows that were read before with the other label, until the caller takes them.
+    corrections: list[Batch]
+
     @property
     def timed(self) -> bool: ...
     @property
@@ -189,24 +190,24 @@ class Ingestion:
         return self._rows("labels") <= self._rows("predictions")
 
     def _read(self, side: str) -> Batch | None:
-        source, unused = self.sides[side], self._bad_input
+        source, bad_input = self.sides[side], self._bad_input
         if source.ended:
             return None
-        rejected, recovered = unused.rejected, unused.recovered
+        rejected, recovered = bad_input.rejected, bad_input.recovered
         batch = source.read()
-        lines = bad = unused.rejected - rejected
+        lines = bad = bad_input.rejected - rejected
         if batch is not None:
-            unused.dropped += batch.dropped
-            unused.ignored += batch.ignored
+            bad_input.dropped += batch.dropped
+            bad_input.ignored += batch.ignored
             lines += len(batch) + batch.dropped + batch.ignored
-            bad += batch.unscored if unused.recovered == recovered else 0  # or they count twice
+            bad += batch.unscored if bad_input.recovered == recovered else 0  # or they count twice
         if lines:
             self._lines.append((side, lines, bad))
-        if unused.has_stray_negatives:
-            unused.has_stray_negatives = False
+        if bad_input.has_stray_negatives:
+            bad_input.has_stray_negatives = False
             self._queue_revision(self._store.withdraw_negatives)
-        while getattr(source, "corrections", None):
-            flipped = source.corrections.pop(0)  # type: ignore[attr-defined]
+        while source.corrections:
+            flipped = source.corrections.pop(0)
             self._queue_revision(partial(self._store.correct, self._frame(flipped, flipped.times)))
         return batch
 
@@ -251,10 +252,10 @@ class Ingestion:
             for side, schema in (("predictions", self._store.shape.schema), ("labels", LABELS))
         )
         self._held = {side: [] for side in self._held}
-        untimed = [side in self.sides and not self.sides[side].timed for side in self._held]
-        events = Arrivals(predictions, labels, (untimed[0], untimed[1]))
+        events = Arrivals(predictions, labels, not self.sides["predictions"].timed)
         # A label without a time bears that of the newest prediction, which may be a stray.
-        latest = self.clock.labels.credible if untimed[1] else wall_clock()
+        is_untimed = "labels" in self.sides and not self.sides["labels"].timed
+        latest = self.clock.labels.credible if is_untimed else wall_clock()
         self._writes.append(lambda: self.clock.note_joins(self._store.add(events), latest))
 
     def _queue_revision(self, revise: Callable[[], None]) -> None:

@@ -18,11 +18,11 @@ from streampr.monitor.tuning import LIMITS
 
 
 class Arrivals(NamedTuple):
-    """Events on their way into the store, and whether each side's times are those of arrival."""
+    """Events on their way into the store, and whether predictions bear the time of arrival."""
 
     predictions: pl.DataFrame
     labels: pl.DataFrame
-    by_arrival: tuple[bool, bool]
+    by_arrival: bool = False
 
 
 @dataclass
@@ -117,7 +117,7 @@ class Joiner:
 
     def _joined(self, events: Arrivals) -> _Joined:
         predictions, labels, by_arrival = events
-        asking, given = map(_as_events, (predictions, labels), by_arrival)
+        asking, given = _as_events(predictions, by_arrival), _as_events(labels)
         values, times = labels["label"].to_numpy(), labels["time"].to_numpy()
         contents = predictions.select(self.contents)
         found = match(asking, given, values, self.wait, contents.__getitem__)
@@ -138,6 +138,6 @@ class Joiner:
         return _Joined(label, np.append(times, NO_TIME).take(found.label), unmatched, counts)
 
 
-def _as_events(side: pl.DataFrame, by_arrival: bool) -> Events:
+def _as_events(side: pl.DataFrame, by_arrival: bool = False) -> Events:
     hashes = np.column_stack((side["id_low"], side["id_high"])).view(np.uint64)
     return Events(hashes, side["time"].to_numpy(), by_arrival)

@@ -38,7 +38,7 @@ def migrated(
         store.horizons.frozen = settings.periods.start(first_open)
     unapplied = _hashed(tables["read_predictions"], shape.schema)
     labels = _hashed(tables["read_labels"], LABELS)
-    store.add(Arrivals(unapplied, labels, (False, True)))
+    store.add(Arrivals(unapplied, labels))
     stale = [number for number in store.changed_periods if number >= first_open]
 
     clock = SourceClock()
@@ -79,7 +79,7 @@ def _add_held_rows(store: EventStore, state: dict[str, Any], tables: Tables) -> 
         labels.insert(0, _hashed(rows.filter(has_id, label != UNLABELLED), LABELS))
         rows = rows.with_columns(label=pl.when(has_id).then(UNLABELLED).otherwise(label))
     predictions = _hashed(rows, shape.schema).with_columns(position=rows["row"])
-    store.add(Arrivals(predictions, pl.concat(labels), (True, True)))
+    store.add(Arrivals(predictions, pl.concat(labels), by_arrival=True))
 
     gone = counts["predictions"] - rows.height
     store.counts.update({name: counts[name] for name in _COUNTS})
