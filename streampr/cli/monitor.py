@@ -8,7 +8,9 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import closing
+from datetime import date, datetime
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 from cyclopts import Parameter
 
@@ -62,7 +64,7 @@ def monitor(
         stop = _stop_on_signal()
         running.run(stop)
         running.finish(complete=not stop.is_set())
-        say(_summary(running.publisher.latest))
+        say(summary(running.publisher.latest, running.settings.timezone))
         running.check_outcome()
     return CHECK_FAILED if options.fail_on_alert and running.alerter.firing else DONE
 
@@ -94,10 +96,11 @@ def _stop_on_signal() -> threading.Event:
     return stop
 
 
-def _summary(latest: dict[str, Any]) -> str:
-    status = latest["monitor"]
+def summary(latest: dict[str, Any], timezone: str) -> str:
+    """What the command prints at its end: the figures, the counts, and alerts that are not ok."""
+    status, zone = latest["monitor"], ZoneInfo(timezone)
     counts, totals = status["counts"], [each for each in latest["results"] if not each["segment"]]
-    lines = [f"{each['model']}: {words}" for each in totals for words in _figures(each, status)]
+    lines = [f"{each['model']}: {text}" for each in totals for text in _figures(each, status, zone)]
     standings = [f"{counts[name]:,} {words}" for name, words in _STANDINGS.items() if counts[name]]
     others = [name for name in counts if counts[name] and name not in {"predictions", *_STANDINGS}]
     total = f"{_counted(counts['predictions'], 'predictions')} ({', '.join(standings)})"
@@ -111,8 +114,12 @@ def _summary(latest: dict[str, Any]) -> str:
     return "\n".join(map(terminal_text, lines))
 
 
-def _figures(result: dict[str, Any], status: dict[str, Any]) -> Iterator[str]:
+def _figures(result: dict[str, Any], status: dict[str, Any], zone: ZoneInfo) -> Iterator[str]:
     """What was measured, with its date unless it reaches the latest day, and any estimate."""
+
+    def day(time: str) -> date:
+        return datetime.fromisoformat(time).astimezone(zone).date()
+
     areas, estimate = "ROC AUC {:.4f}, average precision {:.4f}", result["estimated_roc_auc"]
     if not result["rows"]:
         yield "no labelled rows yet"
@@ -123,13 +130,14 @@ def _figures(result: dict[str, Any], status: dict[str, Any]) -> Iterator[str]:
             figures = f"no {'positives' if result['average_precision'] is None else 'negatives'}"
         else:
             figures = areas.format(result["roc_auc"], result["average_precision"])
-        share, last_day = result["labelled_share"], status["window_end"][:10]
+        share, last_day = result["labelled_share"], day(status["window_end"])
         labelled = f" ({share:.1%} of predictions)" if share and share < 1 else ""
-        dated = f" up to {last_day}" if last_day < (status["data_through"] or "")[:10] else ""
+        is_old = status["data_through"] and last_day < day(status["data_through"])
+        dated = f" up to {last_day}" if is_old else ""
         yield f"{figures}, on {_counted(result['rows'], 'rows')}{dated}{labelled}"
     if estimate is not None:
         figures = areas.format(estimate, result["estimated_average_precision"])
-        first, last = result["estimates_from"][:10], result["estimates_through"][:10]
+        first, last = day(result["estimates_from"]), day(result["estimates_through"])
         yield f"an estimated {figures}, on the predictions of {first} to {last}"
 
 
