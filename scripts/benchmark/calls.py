@@ -40,11 +40,11 @@ def columns():
 
 
 def events():
-    """Per-event work outside the tuned case: NumPy scalars, and removals."""
+    """Per-event work outside the tuned case: NumPy scalars, river's dicts, and removals."""
     labels, scores, _ = predictions(20_000)
-    pairs = list(zip(labels, scores, strict=True))
+    dicts = [{False: 1 - score, True: score} for score in scores.tolist()]
 
-    def contender(make, reader):
+    def contender(make, reader, pairs):
         def work():
             metric = make()
             update, read = metric.update, getattr(metric, reader)
@@ -55,10 +55,12 @@ def events():
 
         return timed(work, len(pairs))
 
-    ours = contender(lambda: streampr.Accumulator(window=1_000), "roc_auc")
-    river = contender(lambda: utils.Rolling(metrics.ROCAUC, window_size=1_000), "get")
-    work = "AUC per event; window 1,000, NumPy scalars"
-    yield Result("F", work, *race(ours, {"river": river}, 3), unit="event")
+    for name, given in (("NumPy scalars", (labels, scores)), ("dicts", (labels.tolist(), dicts))):
+        pairs = list(zip(*given, strict=True))
+        ours = contender(lambda: streampr.Accumulator(window=1_000), "roc_auc", pairs)
+        river = contender(lambda: utils.Rolling(metrics.ROCAUC, window_size=1_000), "get", pairs)
+        work = f"AUC per event; window 1,000, {name}"
+        yield Result("F", work, *race(ours, {"river": river}, 3), unit="event")
     for window in (10_000, 1_000_000):
         yield Result("", f"`remove` and AUC; window {window:,}", _removals(window), unit="row")
 

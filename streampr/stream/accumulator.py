@@ -1,6 +1,7 @@
 """The accumulator: predictions go in as they arrive, and exact metrics come out at any moment."""
 
 from contextlib import suppress
+from copy import copy
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -349,10 +350,7 @@ class Accumulator:
             >>> len(acc)
             0
         """
-        return _rebuilt(*self.__reduce__()[1])
-
-    def __copy__(self) -> "Accumulator":
-        return self.copy()
+        return copy(self)
 
     def __deepcopy__(self, memo: object) -> "Accumulator":
         return self.copy()
@@ -394,7 +392,8 @@ class Accumulator:
             if len(pending.is_positive) >= _KNOWN_SPELLINGS:
                 pending.is_positive = {}
             pending.is_positive[label] = positive
-            for given, known in ((y_score, pending.score_types), (weight, pending.weight_types)):
+            number = score if bits == 64 and isinstance(y_score, dict) else y_score
+            for given, known in ((number, pending.score_types), (weight, pending.weight_types)):
                 if isinstance(given, _NUMBERS) and type(given) not in known:
                     known.append(type(given))
 

@@ -185,6 +185,18 @@ def test_a_small_batch_gives_the_very_bits_of_the_fold(decimals, order):
     assert areas(accumulator) == areas(accumulator.snapshot())
 
 
+@pytest.mark.usefixtures("either_engine")
+def test_a_dict_gives_the_score_of_its_positive_class_and_is_always_checked():
+    rows = [(i % 3 == 0, i * 7 % 11 / 11, 1.0) for i in range(30)]
+    accumulator = Accumulator()
+    for label, score, _ in rows:
+        accumulator.update(label, {False: 1 - score, True: score} if score else {False: 1.0})
+    for wrong in ({True: 0.5, "other": 0.5}, {True: "high"}, {True: np.nan, False: 0.5}):
+        with pytest.raises(streampr.InputError):
+            accumulator.update(True, wrong)
+    assert areas(accumulator) == expected_areas(rows)
+
+
 @given(reference.tables)
 def test_a_small_batch_gives_the_areas_of_its_rows(rows):
     expected = reference.roc_auc(rows), reference.average_precision(rows)

@@ -205,6 +205,8 @@ class PendingRows:
         with self.lock:
             if self.end >= self.room:
                 return False
+            if type(score) is dict:
+                score = self._score_of_positives(score)
             value = _as_float(score, self.score_types)
             mass = weight if isinstance(weight, float) else _as_float(weight, self.weight_types)
             if math.isnan(value) or not 0 <= mass < math.inf:
@@ -217,6 +219,18 @@ class PendingRows:
                 return False
             self.append(positive, value, mass, time)
         return True
+
+    def _score_of_positives(self, by_class: dict[object, object]) -> object:
+        """None unless every class is spelt as labels have been, and just one is positive."""
+        score: object = None
+        positives = 0
+        for label, value in by_class.items():
+            positive = self.is_positive.get(label)
+            if positive is None:
+                return None
+            if positive:
+                score, positives = value, positives + 1
+        return score if positives == 1 else None
 
     def append(self, positive: bool, score: float, weight: float, time: i64) -> None:
         columns, index = self.columns, self.end
