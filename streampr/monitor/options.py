@@ -155,6 +155,11 @@ class Settings:
     def unlabelled_negative(self) -> bool:
         return self.options.unlabelled == "negative"
 
+    @property
+    def timelines(self) -> list[Periods]:
+        """The periods on their own and, if `window` differs from `every`, with their windows."""
+        return list(dict.fromkeys([replace(self.periods, window=self.periods.every), self.periods]))
+
     def with_default_rows(self, every: object) -> "Settings":
         """With a checkpoint's length of periods, if both it and these took a default by rows."""
         defaults = {f"{rows} rows": rows for rows in (DEFAULT_ROWS, *_CHECKED_ROWS)}

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import ChainMap
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -167,7 +168,7 @@ class Pipeline:
             **more,
         }
         if (text := json.dumps(state)) != self._committed:
-            files = {*store.files(), *periods.own.files, *periods.history.files}
+            files = set(store.files()).union(*(history.files for history in periods.histories))
             store.folder.sync(files)
             write_checkpoint(self.folder.checkpoint, state)
             self._committed = text
@@ -214,7 +215,8 @@ class Pipeline:
 
     def _observation(self, window: Window, intake: Intake, complete: bool) -> Observation:
         periods = self.periods
-        own = periods.table(periods.own)
+        tables = list(map(periods.table, periods.histories))
+        own, segments = tables[0], [history.segments for history in periods.histories]
         first, last = map(periods.number, (window.places.start, window.places.stop - 1))
         covered = range(first, last + 1) if window.places else range(0)
         since_first = own.filter(pl.col("period") >= first) if covered else own
@@ -222,9 +224,9 @@ class Pipeline:
             covered = range(covered.start, min(covered.stop, periods.awaiting))
         return Observation(
             models=self._models,
-            segments=periods.own.segments | periods.history.segments | window.evaluation.segments,
+            segments=ChainMap(window.evaluation.segments, *segments),
             own=own,
-            history=own if periods.history is periods.own else periods.table(periods.history),
+            history=tables[-1],
             window=window.with_labelled_share(since_first),
             window_periods=covered,
             current=periods.current,

@@ -116,7 +116,7 @@ def test_a_refresh_writes_what_came_and_not_what_is_held():
     append("labels.jsonl", rows[::200])
     once("log.jsonl", **options)
     assert sum(path.stat().st_size for path in set(Path("out/store").iterdir()) - held) < 30_000
-    assert Path("out/checkpoint.state").stat().st_size < 10_000
+    assert Path("out/checkpoint.state").stat().st_size < len(rows)
 
 
 def test_late_labels_reach_every_period_within_a_share_of_the_time(limit):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -34,14 +33,6 @@ _MEMORY_BYTES = 200_000_000
 
 # Gives some rows a piece at a time, as often as it is called.
 Pieces = Callable[[], Iterator[pl.DataFrame]]
-
-
-class PeriodFigures(NamedTuple):
-    """A row for each period, model and segment: of its own rows, and of any trailing window."""
-
-    own: pl.DataFrame
-    trailing: pl.DataFrame | None
-    segments: Mapping[str, Segment]
 
 
 class RowEvaluator:
@@ -76,10 +67,12 @@ class RowEvaluator:
 
     def periods(
         self, numbers: range, needs_segments: Callable[[int], bool]
-    ) -> Iterator[PeriodFigures]:
-        """The figures of neighbouring periods, newest first, and together where they can be."""
-        periods = self._settings.periods
-        lead = periods.first_covered(numbers.start)
+    ) -> Iterator[tuple[list[pl.DataFrame], Mapping[str, Segment]]]:
+        """The figures of neighbouring periods, newest first, and together where they can be.
+
+        Yields a table for each of `Settings.timelines`, and the values of its segments.
+        """
+        lead = self._settings.periods.first_covered(numbers.start)
         try:
             pieces = partial(self._rows_of, lead, numbers.stop)
             grouped = self.grouped(pieces, numbers, by_segment=needs_segments(numbers[-1]))
@@ -88,17 +81,13 @@ class RowEvaluator:
             yield from self.periods(numbers[middle:], needs_segments)
             yield from self.periods(numbers[:middle], needs_segments)
             return
-        if not grouped.predictions:
-            blank = pl.DataFrame({"period": numbers}).join(self.blank(), how="cross")
-            yield PeriodFigures(blank, None if lead == numbers.start else blank, {})
-            return
-        grouped.shown_periods = numbers
-        trailing = self._timeline(grouped)[0] if periods.window != periods.every else None
-        own = replace(periods, window=periods.every)
-        for each in filter(None, (grouped, grouped.unlabelled)):
-            each.plan = replace(each.plan, periods=own)
-        timeline, segments = self._timeline(grouped)
-        yield PeriodFigures(timeline, trailing, segments)
+        tables, grouped.shown_periods = [], numbers
+        for timeline in self._settings.timelines:
+            for each in filter(None, (grouped, grouped.unlabelled)):
+                each.plan = replace(each.plan, periods=timeline)
+            evaluation = self.evaluated(grouped)
+            tables.append(self._timeline(evaluation, numbers))
+        yield tables, evaluation.segments
 
     def joined_rows(self, numbers: range) -> pl.DataFrame:
         """All predictions of some periods, with their `period` and the names of their segments."""
@@ -186,14 +175,15 @@ class RowEvaluator:
     def evaluated(self, grouped: GroupedScores) -> Evaluation:
         return Evaluation(grouped, baseline=self._baseline, request=self._request)
 
-    def _timeline(self, grouped: GroupedScores) -> tuple[pl.DataFrame, Mapping[str, Segment]]:
-        evaluation, periods = self.evaluated(grouped), self._settings.periods
+    def _timeline(self, evaluation: Evaluation, numbers: range) -> pl.DataFrame:
+        if not evaluation.grouped.predictions:
+            return pl.DataFrame({"period": numbers}).join(self.blank(), how="cross")
         table = evaluation.report_content().timeline
         assert table is not None
         present = (pl.col("segment") == "") | (pl.col("predictions") > 0)
-        numbers = periods.numbers(table["start"].to_physical().to_numpy())
+        periods = self._settings.periods.numbers(table["start"].to_physical().to_numpy())
         table = table.drop("start", "end", "window_start", strict=False)
-        return table.with_columns(period=numbers).filter(present), evaluation.segments
+        return table.with_columns(period=periods).filter(present)
 
 
 class _TooManySegmentsError(Exception):

@@ -17,6 +17,7 @@ from streampr.monitor.storing.history import History
 from streampr.monitor.storing.ingestion import Ingestion
 from streampr.monitor.tuning import LIMITS
 
+_HISTORIES = ("history", "trailing")
 _MOST_PERIODS_AT_ONCE = 10_000
 # Measuring so many rows of unchanged periods costs about as much as one more evaluation.
 _BRIDGED_ROWS = 20_000
@@ -46,10 +47,12 @@ class PeriodTracker:
         self._store, self._ingestion, self._evaluator = store, ingestion, evaluator
         self._settings, self._periods = settings, settings.periods
         blank = evaluator.blank().with_columns(period=pl.lit(0, pl.Int64))
-        #: Each period on its own, and its point on the timeline, which may cover a longer window.
-        self.own = self.history = History(store.folder, blank, saved.get("history", ()))
-        if self._periods.window != self._periods.every:
-            self.history = History(store.folder, blank, saved.get("trailing", ()))
+        #: One for each of `Settings.timelines`.
+        self.histories = [
+            History(store.folder, blank, saved.get(name, ()))
+            for name in _HISTORIES[: len(settings.timelines)]
+        ]
+        self._own = self.histories[0]
         self.stale: set[int] = set(saved.get("stale", ()))
         self._urgent: set[int] = set(saved.get("urgent", ()))
         #: The periods that have been measured, until the caller clears it.
@@ -65,7 +68,7 @@ class PeriodTracker:
         if saved.get("shorten"):
             self._shorten()
         elif saved.get("asked", self._asked) != self._asked:
-            known = self.own.periods()
+            known = self._own.periods()
             self._outdate(known.filter(known >= self.first_unfrozen), urgent=True)
 
     @property
@@ -78,9 +81,8 @@ class PeriodTracker:
 
     def save(self) -> dict[str, Any]:
         """Write the history's changes. Returns what the checkpoint must hold."""
-        trailing = {} if self.history is self.own else {"trailing": self.history.save()}
-        return trailing | {
-            "history": self.own.save(),
+        return {
+            **{name: each.save() for name, each in zip(_HISTORIES, self.histories, strict=False)},
             "asked": self._asked,
             "stale": sorted(self.stale),
             "urgent": sorted(self._urgent),
@@ -201,8 +203,8 @@ class PeriodTracker:
         """
         self._long_before = first = max(self.first_unfrozen, 0)
         parts = self.number(DEFAULT_ROWS)
-        table = self.own.table.with_columns((pl.col("period") + 1) * parts - 1)
-        self.own.replace(table.filter(pl.col("period") < first))
+        table = self._own.table.with_columns((pl.col("period") + 1) * parts - 1)
+        self._own.replace(table.filter(pl.col("period") < first))
         self.stale, self._urgent = set(), set()
         self._outdate(range(first, self.number(self._store.next_position) + 1), urgent=True)
 
@@ -213,7 +215,7 @@ class PeriodTracker:
         for number in sorted(numbers):
             stale.update(range(max(number, last), last := number + reach))
         self.stale |= stale
-        self._urgent |= stale if urgent else stale.difference(self.own.periods())
+        self._urgent |= stale if urgent else stale.difference(self._own.periods())
         if len(self.stale) > LIMITS.history_periods + reach:
             self.stale = set(sorted(self.stale)[-LIMITS.history_periods - reach :])
             self._urgent &= self.stale
@@ -225,7 +227,7 @@ class PeriodTracker:
             self._store.end_waits(through)
         self.awaiting = self.number(self._store.place_of(through + 1))
         if changes_rows := moved and self._settings.unlabelled_negative:
-            known = self.own.periods()
+            known = self._own.periods()
             between = known.is_between(min(before, self.awaiting), max(before, self.awaiting))
             self._outdate(known.filter(between), urgent=before == BEFORE_ALL)
         return changes_rows
@@ -247,10 +249,9 @@ class PeriodTracker:
         deadline, measured = time.monotonic() + seconds, list[int]()
         for stretch in self._stretches(self.due(numbers)):
             stale = [number for number in stretch if number in self.stale]
-            for own, trailing, segments in self._evaluator.periods(stretch, self._has_room):
-                for history, rows in ((self.own, own), (self.history, trailing)):
-                    if rows is not None:
-                        history.record(rows.filter(pl.col("period").is_in(stale)), segments)
+            for tables, segments in self._evaluator.periods(stretch, self._has_room):
+                for history, rows in zip(self.histories, tables, strict=True):
+                    history.record(rows.filter(pl.col("period").is_in(stale)), segments)
             self.stale.difference_update(stale)
             self._urgent.difference_update(stale)
             measured += stale
@@ -261,7 +262,7 @@ class PeriodTracker:
 
     def _has_room(self, number: int) -> bool:
         """Whether the history would keep the segments of a period."""
-        return number > min(self.own.crowded_through, self.history.crowded_through)
+        return any(number > history.crowded_through for history in self.histories)
 
     def _stretches(self, numbers: list[int]) -> Iterator[range]:
         """Cover some periods, given newest first, with ranges that are worth measuring at once."""

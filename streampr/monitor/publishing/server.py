@@ -19,7 +19,11 @@ from streampr.charts.page import stale_after, without_parts
 from streampr.common.errors import InputError
 from streampr.monitor.publishing.prometheus import metric_families
 
-_FILE_TYPES = {".html": "text/html", ".csv": "text/csv"}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Vary": "Accept-Encoding",
+}
 
 
 @dataclass(frozen=True)
@@ -93,40 +97,24 @@ class Server:
             kind, text = "text/html", without_parts(published.page, set(have))
         elif path == "/latest.json":
             kind, text = "application/json", published.latest
-        elif (file := published.files.get(path[1:])) and (sent := _send(file, request, start)):
-            return sent
+        elif (file := published.files.get(path[1:])) and (text := _contents(file)):
+            kind = f"text/{file.suffix[1:]}"
         elif path != "/health":
             status, text = "404 Not Found", "not found\n"
         elif time.monotonic() - published.at > self.patience:
             status, text = "503 Service Unavailable", "stuck\n"
         else:
             text = "ok\n"
-        body, headers = text.encode(), _headers(kind) | {"Vary": "Accept-Encoding"}
+        body, headers = text.encode(), _HEADERS | {"Content-Type": f"{kind}; charset=utf-8"}
         if "gzip" in request.get("HTTP_ACCEPT_ENCODING", ""):
             body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=3), "gzip"
         start(status, [*headers.items(), ("Content-Length", str(len(body)))])
         return [body] if request["REQUEST_METHOD"] != "HEAD" else []
 
 
-def _send(path: Path, request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes] | None:
-    """Stream a file, unless it has been pruned, or swapped for a link to some other file."""
-    if path.is_symlink():
-        return None
+def _contents(path: Path) -> str:
+    """A file's text, or none if it has been pruned, or swapped for a link to some other file."""
     try:
-        file = path.open("rb")
+        return "" if path.is_symlink() else path.read_bytes().decode()
     except OSError:
-        return None
-    start("200 OK", list(_headers(_FILE_TYPES.get(path.suffix, "text/plain")).items()))
-    if request["REQUEST_METHOD"] == "HEAD":
-        file.close()
-        return [b""]
-    chunks: Iterable[bytes] = request["wsgi.file_wrapper"](file)
-    return chunks
-
-
-def _headers(kind: str) -> dict[str, str]:
-    return {
-        "Content-Type": f"{kind}; charset=utf-8",
-        "Cache-Control": "no-store",
-        "X-Content-Type-Options": "nosniff",
-    }
+        return ""

@@ -125,7 +125,8 @@ class EventStore:
         """Take back every negative label so far, and without a join its row."""
         with self._transaction() as counts:
             if self.shape.joined:
-                strays = self._joiner.labels.take_out("label", 0)
+                strays = self._joiner.labels.between("label", 0, 1)
+                self._joiner.labels.drop_before("label", 1, share=0)
                 none = self._joiner.predictions.schema.to_frame()
                 for undone in self._joiner.changes(Arrivals(none, strays)):
                     counts.subtract(undone.counts)

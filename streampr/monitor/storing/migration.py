@@ -47,7 +47,7 @@ def migrated(
     labelled_to = state["merge"]["labels"]["clock"]
     last_label = [labelled_to] if labelled_to > BEFORE_ALL else clock.latest[-1:].tolist()
     kept = ("inputs", "losses", "undelivered", "alerts_file", "rejected_file")
-    history = "history" if settings.periods.window == settings.periods.every else "trailing"
+    history = "history" if len(settings.timelines) == 1 else "trailing"
     return {name: state[name] for name in kept} | {
         "store": store.saved(),
         "periods": {

@@ -16,7 +16,7 @@ from streampr.monitor.tuning import LIMITS
 
 # Text is stored as an index into the run's own list of values.
 _STORED: dict[Any, str] = {pl.Int8: "i1", pl.Int64: "<i8", pl.Float64: "<f8", pl.String: "<u4"}
-_BOUNDED = ("time", "position")
+_BOUNDED = ("time", "position", "label")
 # Runs are merged once the oldest of them is no more than one part in so many.
 _FAN_IN = 6
 # A run is scanned, and not searched, unless it has this many times as many rows as there are keys.
@@ -126,24 +126,16 @@ class SortedTable:
             self.runs = (*self.runs[:first], merged)
 
     def drop_before(self, column: str, limit: int, share: float) -> None:
-        """Drop the rows with `column` under `limit` from each run in which they are this share."""
+        """Drop the rows with `column` under `limit` from each run in which they are this share.
+
+        That can wait until the disk has room for a copy of the run, unless the share is 0.
+        """
         self.runs = tuple(run for run in self.runs if run.bounds[column][1] >= limit)
         for index, run in enumerate(self.runs):
-            if run.bounds[column][0] < limit and self._folder.room() > run.size:
+            if run.bounds[column][0] < limit and (not share or self._folder.room() > run.size):
                 [kept] = (self._open(run).array(column) >= limit).nonzero()
                 if len(kept) <= (1 - share) * run.rows:
                     self.runs = (*self.runs[:index], self._part(run, kept), *self.runs[index + 1 :])
-
-    def take_out(self, column: str, value: int) -> pl.DataFrame:
-        """Remove the rows that have this value, and return them."""
-        taken, runs = [self.schema.to_frame()], []
-        for run in self.runs:
-            has_it = self._open(run).array(column) == value
-            taken.append(self._open(run).frame(has_it.nonzero()[0]))
-            if not has_it.all():
-                runs.append(self._part(run, (~has_it).nonzero()[0]) if has_it.any() else run)
-        self.runs = tuple(runs)
-        return pl.concat(taken)
 
     def _part(self, run: RunFile, kept: Ints) -> RunFile:
         return self._write(lambda name: self._open(run).series(name, kept))
