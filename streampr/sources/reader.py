@@ -194,7 +194,7 @@ class Reader:
             if not seen <= known.keys():
                 raise InputError(
                     f"{self.name}: no score column is named after the class "
-                    f"{quoted(min(map(str, seen - known.keys())))} of {quoted(self.columns.label)}. "
-                    "If one column holds a list of all the scores, name it with --score"
+                    f"{quoted(min(map(str, seen - known.keys())))} of {quoted(self.columns.label)}"
+                    ". If one column holds a list of all the scores, name it with --score"
                 )
         return tuple(candidates[index] for index in sorted({known[name] for name in seen}))

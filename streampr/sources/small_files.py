@@ -22,7 +22,7 @@ import polars as pl
 from streampr.common.arrays import Ints
 from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
-from streampr.sources.blocks import SIZES, after_lines, as_utf8, head_of, runs_of, with_newlines
+from streampr.sources.blocks import SIZES, after_lines, as_utf8, head_of, runs_of
 from streampr.sources.files import FilePart, format_of
 from streampr.sources.frames import fields, match_schema
 from streampr.sources.names import ReadRequest
@@ -34,8 +34,7 @@ from streampr.sources.text.layout import layout_of
 T = TypeVar("T")
 
 _WORTH_JOINING = 4
-# In a run, a file counts for this much at least. Short runs are parsed while the next are read.
-_LEAST_BYTES = 4096
+_PARQUET_OVERHEAD = 4096
 _JSON_KEY = re.compile(rb'"[^"]*" *:')
 
 
@@ -62,11 +61,12 @@ class SmallFiles:
         return [file for part in self.parts for file in part.files]
 
     def split(self) -> list["SmallFiles"]:
-        return list(map(SmallFiles, _runs(self.parts, lambda part: part.size or 0)))
+        runs = runs_of(self.parts, lambda part: part.size or 0, SIZES.block_bytes)
+        return list(map(SmallFiles, runs))
 
     def chunks(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
         files = groupby((_loaded(part, options) for part in self.parts), lambda file: file.kind)
-        runs = (run for _, alike in files for run in _runs(alike, lambda file: len(file.data)))
+        runs = (run for _, alike in files for run in runs_of(alike, _effort, SIZES.block_bytes))
         done = 0
         for outcomes in threaded_map(partial(_joined, columns, options), runs):
             for run, rows in outcomes:
@@ -87,8 +87,9 @@ def with_small_files_joined(parts: Iterable[T]) -> Iterator[T | SmallFiles]:
         yield from [SmallFiles(alike)] if are_small else alike
 
 
-def _runs(files: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
-    return runs_of(files, lambda file: max(size_of(file), _LEAST_BYTES), SIZES.block_bytes)
+def _effort(file: _File) -> int:
+    """What a file adds to a run. Parquet is slow to open, so its runs are kept shorter."""
+    return len(file.data) + _PARQUET_OVERHEAD * file.data.startswith(b"PAR1")
 
 
 def _loaded(part: FilePart, options: ReadingOptions) -> _File:
@@ -104,7 +105,8 @@ def _loaded(part: FilePart, options: ReadingOptions) -> _File:
             data = unpacker.decompress(data, SIZES.block_bytes)
             kind = format_of(data) if unpacker.eof and not unpacker.unused_data else kind
         if kind == "text":
-            data = b"".join(with_newlines(as_utf8([data], options.encoding)))
+            if options.encoding != "utf-8":
+                data = b"".join(as_utf8([data], options.encoding))
             return _text_file(part, data.removeprefix(codecs.BOM_UTF8), folders, options)
     return _File(part)
 
@@ -144,7 +146,8 @@ def _joined_text(run: list[_File], request: ReadRequest) -> RawRows | None:
     header = first[: len(first) - len(after_lines(first, skipped))]
     bodies = [file.data[len(header) :] for file in run if file.data.startswith(header)]
     data = b"".join(bodies)
-    if len(bodies) < len(run):
+    has_lone_returns = b"\r" in data and data.count(b"\r") != data.count(b"\r\n")
+    if len(bodies) < len(run) or has_lone_returns:
         return None
     layout = layout_of(header + head_of(data, 8192), request)
     block = layout.take(data, True)
