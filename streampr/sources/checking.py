@@ -91,11 +91,16 @@ class Checker:
         """The usable rows and the faults of the others. Unless lenient, a fault is raised."""
         columns, size = self._columns, rows.frame.height
         chunk = _Chunk(rows, self._options.decimal or rows.decimal)
-        batch, ignored = self._labelled(chunk, segments)
-        batch, positives = self._with_values(chunk, batch)
-        flaws = sorted(chunk.flaws, key=lambda each: each[0] == columns.label)
-        if (undecided := self._undecided(rows, flaws)).any():
-            flaws = _sparing(flaws, undecided)
+        counts = chunk.read(read_counts, columns.count, chunk.decimal) if columns.count else None
+        void = np.zeros(size, bool) if counts is None else counts == 0
+        batch, ignored = self._labelled(chunk, void)
+        batch, positives = self._with_values(chunk, replace(batch, by=segments, counts=counts))
+        void |= self._undecided(rows, chunk.flaws)
+        if positives is not None:
+            void &= positives == 0
+        # A row that stands for none, or that says nothing yet, is passed over unchecked.
+        flaws = _sparing(chunk.flaws, void) if void.any() else chunk.flaws
+        flaws.sort(key=lambda each: each[0] == columns.label)
         if ignored.any() and columns.scored:  # nothing else in such a row matters
             flaws = _sparing(flaws, ignored)
         elif ignored.any():
@@ -109,10 +114,8 @@ class Checker:
         if faults and not self._lenient:
             raise _error(rows, min(faults, key=lambda fault: fault.place))
 
-        counts, unusable = batch.counts, _union(flaws, size)
-        kept = ~(unusable | ignored | undecided)
-        if counts is not None:
-            kept &= counts > 0
+        ids, unusable = batch.ids, _union(flaws, size)
+        kept = ~(unusable | ignored | void)
         if positives is not None and counts is not None:  # a row's positives, then its negatives
             halves = np.stack([positives, counts - positives], axis=1) * kept[:, None]
             row, half = halves.nonzero()
@@ -129,7 +132,8 @@ class Checker:
         dropped = unusable & ~_union(errors, size)
         unscored = dropped & _union([each for each in flaws if each[0] in batch.scores], size)
         batch = replace(batch, kept=kept, dropped=total(dropped), unscored=total(unscored))
-        return replace(batch, ignored=total(ignored)), faults
+        left_out = None if ids is None else ids.filter(~kept).drop_nulls()
+        return replace(batch, ignored=total(ignored), left_out_ids=left_out), faults
 
     def _undecided(self, rows: RawRows, flaws: Flaws) -> Bools:
         """The rows without a label in a source of labels with ids. They say nothing yet."""
@@ -146,15 +150,18 @@ class Checker:
         unread = _union([each for each in flaws if each[0] == self._columns.time], len(batch))
         return outside & ~unread
 
-    def _labelled(self, chunk: _Chunk, segments: pl.DataFrame | None) -> tuple[Batch, Bools]:
+    def _labelled(self, chunk: _Chunk, void: Bools) -> tuple[Batch, Bools]:
         """A batch of all rows with their labels, and which of them are ignored."""
         columns, size = self._columns, chunk.rows.frame.height
         lines = chunk.rows.places() if self._lenient else None
-        batch = Batch(size, np.zeros(0, bool), {}, by=segments, lines=lines)
+        batch = Batch(size, np.zeros(0, bool), {}, lines=lines)
         if columns.label is None:
             none = np.zeros(size, bool)
             return batch if columns.positives else replace(batch, labelled=none), none
-        column = LabelColumn(chunk.rows.column(columns.label), self.labels)
+        values = chunk.rows.column(columns.label)
+        if void.any():  # no class is learned from these
+            values = values.zip_with(pl.Series(~void), values.clear(size))
+        column = LabelColumn(values, self.labels)
         if columns.classes:
             batch = replace(batch, class_codes=column.class_codes(columns.scores))
         else:
@@ -177,14 +184,14 @@ class Checker:
             times=read(read_times, columns.time, self._time_style) if columns.time else None,
             ids=joined_ids(ids) if ids else None,
             groups=read_groups(chunk.rows.column(columns.group)) if columns.group else None,
-            counts=read(read_counts, columns.count, decimal) if columns.count else None,
         )
         if columns.positives is None or batch.counts is None:
             return batch, None
         positives = read(read_counts, columns.positives, decimal)
-        too_many = (positives > batch.counts) & ~_union(chunk.flaws, len(batch))
+        unread = [each for each in chunk.flaws if each[0] in (columns.count, columns.positives)]
+        too_many = (positives > batch.counts) & ~_union(unread, len(batch))
         chunk.flaws.append((columns.positives, Flaw(too_many, _TOO_MANY)))
-        return batch, positives
+        return batch, np.where(_union(unread, len(batch)), 0, positives)
 
     def _scores(self, chunk: _Chunk, name: str) -> Floats:
         labels, index = self.labels, chunk.rows.match.elements.get(name)

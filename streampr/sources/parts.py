@@ -4,7 +4,9 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -13,7 +15,7 @@ import polars as pl
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.sources.blocks import SIZES
-from streampr.sources.files import FilePart
+from streampr.sources.files import FilePart, unpacked
 from streampr.sources.frames import is_table, table_chunks, table_rows
 from streampr.sources.names import ReadRequest
 from streampr.sources.options import Columns, ReadingOptions
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
     from streampr.sources.remote import RemoteObject
 
 _ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9]+://")
+_MAY_BE_EMPTY = re.compile(r"^part-|\.(jsonl|ndjson|log)\b")
+_EMPTY_ARCHIVE_BYTES = 128  # gzip stores the file's name
 
 
 class ArrowStream(Protocol):
@@ -135,6 +139,7 @@ def _file_parts(sources: list[str], *, are_several: bool) -> list[SourcePart]:
             from streampr.sources.remote import refuse_remote_tables
 
             refuse_remote_tables(objects)
+    found = list(filterfalse(_is_rightly_empty, found)) or found
     if len(found) <= SIZES.many_files:
         return list(found)
     from streampr.sources.small_files import with_small_files_joined
@@ -157,10 +162,20 @@ def _found(source: str) -> Sequence["FilePart | RemoteObject"]:
         problem = "holds no data files" if source and Path(source).is_dir() else "matches no file"
         raise InputError(f"{shown_name(source)!r} {problem}")
     refuse_copies(part.name for part in found)
-    # Spark writes a file of no bytes for a partition without rows.
-    return [
-        part for part in found if part.size != 0 or not Path(part.name).name.startswith("part-")
-    ] or found
+    return found
+
+
+def _is_rightly_empty(part: "FilePart | RemoteObject") -> bool:
+    """A log or a Spark partition without rows has no bytes. Another such file is a failed one."""
+    if part.size is None or part.size > _EMPTY_ARCHIVE_BYTES:
+        return False
+    if not _MAY_BE_EMPTY.search(PurePath(part.name).name):
+        return False
+    with suppress(Exception):  # damage is named when the file is read
+        if part.size and isinstance(part, FilePart):
+            with Path(part.name).open("rb") as file:
+                return not unpacked(file).read(1)
+    return not part.size
 
 
 def _unreadable(source: object) -> InputError:

@@ -52,6 +52,7 @@ class Reader:
         if first is None:
             raise InputError("there is nothing to read: the source has no files or frames")
         self.columns = first.match.columns
+        self.names = first.match.names  # of all the columns of the first part
         # What has been fetched from a pipe, and the rest of it.
         self._held: list[UnparsedChunk] = []
         self._unread = None if self.rereadable else chunks

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -38,7 +38,8 @@ _PARQUET_OVERHEAD = 4096
 _JSON_KEY = re.compile(rb'"[^"]*" *:')
 
 
-class _File(NamedTuple):
+@dataclass(slots=True)
+class _File:
     part: FilePart
     data: bytes = b""
     #: What files must share to be joined: their format, their header or keys, and the names of
@@ -97,7 +98,9 @@ def _loaded(part: FilePart, options: ReadingOptions) -> _File:
     folders = tuple(partitions_of(path)) if "=" in path else ()
     with suppress(OSError, zlib.error, UnicodeError):  # which is said when it is read alone
         with io.FileIO(path) as file:
-            data = file.readall()
+            data = file.read((part.size or 0) + 1)
+        if len(data) != part.size:  # it has changed since it was listed
+            return _File(part)
         if (kind := format_of(data)) == "parquet":
             return _File(part, data, (kind, folders))
         if kind == "gz":  # opening it as a file would cost twice as much as all the rest

@@ -51,6 +51,8 @@ class Batch:
     lines: Ints | None = None
     #: Which of the rows that were read are in this batch. None if all are.
     kept: Bools | None = None
+    #: The ids of the others, where they have one.
+    left_out_ids: "pl.Series | None" = None
     #: The width in bits of the floats that a model's scores came as, if that is under 64.
     score_bits: dict[str, int] = field(default_factory=dict)
     #: The rows left out for a missing value, and those skipped for an ignored label.

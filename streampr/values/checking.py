@@ -128,22 +128,25 @@ def check_rows(
     """Check whole columns. A single weight, time or count stands for every row.
 
     Returns the labels after these rows, and the rows, which may share the caller's arrays.
-    Rows with an ignored label are left out unchecked.
+    Rows with an ignored label or a count of 0 are left out unchecked.
     """
     y_score = list(y_score) if isinstance(y_score, Iterator) else y_score
     array = as_array(y_score, "y_score")
     bits = score_bits(y_score)
     if bits == 64 and y_score is not array:  # a frame of one column, or lists within a list
         bits = score_bits(array)
-    if array.ndim < 3 and not labels.ignored:
+    counts = None if counts is None else as_array(counts, "counts")
+    has_zeros = counts is not None and counts.dtype.kind in "fiub" and not counts.all()
+    if array.ndim < 3 and not labels.ignored and not has_zeros:
         return _rows(labels, y_true, _scores(y_score, array), sample_weight, time, counts, bits)
 
     shape = array.shape if array.ndim > 2 else as_column(array, "y_score").shape
     given = {"y_true": y_true, "sample_weight": sample_weight, "time": time, "counts": counts}
     truth, *others = (cells_of(values, name, shape) for name, values in given.items())
     array, places = array.reshape(-1), None
-    if labels.ignored:
-        places = np.flatnonzero(~ignored_rows(truth, labels))
+    if labels.ignored or has_zeros:
+        skipped = ignored_rows(truth, labels) if labels.ignored else np.zeros(len(truth), bool)
+        places = np.flatnonzero(~(skipped | (has_zeros and others[2] == 0)))
         array, truth = array[places], truth[places]
         others = [each if is_one_value(each) else each[places] for each in others]
     try:

@@ -290,6 +290,21 @@ def test_among_labels_with_ids_a_blank_one_is_not_decided_yet(read, file, missin
     assert (found.ids, found.positive, found.dropped) == (["a", "c"], [1, 0], 0)
 
 
+def test_a_row_with_a_count_of_0_is_not_checked(read, refusal):
+    frame = pl.DataFrame({"y": [2, 1, 0], "score": [None, 0.5, 0.25], "n": [0, 2, 1]})
+    found = read(frame, count="n")
+    assert (found.positive, found.counts, found.dropped) == ([1, 0], [2, 1], 0)
+    totals = frame.with_columns(y=pl.Series([None, 2, 0]))
+    assert read(totals, count="n", positives="y").scores == [0.5, 0.25]
+    assert "row 1" in refusal(frame.fill_null(0.1), count="n", positives="y")
+
+
+def test_a_batch_tells_the_ids_of_the_rows_that_it_leaves_out(read):
+    frame = pl.DataFrame({"id": ["a", "b", None], "y": 1, "score": [1, None, 1]})
+    [batch] = read(frame, id="id", missing="drop").batches
+    assert (list(batch.ids), list(batch.left_out_ids)) == (["a"], ["b"])
+
+
 def test_groups_are_integers_or_text_and_a_row_may_have_none(read):
     frame = pl.DataFrame({"y": 1, "score": 1, "a": [7, 8, None], "b": [" x", "7.0", " "]})
     assert read(frame, group="a").groups == [7, 8, None]

@@ -1,5 +1,6 @@
 """Folders, pipes, classes, and reading twice or in parts."""
 
+import gzip
 import os
 import pickle
 import subprocess
@@ -52,6 +53,15 @@ def test_spark_partitions_are_columns(read, tmp_path):
         found = read(source, by=("country",))
         assert (found.positive, found.scores) == ([0, 1, 1], [3, 1, 2])
         assert found.by == [("",), ("NA",), ("a/b",)]
+
+
+def test_a_log_without_lines_is_passed_over_but_an_empty_export_is_not(read, refusal, tmp_path):
+    put(tmp_path, {"app.jsonl": "", "app.jsonl.1": '{"label": 1, "score": 0.5}\n'})
+    (tmp_path / "app.jsonl.2.gz").write_bytes(gzip.compress(b""))
+    assert read(tmp_path).scores == read(list(tmp_path.iterdir())).scores == [0.5]
+    assert "the file is empty" in refusal(tmp_path / "app.jsonl")
+    put(tmp_path, {"export.csv": ""})
+    assert "export.csv: the file is empty" in refusal(tmp_path)
 
 
 def test_a_part_that_differs_is_named(refusal, tmp_path):

@@ -105,6 +105,14 @@ def test_a_squeezed_batch_of_one_is_a_row():
     assert (rows.positive.tolist(), rows.scores.tolist()) == ([True], [0.5])
 
 
+def test_a_row_with_a_count_of_0_is_not_checked():
+    labels, rows = check_rows(Labels(), [2, 1, 0], [np.nan, 0.5, 0.25], counts=[0, 2, 1])
+    assert (labels.seen, rows.scores.tolist(), rows.total) == ({"0", "1"}, [0.5, 0.25], 3)
+    assert not len(check_rows(Labels(), [2], [np.nan], counts=0)[1])
+    with pytest.raises(InputError, match=r"y_score\[1\]"):
+        check_rows(Labels(), [2, 1], [np.nan, np.nan], counts=[0, 1])
+
+
 def test_masks_are_rows_cell_by_cell():
     rng = np.random.default_rng(0)
     labels, scores = rng.choice([0, 1, 255], (2, 3, 4)), rng.random((2, 3, 4))
