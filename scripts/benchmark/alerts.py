@@ -55,18 +55,18 @@ def many_segments(rows=1_200_000, segments=1000):
 
 
 def estimates(rows=2_000_000):
-    """Positives are reported within ten days. With a wait of a minute, nothing is estimated."""
+    """Positives are reported within ten days. Without the labels' times, nothing is estimated."""
     events = traffic(rows, 30, 10)
     delays = np.random.default_rng(1).uniform(0, 10 * DAY, rows)
     labels = events.select("id", "label", pl.col("time") + delays)
+    labels = labels.filter("label", pl.col("time") < time.time()).sort("time")
     with scratch() as folder:
-        logs = folder / "predictions.parquet", folder / "labels.parquet"
-        events.drop("label").write_parquet(logs[0])
-        labels.filter("label", pl.col("time") < time.time()).sort("time").write_parquet(logs[1])
-        joined = [logs[0], "--labels", logs[1], "--id=id", "--time=time", "--unlabelled=negative"]
+        log, dated, undated = (folder / f"{name}.parquet" for name in ("log", "dated", "undated"))
+        events.drop("label").write_parquet(log)
+        labels.write_parquet(dated)
+        labels.drop("time").write_parquet(undated)
+        joined = [log, "--id=id", "--time=time", "--unlabelled=negative", "--label-wait=10d"]
         for name, every in (("daily", "--every=1d"), ("hourly", "--every=1h")):
-            common = [*joined, "--by=shop", every, "--keep-reports=0"]
+            common = [*joined, "--by=shop", every, "--keep-reports=0", "--labels"]
             work = f"monitor with estimates for 10 of 30 days, {rows / 1e6:g}M rows, {name}"
-            yield added_cost(
-                work, folder, [*common, "--label-wait=1m"], [*common, "--label-wait=10d"]
-            )
+            yield added_cost(work, folder, [*common, undated], [*common, dated])

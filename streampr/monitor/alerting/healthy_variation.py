@@ -57,7 +57,8 @@ def learn(
     past = past.filter(_variance > 0).select("subject", "clock", "value", "variance")
     # A learned dip has noise of its own, and has taken up some of the periods' noise.
     added, taken, dips = np.ones(subjects), np.ones(subjects), {}
-    for cycle in cycles:
+    reach = np.ptp(past["clock"].to_numpy()) if past.height else 0
+    for cycle in (cycle for cycle in cycles if cycle <= reach):
         phased = past.with_columns(phase=pl.col("clock") % cycle)
         if (profile := _profile(phased, cycle)).is_empty():
             continue
