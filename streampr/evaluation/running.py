@@ -140,21 +140,20 @@ def run_evaluation(
         baseline.check_labels(grouped.labels)
     grouped.prevalence = options.prevalence
 
-    analysis = None
+    comparisons = None
     if plan.compare or plan.group is not None:
-        from streampr.evaluation.rowwise.analysis import KeptTables, RowwiseAnalysis
+        from streampr.evaluation.rowwise.analysis import KeptTables, analyse_rows
 
         progress("Comparing" if plan.compare else "Grouping", None)
-        analysis = RowwiseAnalysis(
+        comparisons = analyse_rows(
             grouped, kept or KeptTables.taken_from(grouped, budget), baseline
         )
-        grouped.group_figures = analysis.group_figures
+        del kept
     progress("Ranking", None)
     absence = _absence(grouped)
     result = Evaluation(grouped, options, source=reader.name + absence, baseline=baseline)
-    if analysis and plan.compare:
-        result.paired_tests = analysis.comparisons(result.segments)
-    del analysis, kept  # and with them the kept rows
+    if comparisons:
+        result.paired_tests = comparisons.frame(result.segments)
     result.report_content()  # computes every table now, while any cluster is still there
     protect_inputs(options, reader.files)  # a generator of paths has named them all only now
     progress("Writing", None)

@@ -49,16 +49,16 @@ class TaskSummary:
     keys: GroupedScores
     predictions: int
     unlabelled: bool
-    #: Whether it has kept rows for a comparison, and whether those have weights and counts.
-    kept: tuple[bool, bool, bool]
+    #: The columns of the rows that it has kept for a comparison. Empty if it has kept none.
+    kept_columns: set[str]
 
     @classmethod
     def of(cls, part: GroupedScores) -> "TaskSummary":
-        keys, kept = GroupedScores(part.plan), part.kept
+        keys = GroupedScores(part.plan)
         keys.absorb_keys(part)
         keys.name_labels(part.labels)
-        flags = (bool(kept.tables), kept.weighted, kept.counted) if kept else (False, False, False)
-        return cls(keys, part.predictions, part.unlabelled is not None, flags)
+        columns = part.kept.columns if part.kept else set()
+        return cls(keys, part.predictions, part.unlabelled is not None, columns)
 
 
 class ClusterSource:
@@ -156,10 +156,10 @@ class ClusterSource:
         tables = [
             self._cluster.run(_kept_table, part, absorb(summary.keys.segments.index))
             for part, summary in zip(parts, summaries, strict=True)
-            if summary.kept[0]
+            if summary.kept_columns
         ]
-        _, weighted, counted = map(any, zip(*(summary.kept for summary in summaries), strict=True))
-        return KeptTables(self._cluster, tables, weighted, counted)
+        columns = {name for summary in summaries for name in summary.kept_columns}
+        return KeptTables(self._cluster, tables, columns)
 
     @contextmanager
     def _cancelled_on_error(self, futures: list[Handle]) -> Iterator[None]:

@@ -55,7 +55,7 @@ class KeptRows:
     def __init__(self) -> None:
         self.tables: list[RowTable] = []
         self.nbytes = 0
-        self.weighted = self.counted = False
+        self.columns: set[str] = set()
         self._random = np.random.default_rng(0)
 
     def add(self, batch: Batch, segments: Sequence[Ints], periods: Sequence[Ints]) -> None:
@@ -81,8 +81,7 @@ class KeptRows:
             table = rows_of(table, batch.weights.nonzero()[0])
         if not length(table):
             return
-        self.weighted |= "weight" in table
-        self.counted |= "count" in table
+        self.columns |= table.keys()
         if self.tables and nbytes(self.tables[-1]) and length(self.tables[-1]) < _FEWEST_ROWS:
             self.nbytes -= nbytes(self.tables[-1])
             table = concatenate([self.tables.pop(), table])

@@ -37,7 +37,7 @@ def segment_splits(grouped: GroupedScores) -> Iterator[Split]:
 
 
 def period_splits(grouped: GroupedScores) -> Iterator[Split]:
-    """Every window of all rows and of each segment, in the order of `segment_splits`.
+    """Every window of all rows and of each segment, at the points after those of the segments.
 
     Windows that overlap go to different splits, so a row is visited once for each of its windows.
     """
@@ -52,7 +52,7 @@ def period_splits(grouped: GroupedScores) -> Iterator[Split]:
     for first in range(stride):
         window = first + stride * stops[first::stride].searchsorted(slots, "right")
         inside = (window < len(span)) & (slots >= starts.take(window, mode="clip"))
-        points = (codes + 1) * len(span) + window
+        points = len(grouped.segments.index) + 1 + (codes + 1) * len(span) + window
         for number, members in enumerate(columns):
             yield from _splits(f"period{number}", points, members & inside)
 

@@ -149,7 +149,7 @@ class Sweep:
         return sums
 
     def returned(self, table: int) -> list[list[Handle]]:
-        """For `influence_of`: each model's order of a table's rows, and then their influences."""
+        """Each model's order of a table's rows, and then their influences."""
         return [[each.orders[table], *each.shuffle.results(table)] for each in self._placed]
 
     def _place(
@@ -196,18 +196,6 @@ class Sweep:
                 for portion in portions:
                     yield run(concatenate, shuffle.slices(portion)), population, above, mass
             above = run(add, above, mass)
-
-
-def influence_of(rows: SetRows, returned: Sequence[Sequence[RowTable]], centres: Floats) -> Floats:
-    """By model, area and row: how far each row moves the area, for each share of its class."""
-    influence = np.empty((len(returned), len(AREAS), len(rows.cells)))
-    cells = rows.cells.astype(np.int64)
-    for model, (first, *slices) in enumerate(returned):
-        order = np.asarray(first["order"]).astype(np.int64)
-        for area, name in enumerate(AREAS):
-            influence[model, area][order] = column_of(slices, name)
-            influence[model, area] -= centres[model, area].take(cells)
-    return influence
 
 
 def _survey(
