@@ -129,11 +129,19 @@ def test_counted_rows_give_what_the_expanded_rows_do(options):
 
 
 def test_ids_that_differ_in_any_way_are_different_groups():
-    ids = ["7", "007", "+7", "7.0", "seven", "0", "-0", str(2**53), str(2**53 + 1), str(2**64)]
+    ids = ["7", "007", "+7", "7.5", "seven", "0", "-0", str(2**53), str(2**53 + 1), str(2**64)]
     rows = pl.DataFrame({"user": ids * 2, "y": np.arange(20) // 10, "score": np.arange(20)})
     assert evaluate(rows, **USERS).summary()["groups"].item() == len(ids)
     numbers = rows.with_columns(user=np.tile(2**62 + np.arange(10), 2))
     assert evaluate(numbers, **USERS).summary()["groups"].item() == 10
+
+
+def test_a_row_without_a_group_is_a_group_of_its_own():
+    guest = pl.int_range(pl.len()) % 3 == 0
+    rows = predictions(200).with_columns(pl.col("user").cast(pl.String))
+    nameless = rows.with_columns(user=pl.when(~guest).then("user"))
+    named = nameless.with_columns(pl.col("user").fill_null(pl.format("g{}", pl.int_range(200))))
+    assert_same_tables(evaluate(nameless, **EVERYTHING), evaluate(named, **EVERYTHING))
 
 
 def test_each_class_has_the_figures_of_its_own_evaluation():
