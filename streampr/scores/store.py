@@ -67,7 +67,8 @@ class ClassScores:
             self.settle()
             return
         leaving.pack()
-        unsorted.pack()
+        # Past the budget every buffer is fresh memory, which is slow to commit on one core.
+        unsorted.pack(threaded=bool(self.spilled))
         if leaving.full or unsorted.full or self._may_collapse():
             self.sort()
 

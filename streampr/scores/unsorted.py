@@ -59,7 +59,7 @@ class UnsortedBuffer:
             self.buffered,
         )
 
-    def pack(self) -> None:
+    def pack(self, *, threaded: bool = False) -> None:
         """Move the chunks to the buffer, if many rows were waiting before the last one came."""
         if self._wide or not self.chunks or self.rows - len(self.chunks[-1]) < TUNING.buffered_rows:
             return
@@ -72,8 +72,7 @@ class UnsortedBuffer:
                 larger[: self.buffered] = self.buffer[: self.buffered]
             self.buffer = larger
         free = self.buffer[self.buffered : self.rows]
-        if len(self.chunks) == 1 and len(free) >= TUNING.threaded_sort_rows:
-            # Committing fresh pages can take longer than the sort, so the cores share that too.
+        if threaded and len(self.chunks) == 1 and len(free) >= TUNING.threaded_sort_rows:
             parts = (np.array_split(each, THREADS) for each in (free, self.chunks[0].scores))
             list(threaded_map(lambda pair: np.copyto(*pair), zip(*parts, strict=True)))
         else:

@@ -13,6 +13,7 @@ from streampr.common.units import format_span, from_micros, parse_size, parse_sp
 from streampr.figures.snapshot import Snapshot, as_html, as_text
 from streampr.scores.budget import DEFAULT_MEMORY, Budget
 from streampr.stream.cached_rows import CachedRows
+from streampr.stream.engine_bridge import AVERAGE_PRECISION, ROC_AUC
 from streampr.stream.row_store import Contents, NotHeldError, RowStore
 from streampr.stream.window import BEFORE_ALL, size_of
 from streampr.values.checking import (
@@ -276,7 +277,7 @@ class Accumulator:
         if auc is not None:
             return auc
         with self._lock:
-            return self._rows.roc_auc()
+            return self._rows.area(ROC_AUC)
 
     def average_precision(self) -> float:
         """The step sum of precision over recall, or NaN without a positive.
@@ -293,7 +294,7 @@ class Accumulator:
         if precision is not None:
             return precision
         with self._lock:
-            return self._rows.average_precision()
+            return self._rows.area(AVERAGE_PRECISION)
 
     def snapshot(self) -> Snapshot:
         """The rows held now, for curves, thresholds and intervals. Later updates leave it alone.

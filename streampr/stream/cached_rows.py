@@ -23,6 +23,7 @@ from streampr.scores.budget import Budget
 from streampr.scores.store import ScoreStore
 from streampr.stream import engine, engine_bridge
 from streampr.stream.corner_table import Change, CornerTable
+from streampr.stream.engine_bridge import ROC_AUC
 from streampr.stream.row_store import Changes, RowStore, not_held
 from streampr.stream.window_index import WindowIndex
 from streampr.values.labels import Labels
@@ -177,34 +178,21 @@ class CachedRows:
             self.is_over_budget()
         return self._snapshot
 
-    def roc_auc(self) -> float:
-        if self._first is not None and (both := self._areas_of_first(self._first)):
-            return both[0]
-        tracker = self._tracker()
-        if tracker is not None and (auc := tracker.roc_auc()) is not None:
-            return auc
-        corners = self._corners()
-        if corners is None:
-            return self.snapshot().roc_auc()
-        return float(areas.mean_over_positives(areas.roc_auc_sum(corners), corners.positives))
-
-    def average_precision(self) -> float:
-        if self._first is not None and (both := self._areas_of_first(self._first)):
-            return both[1]
-        tracker = self._tracker()
-        if tracker is not None and (precision := tracker.average_precision()) is not None:
-            return precision
-        corners = self._corners()
-        if corners is None:
-            return self.snapshot().average_precision()
-        total = areas.average_precision_sum(corners)
+    def area(self, which: int) -> float:
+        """`ROC_AUC` or `AVERAGE_PRECISION`, from the quickest of the caches that applies."""
+        if self._first is not None and not self.pending.end:
+            self._first_areas = self._first_areas or engine_bridge.small_areas(self._first)
+            if self._first_areas:
+                return self._first_areas[which]
+        if (tracker := self._tracker()) is not None:
+            area = tracker.roc_auc() if which == ROC_AUC else tracker.average_precision()
+            if area is not None:
+                return area
+        if (corners := self._corners()) is None:
+            snapshot = self.snapshot()
+            return snapshot.roc_auc() if which == ROC_AUC else snapshot.average_precision()
+        total = (areas.roc_auc_sum if which == ROC_AUC else areas.average_precision_sum)(corners)
         return float(areas.mean_over_positives(total, corners.positives))
-
-    def _areas_of_first(self, first: Rows) -> tuple[float, float] | None:
-        if self.pending.end:
-            return None
-        self._first_areas = self._first_areas or engine_bridge.small_areas(first)
-        return self._first_areas
 
     def _take(self, end: int, *, tracked: bool) -> None:
         """Move the pending rows before `end` to the store."""

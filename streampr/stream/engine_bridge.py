@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 else:
     events, walk = engine.load("events"), engine.load("walk")
 
+# The places of the two areas in a pair of them.
+ROC_AUC, AVERAGE_PRECISION = 0, 1
 # What a distinct score takes in a tree that has just been built.
 _TREE_BYTES = 64
 
@@ -40,17 +42,17 @@ def small_areas(rows: Rows) -> tuple[float, float] | None:
     """
     if not is_small(rows):
         return None
-    terms, positives = _walked_terms(rows) if engine.is_compiled() else _untied_terms(rows)
+    terms: Any
+    if engine.is_compiled():
+        weights = () if rows.weights is None else rows.weights
+        terms, positives = walk.area_terms(rows.positive.view(np.uint8), rows.scores, weights)
+    else:
+        terms, positives = _untied_terms(rows)
     if not len(terms):
         return None
     # The same terms as the fold's, added in the same order, give the same bits.
     auc, precision = np.add.reduce(np.frombuffer(terms).reshape(2, -1), 1).tolist()
     return min(auc / positives, 1.0), min(precision / positives, 1.0)
-
-
-def _walked_terms(rows: Rows) -> tuple[Any, float]:
-    weights = () if rows.weights is None else rows.weights
-    return walk.area_terms(rows.positive.view(np.uint8), rows.scores, weights)
 
 
 def _untied_terms(rows: Rows) -> tuple[Any, float]:

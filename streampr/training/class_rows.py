@@ -177,7 +177,7 @@ def _shared_columns(cells: tuple[int, ...], *columns: Any) -> tuple[Rows, Bools 
         for values in columns
     )
     numbers = np.arange(float(math.prod(cells)))  # as scores, they show which rows are left
-    rows = check_rows(Labels(), numbers < 0, numbers, weights, time, counts=counts)[1].occupied()
+    rows = check_rows(Labels(), numbers < 0, numbers, weights, time, counts=counts)[1]
     return rows.copy(), None if len(rows) == len(numbers) else np.isin(numbers, rows.scores)
 
 

@@ -17,7 +17,7 @@ from streampr.metrics.sample import Sample
 from streampr.scores.groups import GroupBlock, GroupedRun
 from streampr.scores.ranges import SortedRuns
 from streampr.scores.run import Run, bounds_from, sort_entries
-from streampr.stream.engine_bridge import small_areas
+from streampr.stream.engine_bridge import AVERAGE_PRECISION, ROC_AUC, small_areas
 from streampr.training.targets import Target, checked_columns, checked_rows, usual_rows
 from streampr.values.arrays import as_array
 from streampr.values.rows import Rows
@@ -253,8 +253,8 @@ def _over_positives(term_sum: Callable[[Corners], Any]) -> Callable[[Sample], An
     )
 
 
-_ROC_AUC = _Area(_over_positives(areas.roc_auc_sum), 0)
-_AVERAGE_PRECISION = _Area(_over_positives(areas.average_precision_sum), 1)
+_ROC_AUC = _Area(_over_positives(areas.roc_auc_sum), ROC_AUC)
+_AVERAGE_PRECISION = _Area(_over_positives(areas.average_precision_sum), AVERAGE_PRECISION)
 
 
 def _ranked(rows: Rows) -> SortedRuns:
