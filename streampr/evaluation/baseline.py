@@ -59,7 +59,6 @@ class Baseline:
             for its, values in self._tables.segments.items()
             if not values or frozenset(values) in shared
         }
-        self._figures: dict[Request, pl.DataFrame] = {}
 
     @classmethod
     def load(
@@ -102,10 +101,10 @@ class Baseline:
     def approximate(self) -> bool:
         return any(snapshot.approximate for snapshot in self._tables.totals.values())
 
-    def snapshot(self, model: str, segment: str = "") -> Snapshot | None:
-        """The rows of a model and of a segment's name, if it has that segment."""
-        its = self._segments.get(segment)
-        return None if its is None else self._tables.snapshot(self._models[model], its)
+    @property
+    def snapshots(self) -> dict[str, Snapshot]:
+        """All its rows, for each model of the later ones."""
+        return {model: self._tables.totals[its] for model, its in self._models.items()}
 
     def figures(self, request: Request) -> pl.DataFrame:
         """Its own row for each model and segment, at its own prevalence.
@@ -113,15 +112,11 @@ class Baseline:
         The error of an expected figure includes that of the calibration, which is taken to be the
         error of the measured figure, since the same labels decide both.
         """
-        if request not in self._figures:
-            frame = self._tables.summary(self._own(request), self._references)
-            errors = [
-                x for x in frame.columns if x.startswith("expected_") and x.endswith("_error")
-            ]
-            self._figures[request] = self._renamed(frame).with_columns(
-                (pl.col(x) ** 2 + pl.col(x.removeprefix("expected_")) ** 2).sqrt() for x in errors
-            )
-        return self._figures[request]
+        frame = self._tables.summary(self._own(request), self._references)
+        errors = (x for x in frame.columns if x.startswith("expected_") and x.endswith("_error"))
+        return self._renamed(frame).with_columns(
+            (pl.col(x) ** 2 + pl.col(x.removeprefix("expected_")) ** 2).sqrt() for x in errors
+        )
 
     def timeline(self, request: Request) -> pl.DataFrame | None:
         """The same for each of its periods, if it has any."""
@@ -230,23 +225,22 @@ def _as_runs(ranked: Ranked) -> SortedRuns:
 
 def _change(now: pl.DataFrame, own: str, before: pl.DataFrame, area: str) -> dict[str, Floats]:
     """Each end of the interval joins the margins on its side (Zou and Donner's MOVER)."""
-
-    def both(end: str = "", other_end: str | None = None) -> tuple[Floats, Floats]:
-        theirs = area + (end if other_end is None else other_end)
-        return now[own + end].to_numpy(), before[theirs].to_numpy()
-
-    value, former = both()
-    columns = {"": value - former, "_standard_error": np.hypot(*both("_standard_error"))}
+    value, former = now[own].to_numpy(), before[area].to_numpy()
+    change = {"": value - former}
     for sign, end, other_end in ((-1, "_low", "_high"), (1, "_high", "_low")):
-        mine, theirs = both(end, other_end)
-        columns[end] = value - former + sign * np.hypot(mine - value, theirs - former)
+        margin = np.hypot(
+            now[own + end].to_numpy() - value, before[area + other_end].to_numpy() - former
+        )
+        change[end] = value - former + sign * margin
+    change["_standard_error"] = np.hypot(
+        now[f"{own}_standard_error"].to_numpy(), before[f"{area}_standard_error"].to_numpy()
+    )
     if "approximate" in now:
         for end, other_end in (("_at_least", "_at_most"), ("_at_most", "_at_least")):
             own_end = now.get_column(own + end, default=now[own].set(now["approximate"], None))
             their_end = before.get_column(area + other_end, default=before[area])
-            columns[end] = (own_end - their_end).to_numpy()
-    order = ("", "_low", "_high", "_standard_error", "_at_least", "_at_most")
-    return {f"{area}_change{end}": columns[end] for end in order if end in columns}
+            change[end] = (own_end - their_end).to_numpy()
+    return {f"{area}_change{end}": column for end, column in change.items()}
 
 
 def _as_approximate(frame: pl.DataFrame, request: Request) -> pl.DataFrame:

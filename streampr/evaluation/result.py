@@ -238,7 +238,6 @@ class Evaluation:
     def report_content(self, title: str = OutputOptions.title) -> ReportContent:
         """What reports, charts and printed tables are made from, under a `title`."""
         periods, baseline = self.grouped.plan.periods, self.baseline
-        baselines = {model: baseline.snapshot(model) for model in self.models} if baseline else {}
         return ReportContent(
             title=title,
             source=self.source,
@@ -247,7 +246,7 @@ class Evaluation:
             segment_columns=self.grouped.plan.by,
             segment_snapshot=self.snapshot,
             snapshot_since=self._tables.snapshot_since,
-            baselines={model: rows for model, rows in baselines.items() if rows is not None},
+            baselines=baseline.snapshots if baseline else {},
             timeline=self._timeline,
             comparisons=self.paired_tests,
             class_averages=self._class_averages,

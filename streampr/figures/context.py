@@ -171,10 +171,8 @@ class FigureContext:
             return Bounds(value, value)
         if figure.bounds == "monotone":
             values = [figure.compute(each) for each in self.extremes()]
-        elif figure.bounds and not (figure.follows_positive_rate and self.prevalence):
-            values = figure.bounds(self)
-        else:  # a baseline may be asked for another rate, which those formulas do not allow for
-            values = [value * np.nan]
+        else:
+            values = figure.bounds(self) if figure.bounds else [value * np.nan]
         ends = enclosing(values, figure.limits)
         return Bounds(*(where(self.approximate, end, value) for end in ends))
 

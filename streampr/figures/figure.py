@@ -78,8 +78,6 @@ class Figure:
     included: Literal["always", "unlabelled", "named"] = "always"
     #: Whether frames and JSON have it and tables for people leave it out.
     detail: bool = False
-    #: Whether it moves with the share of positives, and so misleads while labels are incomplete.
-    follows_positive_rate: bool = False
     #: Whether it has the columns NAME_low, NAME_high and NAME_standard_error.
     interval: bool = False
     #: Gives the `Interval` if it has one, or else the standard error.
@@ -115,8 +113,6 @@ class Figure:
     def cell(self, row: Row, decimals: int = 3) -> str:
         """Its value in a result as it is shown, or why it has none."""
         value = row.get(self.name)
-        if isinstance(value, str):  # JSON spells out infinities
-            value = float(value)
         return self.text(value, decimals) if formats.defined(value) else self.reason(row)
 
     def reason(self, row: Row) -> str:

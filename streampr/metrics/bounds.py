@@ -9,7 +9,7 @@ from streampr.common.arrays import Floats
 from streampr.metrics import areas, calibration, intervals
 from streampr.metrics.corners import Corners, Values, ratio
 from streampr.metrics.mixture import Mixture
-from streampr.metrics.sample import Sample, SortedScores, where
+from streampr.metrics.sample import ClassScores, Sample, SortedScores, where
 
 # The exact value is itself computed in floats, so certain bounds leave room for its rounding.
 _ROUNDING = 1e-12
@@ -72,48 +72,46 @@ def of_roc_auc_interval(sample: Sample, auc: Bounds, error: Values, level: float
     return Bounds(where(np.isfinite(reach), low, 0.0), where(np.isfinite(reach), high, 1.0))
 
 
-def of_average_precision(sample: Sample) -> list[Values]:
+def of_average_precision(sample: Sample, prevalence: float | None) -> list[Values]:
     """At best a cell's positives tie above its negatives. At worst they trickle in below them."""
-    return [ratio(end, sample.positives.weight) for end in sample.total(_precision_sums)]
+    return [
+        ratio(end, sample.positives.weight) for end in sample.total(_precision_sums, prevalence)
+    ]
 
 
-def of_calibration_error(sample: Sample, score_bits: int) -> list[Values]:
+def of_calibration_error(rows: Mixture, score_bits: int) -> list[Values]:
     """A row adds its cell's width to the gaps at most, or 2 if it may belong in another bin."""
     inner_edges = calibration.tenths(score_bits)
 
-    def reach(scores: SortedScores) -> Values:
-        total = 0.0
-        for side in scores:
-            assert side.tops is not None
-            low, high = side.run.scores.clip(0, 1), side.tops.clip(0, 1)
-            first, last = (inner_edges.searchsorted(end, "right") for end in (low, high))
-            total += side.weigh(np.where(first == last, high - low, 2.0))
-        return total
+    def reach(side: ClassScores) -> Values:
+        assert side.tops is not None
+        low, high = side.run.scores.clip(0, 1), side.tops.clip(0, 1)
+        first, last = (inner_edges.searchsorted(end, "right") for end in (low, high))
+        return side.weigh(np.where(first == last, high - low, 2.0))
 
-    error = calibration.calibration_error(Mixture([sample], None), score_bits)
-    room = ratio(sample.total(reach), sample.weight)
+    error = calibration.calibration_error(rows, score_bits)
+    room = ratio(sum(rows.totals(lambda scores: np.array([*map(reach, scores)]))), rows.weight)
     return [error - room, error + room]
 
 
 def _roc_auc_sums(scores: SortedScores) -> Floats:
-    corners = scores.corners
-    worst = replace(corners, fp_above=np.where(_unordered(scores), corners.fp, corners.fp_above))
-    return np.array([areas.roc_auc_sum(worst), areas.roc_auc_sum(_positives_first(scores))])
+    corners, unordered = scores.corners, _unordered(scores)
+    worst = replace(corners, fp_above=np.where(unordered, corners.fp, corners.fp_above))
+    return np.array([areas.roc_auc_sum(x) for x in (worst, _positives_first(corners, unordered))])
 
 
-def _precision_sums(scores: SortedScores) -> Floats:
-    corners = scores.corners
+def _precision_sums(scores: SortedScores, prevalence: float | None) -> Floats:
+    corners, unordered = scores.corners.at_prevalence(prevalence), _unordered(scores)
     flagged_before = corners.tp - corners.gain + corners.fp
     growth = corners.gain / np.where(corners.fp > corners.gain * 1e-300, flagged_before, np.inf)
     trickled = corners.gain - corners.fp * np.log1p(growth)  # the integral of precision over them
     tied = corners.gain * (corners.tp / (corners.tp + corners.fp))
-    worst = corners.sum(np.where(_unordered(scores), trickled, tied))
-    return np.array([worst, areas.average_precision_sum(_positives_first(scores))])
+    worst = corners.sum(np.where(unordered, trickled, tied))
+    return np.array([worst, areas.average_precision_sum(_positives_first(corners, unordered))])
 
 
-def _positives_first(scores: SortedScores) -> Corners:
-    corners = scores.corners
-    return replace(corners, fp=np.where(_unordered(scores), corners.fp_above, corners.fp))
+def _positives_first(corners: Corners, unordered: Values) -> Corners:
+    return replace(corners, fp=np.where(unordered, corners.fp_above, corners.fp))
 
 
 def _unordered(scores: SortedScores) -> Values:

@@ -258,10 +258,15 @@ def test_pooled_scores_on_either_side_make_a_close_check_uncertain(saved, rough)
     assert [x.passed for x in result.checks()] == [False] * 4 + [True, True, rough == "later"]
 
 
-def test_an_approximate_baseline_gives_no_certain_change_at_another_prevalence(saved):
-    options = {"prevalence": 0.5, "check": "average_precision_change<0.1"}
-    [check] = evaluate(BEFORE, baseline=saved(max_scores=256), **options).checks()
-    assert check.reason == "not certain"
+def test_an_approximate_baseline_is_bounded_at_a_later_prevalence(saved):
+    names = ["average_precision", "calibration_error"]
+    options = {"prevalence": 0.5, "check": [f"{name}>baseline" for name in names]}
+    result = evaluate(BEFORE, baseline=saved(max_scores=256), **options)
+    exact, rough = first(result), result.baseline.figures(result.request).row(0, named=True)
+    for name in names:
+        assert exact[name] - 0.1 < rough[f"{name}_at_least"] < exact[name]
+        assert exact[name] < rough[f"{name}_at_most"] < exact[name] + 0.1
+    assert not any(check.passed for check in result.checks())
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,6 @@ def derived(plain: Mapping[str, Figure]) -> Iterator[Figure]:
             error=lambda c: c.expected(method).standard_error,
             section="expected",
             needs=plain[name].needs - {"labels"} | {"baseline"},
-            follows_positive_rate=False,
             interval=False,
             detail=False,
             undefined=lambda row: (
@@ -72,7 +71,6 @@ def derived(plain: Mapping[str, Figure]) -> Iterator[Figure]:
         error=lambda c: c.summary_at_baseline_rate().intervals["average_precision"],
         section="change",
         detail=True,
-        follows_positive_rate=False,
     )
     yield from map(expected, (*with_rates, "positive_rate"))
     for name in with_rates:
@@ -83,7 +81,6 @@ def derived(plain: Mapping[str, Figure]) -> Iterator[Figure]:
             "{}, corrected for the labels still to come",
             "monitor",
             section="estimated",
-            follows_positive_rate=False,
             interval=True,
         )
     for name in AREAS:

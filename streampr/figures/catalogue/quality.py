@@ -23,7 +23,6 @@ def sizes() -> Iterator[Figure]:
         lambda c: ratio(c.sample.positives.weight, c.sample.weight),
         style="share",
         limits=(0.0, 1.0),
-        follows_positive_rate=True,
         error=lambda c: standard_errors.of_positive_rate(c.sample),
     )
     yield size(
@@ -57,10 +56,9 @@ def ranking() -> Iterator[Figure]:
         "The mean, over the positives, of the precision at each one's score",
         lambda c: c.summary().average_precision,
         abbreviation="Avg precision",
-        follows_positive_rate=True,
         interval=True,
         error=lambda c: c.summary().intervals["average_precision"],
-        bounds=lambda c: bounds.of_average_precision(c.sample),
+        bounds=lambda c: bounds.of_average_precision(c.sample, c.prevalence),
     )
     yield entry(
         "break_even",
@@ -68,7 +66,6 @@ def ranking() -> Iterator[Figure]:
         "The precision that equals recall",
         lambda c: c.summary().break_even,
         error=lambda c: standard_errors.of_break_even(c.sample, c.prevalence),
-        follows_positive_rate=True,
     )
     yield entry(
         "partial_auc",
@@ -103,7 +100,6 @@ def ranking() -> Iterator[Figure]:
         better=None,
         limits=ANY,
         style="score",
-        follows_positive_rate=True,
     )
 
 
@@ -121,7 +117,6 @@ def probabilities() -> Iterator[Figure]:
         better="lower",
         needs=frozenset({"labels", "probabilities"}),
         included="named",
-        follows_positive_rate=True,
         bounds="monotone",
         undefined=lambda row: "not probabilities",
     )
@@ -159,7 +154,7 @@ def probabilities() -> Iterator[Figure]:
         "Calibration error",
         "The mean gap between score and outcome, over ten equal bins",
         lambda c: calibration.calibration_error(c.labelled, c.score_bits),
-        bounds=lambda c: bounds.of_calibration_error(c.sample, c.score_bits),
+        bounds=lambda c: bounds.of_calibration_error(c.labelled, c.score_bits),
     )
 
 

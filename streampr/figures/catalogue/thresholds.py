@@ -20,7 +20,6 @@ def at_threshold() -> Iterator[Figure]:
             section="threshold",
             better="higher",
             needs=frozenset({"labels", "threshold"}),
-            follows_positive_rate=name not in ("threshold", "recall", "fpr"),
             error=lambda c: c.confusion_error(name),
             bounds="monotone",
         )
@@ -79,7 +78,6 @@ def at_best_threshold() -> Iterator[Figure]:
             section="best",
             needs=frozenset({"labels", "goal"}),
             detail=False,
-            follows_positive_rate=True,
             error=None,
             bounds=partial(extremes, figure.name),
             undefined=unreachable,
