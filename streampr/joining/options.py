@@ -19,10 +19,12 @@ class WaitOptions:
     heading: ClassVar[str] = "Labels that come later"
 
     label_wait: timedelta | str | None = option(
-        "1d", "How long labels take to come, and an id stays taken. By default: 1d."
+        "1d", "How long labels take to come; an id repeated sooner is a duplicate. By default: 1d."
     )
     unlabelled: Literal["expire", "negative"] = option(
-        "expire|negative", "Whether a prediction with no label after that is a negative.", "expire"
+        "expire|negative",
+        "A prediction with no label after --label-wait stays unlabelled, or counts as a negative.",
+        "expire",
     )
 
     def wait(self) -> timedelta:
@@ -47,9 +49,11 @@ class JoinOptions(WaitOptions):
     """The options for labels that stand in a second source."""
 
     labels: Any = option("SOURCE", "A second source, with the labels.")
-    id: Names = option("COL", "The column that joins the two; repeat for a key of several.", ())
-    label_id: Names = option("COL", "Its name among the labels, if that differs.", ())
-    label_time: str | None = option("COL", "When each label came. By default: as --time, if there.")
+    id: Names = option("COL", "The key that joins labels to predictions; repeat for several.", ())
+    label_id: Names = option("COL", "The name of --id among the labels, if it differs.", ())
+    label_time: str | None = option(
+        "COL", "When each label came. By default: the column of --time."
+    )
 
     def id_columns(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The checked columns of the key among the predictions, and among the labels."""

@@ -4,7 +4,7 @@ Rows come in chunks. Each chunk is sorted by partition and kept, column by colum
 that undoes the sort. A range of partitions is then one slice of every chunk.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import prod
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from streampr.common.arrays import Ints
 from streampr.common.atomic import StrPath
+from streampr.joining.tuning import JOIN_TUNING
 from streampr.scores.spill import SpillFile
 
 # A row's partition and its index in its chunk share 32 bits, which NumPy sorts fastest.
@@ -73,7 +74,8 @@ class SortedChunk:
     bounds: NDArray[np.int32]
 
     @classmethod
-    def of(cls, columns: Mapping[str, Array]) -> "SortedChunk":
+    def of(cls, pieces: Sequence[Mapping[str, Array]]) -> "SortedChunk":
+        columns = {name: np.concatenate([each[name] for each in pieces]) for name in pieces[0]}
         keys = (columns[ID][:, 1] >> np.uint64(64 - _PARTITION_BITS)).astype(np.uint32)
         keys <<= _INDEX_BITS
         keys |= np.arange(len(keys), dtype=np.uint32)
@@ -90,17 +92,31 @@ class PartitionedRows:
 
     def __init__(self, keeper: ArrayKeeper) -> None:
         self._keeper = keeper
-        self._chunks: list[SortedChunk] = []
+        self.chunks: list[SortedChunk] = []
         #: The number of rows in each partition.
         self.sizes: Ints = np.zeros(PARTITIONS, np.int64)
+        self._pieces: list[dict[str, Array]] = []
+        self._room = JOIN_TUNING.chunk_rows
 
-    @property
-    def names(self) -> list[str]:
-        return list(self._chunks[0].columns)
+    def gathered(
+        self, pieces: Iterable[dict[str, Array]], *, is_last: bool = True
+    ) -> Iterator[list[dict[str, Array]]]:
+        """The pieces of each chunk. Chunks are full, as each costs a read for every range."""
+        for piece in pieces:
+            start = 0
+            while size := min(len(piece[ID]) - start, self._room):
+                self._pieces.append({name: piece[name][start : start + size] for name in piece})
+                start, self._room = start + size, self._room - size
+                if not self._room:
+                    yield self._pieces
+                    self._pieces, self._room = [], JOIN_TUNING.chunk_rows
+        if is_last and self._pieces:
+            yield self._pieces
+            self._pieces = []
 
-    def add(self, chunk: SortedChunk) -> None:
+    def keep(self, chunk: SortedChunk) -> None:
         columns = {name: self._keeper.keep(column[:]) for name, column in chunk.columns.items()}
-        self._chunks.append(SortedChunk(columns, self._keeper.keep(chunk.order[:]), chunk.bounds))
+        self.chunks.append(SortedChunk(columns, self._keeper.keep(chunk.order[:]), chunk.bounds))
         self.sizes += np.diff(chunk.bounds)
 
     def column(self, name: str, partitions: range) -> Array:
@@ -108,36 +124,31 @@ class PartitionedRows:
         return np.concatenate(
             [
                 chunk.columns[name][chunk.bounds[partitions.start] : chunk.bounds[partitions.stop]]
-                for chunk in self._chunks
+                for chunk in self.chunks
             ]
         )
 
-    def with_column(self, name: str, pieces: Sequence[tuple[range, KeptArray]]) -> "InSourceOrder":
-        """These rows without their ids, and with one more column, given for all partitions."""
-        edges = [*(partitions.start for partitions, _ in pieces), PARTITIONS]
-        sizes = np.diff([chunk.bounds[edges] for chunk in self._chunks])
-        starts = np.vstack([np.zeros(len(pieces), np.int64), sizes.cumsum(axis=0)])
-        return InSourceOrder(self._chunks, name, [piece for _, piece in pieces], starts)
 
-
-@dataclass(frozen=True)
 class InSourceOrder:
-    """Each chunk's columns as they came, and one that was computed by ranges of partitions."""
+    """Each chunk's columns as they came, less the ids, and one that has a piece for each range."""
 
-    chunks: Sequence[SortedChunk]
-    name: str
-    pieces: Sequence[KeptArray]
-    #: Where each chunk's rows start in each piece.
-    starts: Ints
+    def __init__(
+        self, rows: PartitionedRows, name: str, ranges: Sequence[range], pieces: Sequence[KeptArray]
+    ) -> None:
+        self._chunks, self._name, self._pieces = rows.chunks, name, pieces
+        edges = [*(partitions.start for partitions in ranges), PARTITIONS]
+        sizes = np.diff([chunk.bounds[edges] for chunk in rows.chunks])
+        # Where each chunk's rows start in each piece.
+        self._starts = np.vstack([np.zeros(len(pieces), np.int64), sizes.cumsum(axis=0)])
 
     def __len__(self) -> int:
-        return len(self.chunks)
+        return len(self._chunks)
 
     def __getitem__(self, number: int) -> dict[str, Array]:
-        chunk, (starts, stops) = self.chunks[number], self.starts[number : number + 2]
+        chunk, (starts, stops) = self._chunks[number], self._starts[number : number + 2]
         columns = {name: column[:] for name, column in chunk.columns.items() if name != ID}
-        columns[self.name] = np.concatenate(
-            [piece[a:b] for piece, a, b in zip(self.pieces, starts, stops, strict=True)]
+        columns[self._name] = np.concatenate(
+            [piece[a:b] for piece, a, b in zip(self._pieces, starts, stops, strict=True)]
         )
         order = chunk.order[:].astype(np.intp)
         restored = {name: np.empty_like(column) for name, column in columns.items()}

@@ -1,25 +1,28 @@
 """Predictions joined with the labels of a second source, as batches, in bounded memory."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from streampr.common.arrays import Ints
+from streampr.common.arrays import Bools, Ints
+from streampr.common.atomic import StrPath
 from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
 from streampr.common.units import MICROSECOND, format_span
 from streampr.joining.ids import hash_ids, number_ids
-from streampr.joining.matching import UNMATCHED, Events, ignored_value, match
+from streampr.joining.label_delays import count_by_hours, refuse_short_wait
+from streampr.joining.matching import UNMATCHED, Events, Matches, ignored_value, match
 from streampr.joining.options import JoinOptions
-from streampr.joining.partitions import Array, ArrayKeeper, InSourceOrder, ranges_of
-from streampr.joining.sides import LABEL, LabelSide, PredictionSide
+from streampr.joining.partitions import ID, Array, ArrayKeeper, InSourceOrder, ranges_of
+from streampr.joining.sides import LABEL, PredictionSide, Side
 from streampr.joining.tuning import JOIN_TUNING
 from streampr.scores.budget import Budget
 from streampr.sources import Batch, Columns, Reader, Source
@@ -30,6 +33,17 @@ from streampr.values.labels import Labels
 _UNLABELLED, _LEFT_OUT = -1, -2
 # The rest of the memory is for the scores that the batches bring.
 _SHARE_OF_MEMORY = 8
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|key))|.*[a-z](Id|ID)")
+
+
+class _Matched(NamedTuple):
+    """The join of some partitions."""
+
+    #: For each prediction, the value of its label or what else becomes of it.
+    values: Array
+    counts: dict[str, int]
+    #: What `refuse_short_wait` needs, if the wait is to be checked.
+    hours: tuple[Ints, Ints] | None
 
 
 class JoinedReader:
@@ -63,9 +77,11 @@ class JoinedReader:
                 raise
             raise InputError(f"{error} Name the labels' key with --label-id.") from None
         _refuse_shared_files(predictions, labels)
+        if not ids:
+            _refuse_other_order((source, predictions), (options.labels, labels))
         self._keeper = ArrayKeeper(budget.limit // _SHARE_OF_MEMORY, budget.folder)
         self._predictions = PredictionSide(predictions, self._keeper)
-        self._labels = LabelSide(labels, self._keeper)
+        self._labels = Side(labels, self._keeper)
         self._joined: InSourceOrder | None = None
         self._by_position = not label_ids
         self.name, self.options = predictions.name, predictions.options
@@ -78,7 +94,7 @@ class JoinedReader:
         return self._labels.reader.labels
 
     @property
-    def files(self) -> list[Path | int]:
+    def files(self) -> list[StrPath | int]:
         return [*self._predictions.reader.files, *self._labels.reader.files]
 
     def __iter__(self) -> Iterator[Batch]:
@@ -105,21 +121,24 @@ class JoinedReader:
                 f"{self.name} has {predictions.length:,} rows and {labels.reader.name} has "
                 f"{labels.length:,}, so they cannot pair by position: name their key with --id"
             )
-        newest = max(predictions.newest, labels.newest)
-        through = self._options.waited_through(newest, time.time_ns() // 1000)
+        newest, now = max(predictions.newest, labels.newest), time.time_ns() // 1000
+        through = self._options.waited_through(newest, now)
         sizes = predictions.rows.sizes + labels.rows.sizes
         ranges = list(ranges_of(sizes, JOIN_TUNING.matched_rows))
-        pieces, counts = [], Counter(dropped=predictions.dropped + labels.dropped)
-        for values, more in threaded_map(partial(self._match, through=through), ranges):
-            pieces.append(self._keeper.keep(values))
-            counts.update(more)
+        pieces, hours, counts = [], [], Counter(dropped=predictions.dropped + labels.dropped)
+        for matched in threaded_map(partial(self._match, through, min(newest, now)), ranges):
+            pieces.append(self._keeper.keep(matched.values))
+            hours += [matched.hours] if matched.hours else []
+            counts.update(matched.counts)
             self._report("Joining", len(pieces) / len(ranges))
         self._refuse_nothing_left(counts)
+        if hours:
+            refuse_short_wait(labels.reader.name, hours)
         self.left_out = counts
-        return predictions.rows.with_column(LABEL, list(zip(ranges, pieces, strict=True)))
+        return InSourceOrder(predictions.rows, LABEL, ranges, pieces)
 
-    def _match(self, partitions: range, through: int) -> tuple[Array, dict[str, int]]:
-        """What becomes of each prediction in some partitions, and the counts."""
+    def _match(self, through: int, newest: int, partitions: range) -> _Matched:
+        """Join some partitions. The wait is over `through` a time; the data ends at `newest`."""
         predictions, labels = self._predictions.events(partitions), self._labels.events(partitions)
         given = self._labels.rows.column(LABEL, partitions)
         contents = partial(self._predictions.contents, partitions)
@@ -131,23 +150,50 @@ class JoinedReader:
         silence = np.array([0 if is_negative else _UNLABELLED], given.dtype)
         values = np.concatenate([given, silence]).take(found.label)
         ignored = values == ignored_value(self.columns)
-        young = np.zeros(len(values), np.bool_)
+        left_out = {"duplicate_predictions": found.duplicate, "ignored": ignored}
         if is_negative and predictions.times is not None:
-            young = (predictions.times > through) & ~found.duplicate & ~ignored
-        values[found.duplicate | ignored | young] = _LEFT_OUT
-
-        rows = {"duplicate_predictions": found.duplicate, "ignored": ignored}
-        rows |= {"too_young_predictions": young} if is_negative else {}
+            young = predictions.times > through
+            left_out["too_young_predictions"] = young & ~found.duplicate & ~ignored
+        elif is_negative:
+            left_out["too_young_predictions"] = np.zeros_like(ignored)
+        in_range, hours = self._in_range(predictions), None
+        sizes = in_range
         if self.columns.count is not None:
-            sizes = self._predictions.rows.column("count", partitions)
-            rows = {name: chosen * sizes for name, chosen in rows.items()}
-        rows |= {
-            "unmatched_labels": found.prediction == UNMATCHED,
-            "repeated_labels": found.repeated,
-            "corrected_labels": found.corrected,
+            sizes = in_range * self._predictions.rows.column("count", partitions)
+        counts = {}
+        for name, chosen in left_out.items():
+            values[chosen], counts[name] = _LEFT_OUT, int(sizes[chosen].sum())
+        counts |= self._label_counts(partitions, labels, found, in_range)
+        counts["usable"] = int(np.count_nonzero(values >= 0))
+        is_guessed = is_negative and self._options.label_wait is None
+        if is_guessed and predictions.times is not None and labels.times is not None:
+            delays = labels.times[found.label[values == 1]] - predictions.times[values == 1]
+            ages = newest - predictions.times[in_range & (values >= 0)]
+            hours = count_by_hours(delays), count_by_hours(ages)
+        return _Matched(values, counts, hours)
+
+    def _label_counts(
+        self, partitions: range, labels: Events, found: Matches, in_range: Bools
+    ) -> dict[str, int]:
+        """A label counts with its prediction if that is `in_range`, and else by its own time."""
+        [strays] = (found.prediction == UNMATCHED).nonzero()
+        if len(strays) and self._predictions.left_out.chunks:  # which have been counted as such
+            left_out = self._predictions.left_out.column(ID, partitions)
+            numbers = number_ids(np.concatenate([labels.ids[strays], left_out]))
+            strays = strays[~np.isin(numbers[: len(strays)], numbers[len(strays) :])]
+        return {
+            "strays": len(strays),
+            "unmatched_labels": int(np.count_nonzero(self._in_range(labels)[strays])),
+            "repeated_labels": int(np.count_nonzero(in_range[found.prediction[found.repeated]])),
+            "corrected_labels": int(np.count_nonzero(in_range[found.prediction[found.corrected]])),
         }
-        counts = {name: int(each.sum()) for name, each in rows.items()}
-        return values, counts | {"usable": int(np.count_nonzero(values >= 0))}
+
+    def _in_range(self, events: Events) -> Bools:
+        """Which rows `--since` and `--until` let through."""
+        wanted, times = self.columns.time_range, events.times
+        if wanted is None or times is None:
+            return np.ones(len(events), np.bool_)
+        return (times >= wanted.start) & (times < wanted.stop)
 
     def _refuse_other_scores(
         self, predictions: Events, duplicates: Ints, contents: Callable[[Ints], pl.DataFrame]
@@ -175,13 +221,13 @@ class JoinedReader:
 
     def _refuse_nothing_left(self, counts: Counter[str]) -> None:
         predictions, labels = self._predictions, self._labels
-        if counts["unmatched_labels"] == labels.rows.sizes.sum() and not self._by_position:
+        if counts.pop("strays") == labels.rows.sizes.sum() and not self._by_position:
             raise InputError(
                 f"no label of {labels.reader.name} has the id of a prediction in {self.name}: the "
                 f"first ids are {_shown(labels.first_id)} and {_shown(predictions.first_id)}. "
                 "Check --id and --label-id"
             )
-        if counts.pop("usable"):
+        if counts.pop("usable") or self.columns.time_range:  # `evaluate` reports an empty range
             return
         if young := counts["too_young_predictions"]:
             raise InputError(
@@ -212,6 +258,30 @@ def _refuse_shared_files(predictions: Reader, labels: Reader) -> None:
             f"{file or 'standard input'} is among both the predictions and the labels: "
             "name each source with a pattern that leaves out the other"
         )
+
+
+def _refuse_other_order(*sides: tuple[Source, Reader]) -> None:
+    """Rows that are to pair by position must begin with the same ids, if both sources have any."""
+    (_, predictions), (_, labels) = sides
+    shared = [name for name in predictions.names if name in labels.names]
+    if not (predictions.rereadable and labels.rereadable):
+        return
+    for name in filter(_ID_NAME.fullmatch, shared):
+        ours, theirs = (_first_values(name, *side) for side in sides)
+        pairs = ours.join(theirs, on="row").filter(pl.col("id") != pl.col("id_right"))
+        for row, our, their in pairs.sort("row").head(1).rows():
+            raise InputError(
+                f"without --id, rows pair by position, but in row {row + 1} the column "
+                f"{quoted(name)} is {quoted(our)} in {predictions.name} and "
+                f"{quoted(their)} in {labels.name}: pass --id {name} to join by it"
+            )
+
+
+def _first_values(name: str, source: Source, reader: Reader) -> pl.DataFrame:
+    """The `row` and the `id` of a first batch. The column is read as groups, which may be blank."""
+    batch = next(iter(Reader(source, replace(reader.columns, group=name), reader.options)))
+    rows = np.arange(len(batch)) if batch.kept is None else np.flatnonzero(batch.kept)
+    return pl.DataFrame({"row": rows, "id": batch.groups}).cast({"id": pl.String})
 
 
 def _shown(key: str) -> str:

@@ -29,26 +29,30 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # multiples of the golden ratio fill pa
 
 
 class Side:
-    """One source's rows in partitions, and what was seen on the way."""
+    """A source of labels in partitions, and what was seen on the way."""
 
     def __init__(self, reader: Reader, keeper: ArrayKeeper) -> None:
-        self.reader, self._keeper = reader, keeper
-        self.rows = PartitionedRows(keeper)
-        #: The rows of the source, those that were skipped included.
+        self.reader, self.rows = reader, PartitionedRows(keeper)
+        #: The ids of the predictions that the reader has left out.
+        self.left_out = PartitionedRows(keeper)
+        #: The rows of the source, those that were left out included.
         self.length = 0
         self.dropped = 0
         self.newest = NO_TIME
         self.first_id = ""
 
     def read(self, progress: Callable[[float | None], None]) -> None:
-        for chunk in threaded_map(self._sorted, _regrouped(self._with_ids())):
-            self.rows.add(chunk)
+        # Ids are hashed batch by batch, while their text is still in the cache.
+        pieces = threaded_map(lambda rows: {ID: _hashes(rows[0]), **rows[1]}, self._with_ids())
+        for chunk in threaded_map(SortedChunk.of, self.rows.gathered(pieces)):
+            self.rows.keep(chunk)
             if self.rows.sizes.max() > JOIN_TUNING.most_rows_of_one_id:
                 raise InputError(
                     f"{self.reader.name}: about {JOIN_TUNING.most_rows_of_one_id:,} rows or more "
                     "have one id, which is the limit: does --id name the right column?"
                 )
             progress(self.reader.progress)
+        self._keep_left_out([], is_last=True)
 
     def events(self, partitions: range) -> Events:
         times = self.rows.column(TIME, partitions) if self.reader.columns.time else None
@@ -56,20 +60,22 @@ class Side:
 
     def _columns(self, batch: Batch) -> dict[str, Array]:
         """What the join and the evaluation need of a batch, beside its ids and times."""
-        raise NotImplementedError
+        return {LABEL: label_values(batch, self.reader.columns)}
 
     def _with_ids(self) -> Iterator[tuple[pl.Series, dict[str, Array]]]:
         """Rows that pair by position get their position as an id."""
         for batch in self.reader:
-            positions = range(
-                self.length, self.length + len(batch if batch.kept is None else batch.kept)
-            )
-            self.length, self.dropped = positions.stop, self.dropped + batch.dropped
+            start, kept = self.length, batch.kept
+            self.length += len(batch if kept is None else kept)
+            self.dropped += batch.dropped
+            ids, left_out = batch.ids, batch.left_out_ids
+            if ids is None:
+                ids = pl.int_range(start, self.length, dtype=pl.UInt64, eager=True)
+                ids, left_out = (ids, None) if kept is None else map(ids.filter, (kept, ~kept))
+            if left_out is not None and self.reader.columns.scored:
+                self._keep_left_out([{ID: _hashes(left_out)}], is_last=False)
             if not len(batch):
                 continue
-            if (ids := batch.ids) is None:
-                ids = pl.int_range(positions.start, positions.stop, dtype=pl.UInt64, eager=True)
-                ids = ids if batch.kept is None else ids.filter(batch.kept)
             self.first_id = self.first_id or str(ids[0])
             columns = self._columns(batch)
             if batch.times is not None:
@@ -77,16 +83,9 @@ class Side:
                 self.newest = max(self.newest, int(batch.times.max()))
             yield ids, columns
 
-    @staticmethod
-    def _sorted(rows: tuple[pl.Series, dict[str, Array]]) -> SortedChunk:
-        return SortedChunk.of({ID: _hashes(rows[0]), **rows[1]})
-
-
-class LabelSide(Side):
-    """The source of labels."""
-
-    def _columns(self, batch: Batch) -> dict[str, Array]:
-        return {LABEL: label_values(batch, self.reader.columns)}
+    def _keep_left_out(self, pieces: list[dict[str, Array]], *, is_last: bool) -> None:
+        for chunk in self.left_out.gathered(pieces, is_last=is_last):
+            self.left_out.keep(SortedChunk.of(chunk))
 
 
 class PredictionSide(Side):
@@ -94,6 +93,7 @@ class PredictionSide(Side):
 
     def __init__(self, reader: Reader, keeper: ArrayKeeper) -> None:
         super().__init__(reader, keeper)
+        self._keeper = keeper
         self._score_bits = dict.fromkeys(reader.columns.scores, 0)
         # The distinct values of each segment column, in order of their codes.
         self._segments: dict[str, pl.Series] = {}
@@ -102,7 +102,7 @@ class PredictionSide(Side):
 
     def contents(self, partitions: range, rows: Ints) -> pl.DataFrame:
         """The scores, weights, segments and counts of some of the rows in some partitions."""
-        names = [name for name in self.rows.names if name not in (ID, TIME)]
+        names = [name for name in self.rows.chunks[0].columns if name not in (ID, TIME)]
         columns = {name: self.rows.column(name, partitions)[rows] for name in names}
         segments = self._segment_values(columns).cast(pl.String)
         return pl.DataFrame(columns | {f"by{n}": each for n, each in enumerate(segments)})
@@ -165,28 +165,3 @@ def _followed_by(groups: pl.Series | None, more: pl.Series) -> pl.Series:
     if groups is None or groups.is_empty():
         return more
     return pl.concat([groups.to_frame(), more.to_frame()], how="vertical_relaxed").to_series()
-
-
-def _regrouped(
-    pieces: Iterable[tuple[pl.Series, dict[str, Array]]],
-) -> Iterator[tuple[pl.Series, dict[str, Array]]]:
-    """Chunks of one size, since each costs a read for every range of partitions."""
-    size = JOIN_TUNING.chunk_rows
-    ids: list[pl.Series] = []
-    columns: list[dict[str, Array]] = []
-    room = size
-
-    def chunk() -> tuple[pl.Series, dict[str, Array]]:
-        joined = {name: np.concatenate([each[name] for each in columns]) for name in columns[0]}
-        return pl.concat(ids), joined
-
-    for more_ids, more in pieces:
-        while len(more_ids):
-            ids.append(more_ids[:room])
-            columns.append({name: column[:room] for name, column in more.items()})
-            more_ids, more = more_ids[room:], {name: each[room:] for name, each in more.items()}
-            if not (room := room - len(ids[-1])):
-                yield chunk()
-                ids, columns, room = [], [], size
-    if ids:
-        yield chunk()

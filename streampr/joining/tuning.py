@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class JoinTuning:
     """Numbers of rows."""
 
-    chunk_rows: int = 1 << 19  # sorted by partition at a time; 2**20 at most
+    chunk_rows: int = 500_000  # sorted by partition at a time; more would be spilled past the cache
     matched_rows: int = 1 << 18  # predictions and labels that are matched at a time
     most_rows_of_one_id: int = 5_000_000  # all of which must be in memory together
 

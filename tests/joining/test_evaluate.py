@@ -63,3 +63,12 @@ def test_the_output_gives_the_labelled_share_and_the_unmatched_labels():
 def test_options_that_make_no_join_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         evaluate(pl.DataFrame({"label": [1], "score": [1]}), **options)
+
+
+def test_what_is_left_out_is_counted_within_the_range_of_time():
+    days = ["2024-01-01"] * 3 + ["2024-01-05"] * 3
+    predictions = pl.DataFrame({"id": [1, 1, 2, 3, 3, 4], "time": days, "score": [1, 1, 2] * 2})
+    labels = pl.DataFrame({"id": [1, 1, 8, 3, 3, 9], "time": days, "label": [1, 1, 0, 1, 0, 0]})
+    found = evaluate(predictions, labels=labels, id="id", time="time", since="2024-01-03").left_out
+    names = ("duplicate_predictions", "unmatched_labels", "repeated_labels", "corrected_labels")
+    assert [found[name] for name in names] == [1, 1, 0, 1]

@@ -198,3 +198,35 @@ def test_labels_among_the_predictions_files_are_refused(tmp_path):
 def test_a_key_that_the_labels_lack_points_to_label_id():
     with pytest.raises(InputError, match=r"no column 'id'.*'order'.*--label-id"):
         reader_of({"id": [1], "score": [1]}, {"order": [1], "label": [1]}, id="id")
+
+
+@pytest.mark.parametrize("key", ["id", ()])
+def test_the_label_of_a_prediction_that_is_left_out_is_not_unmatched(key):
+    scores = [None if row % 2 else row for row in range(400)]
+    predictions = pl.DataFrame({"id": range(400), "score": scores, "n": [0, 1, 1, 1] * 100})
+    labels = {"id": range(400 + bool(key)), "label": [1] * (400 + bool(key))}
+    reader = reader_of(predictions.iter_slices(50), labels, 1, id=key, missing="drop", count="n")
+    assert table(reader)["score"].to_list() == list(range(2, 400, 4))
+    assert (reader.left_out["dropped"], reader.left_out["unmatched_labels"]) == (200, bool(key))
+
+
+def test_pairing_by_position_is_refused_if_the_ids_of_both_sources_differ():
+    predictions = {"orderId": [1, 2, 3], "paid": [1, 2, 3], "score": [1, 2, 3]}
+    labels = {"orderId": ["1", "2", "3"], "paid": [3, 2, 1], "label": [0, 1, 1]}
+    assert labels_of(predictions, labels) == [0, 1, 1]
+    with pytest.raises(InputError, match=r"row 2 the column 'orderId' is '2'.*'3'.*--id orderId"):
+        labels_of(predictions, labels | {"orderId": [1, 3, 2]})
+
+
+def test_the_default_wait_is_refused_if_it_would_take_coming_positives_for_negatives():
+    times = START + np.arange(600) * 3600
+    predictions = {"id": range(600), "time": times, "score": range(600)}
+    labels = pl.DataFrame({"id": range(600), "time": times + 130 * 3600})[::5]
+    options = {"id": "id", "time": "time", "unlabelled": "negative"}
+    assert sum(labels_of(predictions, labels, **options)) == 120
+    so_far = labels.filter(pl.col("time") <= times[-1])
+    with pytest.raises(InputError, match=r"about 22% of the positives.*--label-wait 6d"):
+        labels_of(predictions, so_far, **options)
+    assert (
+        labels_of(predictions, so_far, label_wait="6d", **options) == ([1, 0, 0, 0, 0] * 92)[:456]
+    )

@@ -63,7 +63,9 @@ class TextLog:
     def read(self) -> LogBlock | None:
         if self._file is self._raw:
             at = self.cursor.offset + len(self._lines.rest)
-            data = self._at(at, SIZES.block_bytes)
+            # A block that ends with a line spares two copies of every byte.
+            line_end = self._at(at + SIZES.block_bytes, _BUFFER_BYTES).find(b"\n") + 1
+            data = self._at(at, SIZES.block_bytes + line_end)
             # Reading the last bytes again shows a truncation, even if the file has since regrown.
             if self._at(at - len(self._last), len(self._last)) != self._last:
                 raise ReplacedError
@@ -76,7 +78,7 @@ class TextLog:
             data = self._unpack(SIZES.block_bytes)
         self.cursor.is_open_ended &= not data
         self._last = (self._last + data[-MARK_BYTES:])[-MARK_BYTES:]
-        self.more = len(data) == SIZES.block_bytes
+        self.more = len(data) >= SIZES.block_bytes
         return self._lines.cut(data, more=self.more)
 
     def last_line(self, *, once: bool) -> LogBlock | None:
