@@ -2,8 +2,7 @@
 
 from streampr.sources.options import Columns, ReadingOptions
 from streampr.sources.parts import Source
-from streampr.sources.paths import list_files
 from streampr.sources.reader import Reader
 from streampr.values.batch import Batch
 
-__all__ = ["Batch", "Columns", "Reader", "ReadingOptions", "Source", "list_files"]
+__all__ = ["Batch", "Columns", "Reader", "ReadingOptions", "Source"]

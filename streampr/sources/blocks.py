@@ -118,11 +118,13 @@ def whole_lines(data: bytes, final: bool) -> TextBlock:
 
 
 def as_utf8(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
-    """Transcode. Bytes that cannot be decoded stay invalid, for `undecodable` to locate."""
-    if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
-        return iter(chunks)
-    texts = codecs.iterdecode(chunks, encoding, "surrogateescape")
-    return (text.encode(errors="surrogatepass") for text in texts)
+    """The text without a BOM. Bytes that cannot be decoded stay invalid, for `undecodable`."""
+    chunks = iter(chunks)
+    if encoding != "utf-8":
+        texts = codecs.iterdecode(chunks, encoding, "surrogateescape")
+        chunks = (text.encode(errors="surrogatepass") for text in texts)
+    yield next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    yield from chunks
 
 
 def undecodable(data: bytes) -> list[int]:
@@ -170,23 +172,14 @@ def head_of(data: bytes, size: int = HEAD_BYTES) -> bytes:
 
 
 def split_head(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """The first lines, the same at any chunk size, and then all the chunks. Neither has a BOM."""
-    taken: list[bytes] = []
-    size = 0
+    """The first lines, the same at any chunk size, and then all the chunks."""
+    taken, size = [], 0
     for chunk in chunks:
         taken.append(chunk)
         size += len(chunk)
         if size > LONGEST_LINE or chunk.find(b"\n", max(0, HEAD_BYTES - size + len(chunk))) >= 0:
             break
-    start = b"".join(taken).removeprefix(codecs.BOM_UTF8)
-
-    def all_chunks(start: bytes) -> Iterator[bytes]:
-        size = SIZES.block_bytes
-        yield from (start[at : at + size] for at in range(0, len(start), size))
-        del start
-        yield from chunks
-
-    return head_of(start), all_chunks(start)
+    return head_of(b"".join(taken)), chain(iter(taken), chunks)
 
 
 def numbered_blocks(

@@ -56,6 +56,10 @@ class _Chunk:
         self.flaws += ((name, flaw) for flaw in found)
         return values
 
+    def flawed(self, *names: str | None) -> Bools:
+        """The rows with a flaw in any of these columns."""
+        return _union([each for each in self.flaws if each[0] in names], self.rows.frame.height)
+
     def score_bits(self, name: str) -> int:
         return min(float_bits(self.rows.column(name)), self.rows.score_bits.get(name, 64))
 
@@ -108,7 +112,8 @@ class Checker:
 
         dropping = self._options.missing == "drop"
         errors = [each for each in flaws if not (dropping and each[1].reason == MISSING)]
-        if (untimely := self._untimely(batch, flaws)) is not None:
+        if (untimely := batch.outside(columns.time_range)) is not None:
+            untimely &= ~chunk.flawed(columns.time)
             errors = _sparing(errors, untimely)
         faults = [Fault(*line) for line in rows.broken.items()] + list(self._faults(rows, errors))
         if faults and not self._lenient:
@@ -130,7 +135,7 @@ class Checker:
             return int(np.count_nonzero(chosen) if counts is None else counts[chosen].sum())
 
         dropped = unusable & ~_union(errors, size)
-        unscored = dropped & _union([each for each in flaws if each[0] in batch.scores], size)
+        unscored = dropped & chunk.flawed(*batch.scores)
         batch = replace(batch, kept=kept, dropped=total(dropped), unscored=total(unscored))
         left_out = None if ids is None else ids.filter(~kept).drop_nulls()
         return replace(batch, ignored=total(ignored), left_out_ids=left_out), faults
@@ -142,13 +147,6 @@ class Checker:
             flaws = []
         blank = [each for each in flaws if (each[0], each[1].reason) == (columns.label, MISSING)]
         return _union(blank, rows.frame.height)
-
-    def _untimely(self, batch: Batch, flaws: Flaws) -> Bools | None:
-        """The rows whose time can be read and lies outside the range, if there is one."""
-        if (outside := batch.outside(self._columns.time_range)) is None:
-            return None
-        unread = _union([each for each in flaws if each[0] == self._columns.time], len(batch))
-        return outside & ~unread
 
     def _labelled(self, chunk: _Chunk, void: Bools) -> tuple[Batch, Bools]:
         """A batch of all rows with their labels, and which of them are ignored."""
@@ -188,10 +186,11 @@ class Checker:
         if columns.positives is None or batch.counts is None:
             return batch, None
         positives = read(read_counts, columns.positives, decimal)
-        unread = [each for each in chunk.flaws if each[0] in (columns.count, columns.positives)]
-        too_many = (positives > batch.counts) & ~_union(unread, len(batch))
-        chunk.flaws.append((columns.positives, Flaw(too_many, _TOO_MANY)))
-        return batch, np.where(_union(unread, len(batch)), 0, positives)
+        unread = chunk.flawed(columns.count, columns.positives)
+        chunk.flaws.append(
+            (columns.positives, Flaw((positives > batch.counts) & ~unread, _TOO_MANY))
+        )
+        return batch, np.where(unread, 0, positives)
 
     def _scores(self, chunk: _Chunk, name: str) -> Floats:
         labels, index = self.labels, chunk.rows.match.elements.get(name)

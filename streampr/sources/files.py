@@ -20,7 +20,7 @@ from streampr.sources.frames import scan_chunks, stream_chunks
 from streampr.sources.names import ReadRequest
 from streampr.sources.options import Columns, ReadingOptions
 from streampr.sources.paths import absolute, partitions_of
-from streampr.sources.rows import UnparsedChunk
+from streampr.sources.rows import SourcePart, UnparsedChunk
 from streampr.sources.text.layout import text_chunks
 
 _FIRST_BYTES = re.compile(
@@ -36,13 +36,12 @@ _SCANNERS: dict[str, Callable[..., pl.LazyFrame]] = {
 }
 
 
-@dataclass(slots=True)
-class FilePart:
+@dataclass
+class FilePart(SourcePart):
     """A local file, or some rows of a table in it. With no path, standard input."""
 
     name: str
     path: str | None = None
-    #: None for a pipe, which can be read only once.
     size: int | None = None
     rows: range | None = None
 
@@ -57,8 +56,8 @@ class FilePart:
         return cls(name, path, status.st_size if stat.S_ISREG(status.st_mode) else None)
 
     @property
-    def files(self) -> list[Path | int]:
-        return [Path(self.path) if self.path else 0]
+    def files(self) -> list[str | int]:
+        return [self.path or 0]
 
     def chunks(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
         request = ReadRequest(self.name, columns, options, partitions_of(self.path or ""))

@@ -11,13 +11,16 @@ from streampr.common.errors import InputError
 from streampr.common.text import quoted
 from streampr.sources.blocks import SIZES, runs_of
 from streampr.sources.names import ColumnMatch, ReadRequest
-from streampr.sources.rows import RawRows, UnparsedChunk
+from streampr.sources.options import Columns, ReadingOptions
+from streampr.sources.rows import RawRows, SourcePart, UnparsedChunk
 from streampr.values.checking import score_bits
 from streampr.values.columns.converting import as_series, as_sliceable
 from streampr.values.columns.lists import is_vector
 
 # The position of a column, and then of a field in each struct on the way down.
 FieldPath = tuple[int, ...]
+# The names and types of a struct's fields, or nothing for any other type.
+Children = Callable[[Any], Iterable[tuple[str, Any]]]
 _PLAIN_TYPES = (
     "integer",
     "floating",
@@ -37,13 +40,20 @@ def is_table(source: object) -> bool:
     return isinstance(source, pl.LazyFrame | Mapping) or _is_pandas(source) or is_stream
 
 
-def table_rows(table: Any) -> int | None:
-    """A table's rows; 0 if only reading it would tell; None if it can be read only once."""
-    if isinstance(table, pl.LazyFrame | Mapping):
-        return 0
-    if isinstance(table, pl.DataFrame | np.ndarray) or _is_pandas(table):
-        return len(table)
-    return table.num_rows if hasattr(type(table), "num_rows") else None
+class TablePart(SourcePart):
+    """A frame, a query, a dict of columns or an Arrow stream, as a part of a source."""
+
+    def __init__(self, name: str, table: Any) -> None:
+        self._name, self._table = name, table
+        if isinstance(table, pl.DataFrame | np.ndarray) or _is_pandas(table):
+            self.size = len(table)
+        elif isinstance(table, pl.LazyFrame | Mapping):
+            self.size = 0  # only reading it would tell
+        else:
+            self.size = table.num_rows if hasattr(type(table), "num_rows") else None
+
+    def chunks(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
+        return table_chunks(self._table, ReadRequest(self._name, columns, options))
 
 
 def table_chunks(table: Any, request: ReadRequest) -> Iterator[UnparsedChunk]:
@@ -51,12 +61,11 @@ def table_chunks(table: Any, request: ReadRequest) -> Iterator[UnparsedChunk]:
     if isinstance(table, pl.DataFrame):
         return scan_chunks(table.lazy(), range(len(table)), request)
     if isinstance(table, pl.LazyFrame):
-        match, paths = match_schema(table.collect_schema(), request)
+        match, paths = match_schema(table.collect_schema().items(), request)
 
         def results() -> Iterator[pl.DataFrame]:  # Polars computes the next ones meanwhile
-            yield from table.select(fields(match, paths)).collect_batches(
-                chunk_size=SIZES.chunk_rows
-            )
+            query = table.select(fields(match, paths))
+            yield from query.collect_batches(chunk_size=SIZES.chunk_rows)
 
         return _chunks(match, results())
     if _is_pandas(table):
@@ -117,7 +126,7 @@ def column_chunks(
 
 def scan_chunks(scan: pl.LazyFrame, rows: range, request: ReadRequest) -> Iterator[UnparsedChunk]:
     """Slices of a frame or a Parquet or Arrow file. A running query would hold far more memory."""
-    match, paths = match_schema(scan.collect_schema(), request)
+    match, paths = match_schema(scan.collect_schema().items(), request)
 
     def load(chunk: range) -> RawRows:
         frame = scan.slice(chunk.start, len(chunk)).select(fields(match, paths)).collect()
@@ -141,13 +150,12 @@ def stream_chunks(
     """
     from arro3.core import Schema
 
-    empty = Schema.from_arrow(stream.schema).empty_table()
-    leaves = list(_arrow_leaves(empty.schema))
-    match = request.match([name for name, _ in leaves])
-    paths = [path for _, path in leaves]
-
+    schema = Schema.from_arrow(stream.schema)
+    match, paths = match_schema(
+        zip(schema.names, schema.types, strict=True), request, _arrow_children
+    )
     for name in match.columns.only_witnesses & match.positions.keys():
-        if not _is_plain(empty.schema.types[paths[match.positions[name]][0]]):
+        if not _is_plain(schema.types[paths[match.positions[name]][0]]):
             match.leave_out([name])
 
     def chunks() -> Iterator[pl.DataFrame]:
@@ -162,11 +170,15 @@ def stream_chunks(
     return _chunks(match, chunks(), total)
 
 
-def match_schema(schema: pl.Schema, request: ReadRequest) -> tuple[ColumnMatch, list[FieldPath]]:
-    """The wanted columns among a schema's columns and struct fields, and the path of each."""
-    leaves = list(
-        _leaves(schema.items(), lambda dtype: dict(dtype).items() if dtype == pl.Struct else ())
-    )
+def _polars_children(dtype: Any) -> Iterable[tuple[str, Any]]:
+    return dict(dtype).items() if dtype == pl.Struct else ()
+
+
+def match_schema(
+    columns: Iterable[tuple[str, Any]], request: ReadRequest, children: Children = _polars_children
+) -> tuple[ColumnMatch, list[FieldPath]]:
+    """The wanted ones among named types and their struct fields, and the path of each of those."""
+    leaves = list(_leaves(columns, children))
     return request.match([name for name, _ in leaves]), [path for _, path in leaves]
 
 
@@ -182,7 +194,7 @@ def fields(match: ColumnMatch, paths: Sequence[FieldPath]) -> list[pl.Expr]:
 
 
 def _leaves(
-    named: Iterable[tuple[str, Any]], children: Callable[[Any], Iterable[tuple[str, Any]]]
+    named: Iterable[tuple[str, Any]], children: Children
 ) -> Iterator[tuple[str, FieldPath]]:
     for index, (name, dtype) in enumerate(named):
         below = list(children(dtype))
@@ -193,23 +205,18 @@ def _leaves(
             yield name, (index,)
 
 
-def _arrow_leaves(schema: Any) -> Iterator[tuple[str, FieldPath]]:
+def _arrow_children(dtype: Any) -> list[tuple[str, Any]]:
     from arro3.core import DataType
 
-    def children(dtype: Any) -> list[tuple[str, Any]]:
-        return (
-            [(each.name, each.type) for each in dtype.fields] if DataType.is_struct(dtype) else []
-        )
-
-    return _leaves(zip(schema.names, schema.types, strict=True), children)
+    return [(each.name, each.type) for each in dtype.fields] if DataType.is_struct(dtype) else []
 
 
 def _is_plain(dtype: Any) -> bool:
     """Whether an Arrow type holds only numbers, booleans and text."""
     from arro3.core import DataType
 
-    if DataType.is_struct(dtype):
-        return all(_is_plain(each.type) for each in dtype.fields)
+    if children := _arrow_children(dtype):
+        return all(_is_plain(each) for _, each in children)
     return any(getattr(DataType, f"is_{kind}")(dtype) for kind in _PLAIN_TYPES)
 
 

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import filterfalse
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Protocol
@@ -16,9 +15,7 @@ from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.sources.blocks import SIZES
 from streampr.sources.files import FilePart, unpacked
-from streampr.sources.frames import is_table, table_chunks, table_rows
-from streampr.sources.names import ReadRequest
-from streampr.sources.options import Columns, ReadingOptions
+from streampr.sources.frames import TablePart, is_table
 from streampr.sources.paths import (
     file_names,
     natural_key,
@@ -26,7 +23,7 @@ from streampr.sources.paths import (
     refuse_copies,
     refuse_local_tables,
 )
-from streampr.sources.rows import UnparsedChunk
+from streampr.sources.rows import SourcePart
 
 if TYPE_CHECKING:
     from streampr.sources.remote import RemoteObject
@@ -46,57 +43,19 @@ class ArrowStream(Protocol):
 Source = StrPath | pl.DataFrame | pl.LazyFrame | Mapping[str, Any] | ArrowStream | Iterable[Any]
 
 
-class SourcePart(Protocol):
-    """What a reader needs of each part."""
-
-    @property
-    def size(self) -> int | None:
-        """The part's share of the progress, or None if it can be read only once."""
-
-    @property
-    def files(self) -> Sequence[Path | int]:
-        """The local files that it reads, with 0 for standard input."""
-
-    def chunks(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
-        """Its chunks, in order."""
-
-    def split(self) -> Iterable["SourcePart"]:
-        """Consecutive parts that can be read in other processes."""
-
-
-@dataclass(frozen=True, eq=False)
-class TablePart:
-    """A frame, a query, a dict of columns or an Arrow stream."""
-
-    name: str
-    table: Any
-    files = ()
-
-    @property
-    def size(self) -> int | None:
-        return table_rows(self.table)
-
-    def chunks(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
-        return table_chunks(self.table, ReadRequest(self.name, columns, options))
-
-    def split(self) -> list["TablePart"]:
-        return [self]
-
-
 def parts_of(source: Source) -> tuple[str, list[SourcePart] | Iterator[SourcePart]]:
     """A name for the source, and its parts: a list, unless they can be had only one by one."""
     if is_table(source):
         return "frame", [TablePart("the frame", source)]
     if isinstance(source, str | os.PathLike):
         source = [source]
-    if not isinstance(source, Iterable) or isinstance(source, bytes):
-        raise _unreadable(source)
-    if getattr(getattr(source, "dtype", None), "kind", "O") in "biuf":
+    is_numbers = getattr(getattr(source, "dtype", None), "kind", "O") in "biuf"
+    if not isinstance(source, Iterable) or isinstance(source, bytes) or is_numbers:
         raise _unreadable(source)
     if not isinstance(source, list | tuple | set):
         return "frames", _each_part(source)
     if not all(isinstance(item, str | os.PathLike) for item in source):
-        return "frames", list(_each_part(source, are_several=len(source) > 1))
+        return "frames", list(_each_part(source))
     names = [os.fspath(item) for item in source]
     title = ", ".join(map(shown_name, names[:3]))
     title += f" and {len(names) - 3} more" if len(names) > 3 else ""
@@ -112,10 +71,10 @@ def shown_name(source: str) -> str:
     return safe_name(source)
 
 
-def _each_part(items: Iterable[Any], *, are_several: bool = True) -> Iterator[SourcePart]:
+def _each_part(items: Iterable[Any]) -> Iterator[SourcePart]:
     for number, item in enumerate(items, 1):
         if isinstance(item, str | os.PathLike):
-            yield from _file_parts([os.fspath(item)], are_several=are_several)
+            yield from _file_parts([os.fspath(item)], are_several=True)
         elif is_table(item):
             yield TablePart(f"frame {number}", item)
         else:
@@ -167,14 +126,12 @@ def _found(source: str) -> Sequence["FilePart | RemoteObject"]:
 
 def _is_rightly_empty(part: "FilePart | RemoteObject") -> bool:
     """A log or a Spark partition without rows has no bytes. Another such file is a failed one."""
-    if part.size is None or part.size > _EMPTY_ARCHIVE_BYTES:
+    is_tiny = part.size is not None and part.size <= _EMPTY_ARCHIVE_BYTES
+    if not (is_tiny and _MAY_BE_EMPTY.search(PurePath(part.name).name)):
         return False
-    if not _MAY_BE_EMPTY.search(PurePath(part.name).name):
-        return False
-    with suppress(Exception):  # damage is named when the file is read
-        if part.size and isinstance(part, FilePart):
-            with Path(part.name).open("rb") as file:
-                return not unpacked(file).read(1)
+    if isinstance(part, FilePart):
+        with suppress(Exception), Path(part.name).open("rb") as file:  # damage is named later
+            return not unpacked(file).read(1)
     return not part.size
 
 

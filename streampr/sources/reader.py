@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 
 import polars as pl
 
@@ -13,8 +12,8 @@ from streampr.common.errors import InputError
 from streampr.common.text import quoted
 from streampr.sources.checking import Checker
 from streampr.sources.options import Columns, ReadingOptions
-from streampr.sources.parts import Source, SourcePart, parts_of
-from streampr.sources.rows import RawRows, UnparsedChunk
+from streampr.sources.parts import Source, parts_of
+from streampr.sources.rows import RawRows, SourcePart, UnparsedChunk
 from streampr.values.batch import Batch
 from streampr.values.columns.categories import encode, label_name
 from streampr.values.columns.classes import class_columns
@@ -74,7 +73,7 @@ class Reader:
         self._time_style: TimeStyle = settle_times(times, options.time_format, options.timezone)
 
     @property
-    def files(self) -> list[Path | int]:
+    def files(self) -> list[str | int]:
         """The local files, with 0 for standard input. An iterator's are added as it names them."""
         return [file for part in self._opened for file in part.files]
 

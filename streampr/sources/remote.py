@@ -22,7 +22,7 @@ from streampr.sources.frames import stream_chunks
 from streampr.sources.names import ReadRequest
 from streampr.sources.options import Columns, ReadingOptions
 from streampr.sources.paths import is_data, is_stray, natural_key, partitions_of, refuse_table
-from streampr.sources.rows import UnparsedChunk
+from streampr.sources.rows import SourcePart, UnparsedChunk
 
 _WEB, _S3 = ("http", "https"), ("s3", "s3a")
 _OTHER_CLOUDS = ("gs", "az", "abfs", "abfss")
@@ -93,8 +93,8 @@ class Bucket:
         return self.listings[covering[0] if covering else folder].get(folder, [])
 
 
-@dataclass(frozen=True)
-class RemoteObject:
+@dataclass
+class RemoteObject(SourcePart):
     """One object, as a part of a source. Its `name` may be shown."""
 
     name: str
@@ -103,14 +103,10 @@ class RemoteObject:
     size: int
     etag: str | None
     has_ranges: bool = True
-    files = ()
 
     def chunks(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
         request = ReadRequest(self.name, columns, options, partitions_of(self.name))
         return naming_damage(self._read(request), request)
-
-    def split(self) -> list["RemoteObject"]:
-        return [self]
 
     def _read(self, request: ReadRequest) -> Iterator[UnparsedChunk]:
         raw: Any = _RangeFile(self, _FIRST_BYTES) if self.has_ranges else _StreamFile(self)

@@ -1,6 +1,7 @@
-"""Rows on their way from a parser to the checks."""
+"""Rows on their way to the checks: a source has parts, and a part gives chunks of raw rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 
 from streampr.common.arrays import Ints
 from streampr.sources.names import ColumnMatch
+from streampr.sources.options import Columns, ReadingOptions
 from streampr.values.columns.lists import as_lists
 
 
@@ -71,3 +73,23 @@ class UnparsedChunk:
         """The chunk without rows that starts each part, and tells its columns at little cost."""
         empty = pl.DataFrame(schema=dict.fromkeys(match.columns.names, pl.String))
         return cls.of(RawRows(match, empty, 1))
+
+
+class SourcePart(ABC):
+    """A file, a stretch of small files, a remote object or a table."""
+
+    #: The part's share of the progress, or None if it can be read only once.
+    size: int | None
+
+    @property
+    def files(self) -> Sequence[str | int]:
+        """The local files that it reads, with 0 for standard input."""
+        return ()
+
+    @abstractmethod
+    def chunks(self, columns: Columns, options: ReadingOptions) -> Iterator[UnparsedChunk]:
+        """Its chunks, in order."""
+
+    def split(self) -> Sequence["SourcePart"]:
+        """Consecutive parts that can be read in other processes."""
+        return [self]

@@ -4,7 +4,6 @@ Files are joined only where that changes nothing. Any sign of trouble halves the
 files that are read on their own, so that errors and odd layouts are dealt with in one place.
 """
 
-import codecs
 import io
 import re
 import zlib
@@ -14,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,10 +27,8 @@ from streampr.sources.frames import fields, match_schema
 from streampr.sources.names import ReadRequest
 from streampr.sources.options import Columns, ReadingOptions
 from streampr.sources.paths import partitions_of
-from streampr.sources.rows import RawRows, UnparsedChunk
+from streampr.sources.rows import RawRows, SourcePart, UnparsedChunk
 from streampr.sources.text.layout import layout_of
-
-T = TypeVar("T")
 
 _WORTH_JOINING = 4
 _PARQUET_OVERHEAD = 4096
@@ -47,18 +44,14 @@ class _File:
     kind: object = None
 
 
-@dataclass(frozen=True)
-class SmallFiles:
+class SmallFiles(SourcePart):
     """Consecutive small files, as one part of a source."""
 
-    parts: list[FilePart]
+    def __init__(self, parts: list[FilePart]) -> None:
+        self.parts, self.size = parts, sum(part.size or 0 for part in parts)
 
     @property
-    def size(self) -> int:
-        return sum(part.size or 0 for part in self.parts)
-
-    @property
-    def files(self) -> list[Path | int]:
+    def files(self) -> list[str | int]:
         return [file for part in self.parts for file in part.files]
 
     def split(self) -> list["SmallFiles"]:
@@ -77,10 +70,10 @@ class SmallFiles:
                     yield replace(chunk, progress=done / len(self.parts))
 
 
-def with_small_files_joined(parts: Iterable[T]) -> Iterator[T | SmallFiles]:
+def with_small_files_joined(parts: Iterable[SourcePart]) -> Iterator[SourcePart]:
     """The same parts, with one for each stretch of small local files."""
 
-    def is_small(part: object) -> bool:
+    def is_small(part: SourcePart) -> bool:
         return isinstance(part, FilePart) and 0 < (part.size or 0) <= SIZES.block_bytes // 4
 
     for are_small, stretch in groupby(parts, is_small):
@@ -108,9 +101,7 @@ def _loaded(part: FilePart, options: ReadingOptions) -> _File:
             data = unpacker.decompress(data, SIZES.block_bytes)
             kind = format_of(data) if unpacker.eof and not unpacker.unused_data else kind
         if kind == "text":
-            if options.encoding != "utf-8":
-                data = b"".join(as_utf8([data], options.encoding))
-            return _text_file(part, data.removeprefix(codecs.BOM_UTF8), folders, options)
+            return _text_file(part, b"".join(as_utf8([data], options.encoding)), folders, options)
     return _File(part)
 
 
@@ -164,7 +155,7 @@ def _joined_text(run: list[_File], request: ReadRequest) -> RawRows | None:
 
 def _joined_parquet(run: list[_File], request: ReadRequest) -> RawRows | None:
     scan = pl.scan_parquet([file.data for file in run])
-    match, paths = match_schema(scan.collect_schema(), request)
+    match, paths = match_schema(scan.collect_schema().items(), request)
     # Even a small file can hold many rows, if they are alike.
     most = 4 * SIZES.chunk_rows
     frame = scan.select(fields(match, paths)).head(most).collect()

@@ -8,19 +8,6 @@ from streampr.common.arrays import Bools, Floats, Ints
 if TYPE_CHECKING:
     import polars as pl
 
-_COLUMNS = (
-    "positive",
-    "labelled",
-    "class_codes",
-    "weights",
-    "counts",
-    "times",
-    "by",
-    "ids",
-    "groups",
-    "lines",
-)
-
 
 @dataclass(frozen=True)
 class Batch:
@@ -67,10 +54,11 @@ class Batch:
 
     def __getitem__(self, indexes: Ints) -> "Batch":
         """The entries at these indexes, in that order. What was skipped stays counted."""
+        whole = replace(self, kept=None, left_out_ids=None)
         columns: dict[str, Any] = {
             name: column[indexes]
-            for name in _COLUMNS
-            if (column := getattr(self, name)) is not None and len(column)
+            for name, column in vars(whole).items()
+            if hasattr(column, "shape") and len(column)
         }
         scores = {model: column[indexes] for model, column in self.scores.items()}
         return replace(self, rows=len(indexes), scores=scores, kept=None, **columns)

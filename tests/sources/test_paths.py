@@ -7,7 +7,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 
 from streampr import evaluate
 from streampr.common.errors import InputError
-from streampr.sources import list_files
+from streampr.sources.paths import list_files
 
 OLD = pl.DataFrame({"label": [1, 0, 1, 0], "score": [0.1, 0.9, 0.2, 0.8], "day": list("aabb")})
 NEW = OLD.with_columns(score=1 - pl.col("score"))

@@ -35,7 +35,7 @@ def test_parts_are_read_in_natural_order_whatever_their_layout(read, tmp_path):
 
 def test_the_files_of_an_iterator_are_listed_as_they_are_opened(read, file):
     paths = [file("label,score\n1,1\n") for _ in range(2)]
-    assert read(iter(paths), by=("label",)).reader.files == paths
+    assert read(iter(paths), by=("label",)).reader.files == list(map(str, paths))
 
 
 def test_spark_partitions_are_columns(read, tmp_path):

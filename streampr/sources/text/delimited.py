@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,7 +11,6 @@ from streampr.sources.blocks import (
     NEWLINE,
     QUOTE,
     RETURN,
-    RecordSplitter,
     TextBlock,
     count,
     line_bounds,
@@ -22,8 +20,7 @@ from streampr.sources.blocks import (
 )
 from streampr.sources.names import ReadRequest
 from streampr.sources.rows import RawRows
-from streampr.sources.text.header import find_header
-from streampr.sources.text.quoting import aligned_records, whole_records
+from streampr.sources.text.header import find_header, splitter_for
 from streampr.values.columns.numbers import (
     are_plain,
     decimal_mark,
@@ -48,9 +45,7 @@ class Delimited:
         self.match = match = header.match
         self.header_lines = header.lines
         self._separator = header.separator
-        self.take: RecordSplitter = partial(whole_records, header.separator.encode())
-        if header.is_aligned:
-            self.take = aligned_records
+        self.take = splitter_for(head, header.separator)
         self._width = len(match.names)
         self._encoding = request.options.encoding
         numbers = [name for name in request.numbers(match.columns) if name in match.positions]

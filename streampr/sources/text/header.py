@@ -5,13 +5,14 @@ import io
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
 import polars as pl
 
 from streampr.common.errors import InputError
+from streampr.sources.blocks import RecordSplitter
 from streampr.sources.names import ColumnMatch, ReadRequest
 from streampr.sources.text.quoting import aligned_records, whole_records
 from streampr.values.labels import KNOWN_PAIRS
@@ -31,7 +32,6 @@ class Header:
     separator: str
     lines: int  # up to the first row of data
     sample: list[list[str]]  # the first rows that are as wide as the header
-    is_aligned: bool = False  # a run of spaces is one separator
 
     def values(self, name: str) -> list[str]:
         """The sample of one column, which is empty if a folder's name gives that column."""
@@ -65,14 +65,9 @@ class _Record:
 
 def find_header(head: bytes, request: ReadRequest) -> Header:
     """The first record, under the likeliest separator, that has the wanted columns."""
-    header = _find(head, request)
-    return replace(header, is_aligned=header.separator == " " and _is_aligned(head))
-
-
-def _find(head: bytes, request: ReadRequest) -> Header:
     given = request.options.separator
     separators = [given] if given else [s for s in _SEPARATORS if s.encode() in head] or [","]
-    readings = {separator: _records(head, separator) for separator in separators}
+    readings = {each: _records(head, each, splitter_for(head, each)) for each in separators}
     separators = [separator for separator in separators if readings[separator]]
     if not separators:
         raise InputError(f"{request.where}: the file is empty, or is not a table")
@@ -101,22 +96,18 @@ def _find(head: bytes, request: ReadRequest) -> Header:
     return _header([names, *records[start:]], 0, separator, request)
 
 
-def _is_aligned(head: bytes) -> bool:
-    """Two spaces in a row may also enclose an empty field, but then dropping one leaves a gap."""
-    spaced, aligned = (_split(head, " ", is_aligned=each) for each in (False, True))
-    return (
-        bool(aligned)
-        and (not spaced or _evenness(aligned) >= _evenness(spaced))
-        and aligned != spaced
-    )
+def splitter_for(head: bytes, separator: str) -> RecordSplitter:
+    """How to cut records. In columns that are aligned, a run of spaces is one separator."""
+    plain = partial(whole_records, separator.encode())
+    if separator != " ":
+        return plain
+    # Two spaces in a row may also enclose an empty field, but then dropping one leaves a gap.
+    spaced, aligned = _records(head, " ", plain), _records(head, " ", aligned_records)
+    is_evener = aligned and (not spaced or _evenness(aligned) >= _evenness(spaced))
+    return aligned_records if is_evener and aligned != spaced else plain
 
 
-def _records(head: bytes, separator: str) -> list[_Record]:
-    return _split(head, separator, is_aligned=separator == " " and _is_aligned(head))
-
-
-def _split(head: bytes, separator: str, *, is_aligned: bool) -> list[_Record]:
-    take = aligned_records if is_aligned else partial(whole_records, separator.encode())
+def _records(head: bytes, separator: str, take: RecordSplitter) -> list[_Record]:
     text = take(head + b"\n", True).data.decode(errors="replace")
     reader = csv.reader(io.StringIO(text), delimiter=separator)
     records: list[_Record] = []
