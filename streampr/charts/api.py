@@ -139,7 +139,7 @@ def reliability_chart(models: Models) -> alt.LayerChart:
 
     Args:
         models: An evaluation, a snapshot or an accumulator, or several of the last two by name.
-            Their scores must be from 0 to 1.
+            Their scores must be from 0 to 1. An evaluation is drawn at its `prevalence`.
 
     Returns:
         A chart with a line for each model, and its Brier score and log loss in the legend.
@@ -149,7 +149,7 @@ def reliability_chart(models: Models) -> alt.LayerChart:
     >>> chart = streampr.reliability_chart(result)
     """
     snapshots = _snapshots(models)
-    return _chart(*scores.reliability(snapshots, list(snapshots)))
+    return _chart(*scores.reliability(snapshots, list(snapshots), _prevalence(models)))
 
 
 def timeline_chart(
@@ -180,9 +180,12 @@ def timeline_chart(
 
 
 def _curves(models: Models, prevalence: float | None = None) -> list[curves.Curve]:
-    if isinstance(models, Reportable) and prevalence is None:
-        prevalence = models.report_content().prevalence
+    prevalence = _prevalence(models) if prevalence is None else prevalence
     return curves.curves_of(_snapshots(models), prevalence)
+
+
+def _prevalence(models: Models) -> float | None:
+    return models.report_content().prevalence if isinstance(models, Reportable) else None
 
 
 def _snapshots(models: Models) -> dict[str, Snapshot]:

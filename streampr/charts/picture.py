@@ -27,8 +27,7 @@ def render_svg(content: ReportContent) -> str:
 
 def _picture(report: ReportText) -> Spec:
     content, panels = report.content, []
-    snapshots = {label: content.models[model] for model, label in report.charted.items()}
-    if drawn := curves.curves_of({} if report.unlabelled else snapshots, content.prevalence):
+    if drawn := curves.curves_of({} if report.unlabelled else report.snapshots, content.prevalence):
         roc = curves.roc_spec(drawn, log_fpr=curves.needs_log_axis(drawn))
         panels.append(_side_by_side([curves.pr_spec(drawn), roc], curves.curve_rows(drawn)))
     if line := timeline.all_rows_timeline(report.timeline, report.charted):
@@ -62,7 +61,7 @@ def _side_by_side(specs: list[Spec], rows: pl.DataFrame) -> Spec:
     """A row of charts. Layers lose their names, which would have to be unique in a picture."""
     for layer in (layer for spec in specs for layer in spec["layer"]):
         layer.pop("name", None)
-    return vega.with_rows({"hconcat": specs}, rows)
+    return {"hconcat": specs, "data": {"values": vega.records(rows)}}
 
 
 def _wrapped(texts: Iterable[str]) -> list[str]:

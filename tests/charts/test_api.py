@@ -203,3 +203,15 @@ def test_a_name_cannot_end_the_script_of_a_page_that_altair_saves(tmp_path):
     assert "SCRIPT>" in page
     assert "</SCRIPT" not in page
     assert "<!--" not in page
+
+
+def test_the_reliability_of_an_evaluation_is_at_its_prevalence():
+    result = streampr.evaluate({"label": LABELS, "score": SCORES}, prevalence=0.01)
+    positives = sum(LABELS)
+    weights = [0.01 / positives if y else 0.99 / (len(LABELS) - positives) for y in LABELS]
+    chart = streampr.reliability_chart(result)
+    brier = metrics.brier_score_loss(LABELS, SCORES, sample_weight=weights)
+    assert any(f"Brier {brier:.3f}" in text for text in texts(svg_of(chart)))
+    bins = pl.DataFrame(chart.data["values"])
+    rate = (bins["weight"] * bins["positive_rate"]).sum() / bins["weight"].sum()
+    assert rate == pytest.approx(0.01, rel=1e-4)

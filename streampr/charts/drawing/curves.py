@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from statistics import NormalDist
 
 import numpy as np
@@ -40,7 +39,6 @@ class Curve:
     rows: pl.DataFrame
     figures: Mapping[str, float]
     prevalence: float | None
-    thinned: bool
 
     @property
     def chance(self) -> float:
@@ -54,10 +52,8 @@ def curves_of(models: Mapping[str, Snapshot], prevalence: float | None = None) -
     curves = []
     for model, snapshot in models.items():
         figures, rate = snapshot.summary(prevalence=prevalence), _usable(prevalence, snapshot)
-        fine = snapshot.curve(_FINE_POINTS, prevalence=rate)
-        rows = _from_origin(_simplified(fine, spread))
-        thinned = len(fine) > spread or _has_more_scores(snapshot, spread)
-        curves.append(Curve(model, snapshot, rows, figures, rate, thinned))
+        rows = _from_origin(_simplified(snapshot.curve(_FINE_POINTS, prevalence=rate), spread))
+        curves.append(Curve(model, snapshot, rows, figures, rate))
     return curves
 
 
@@ -148,12 +144,11 @@ def segment_specs(curves: Sequence[Curve]) -> dict[str, Spec]:
         layers = [behind | {"data": {"name": "all_rows"}}, own]
         return vega.chart(title, layers, _tooltip(curves), approximate=approximate, height=240)
 
+    linear, log = (_false_positive_rate(curves, log) for log in (False, True))
     return {
         "segment_pr": spec("Precision-recall", _RECALL, _PRECISION, _LINE | _STEPS),
-        "segment_roc": spec("ROC", _false_positive_rate(curves, False), _TRUE_POSITIVE_RATE, _LINE),
-        "segment_roc_log": spec(
-            "ROC", _false_positive_rate(curves, True), _TRUE_POSITIVE_RATE, _LINE
-        ),
+        "segment_roc": spec("ROC", linear, _TRUE_POSITIVE_RATE, _LINE),
+        "segment_roc_log": spec("ROC", log, _TRUE_POSITIVE_RATE, _LINE),
     }
 
 
@@ -198,11 +193,6 @@ def _errors(recall: Floats, precision: Floats, fpr: Floats, kept: Bools) -> Floa
     from_step = np.minimum(np.maximum(gained, overshoot), abs(below))
     errors: Floats = np.maximum(from_line, from_step)
     return errors
-
-
-def _has_more_scores(snapshot: Snapshot, most: int) -> bool:
-    """Whether it has over `most` distinct scores, which heavy ties can hide from a thin curve."""
-    return any(seen > most for seen in accumulate(map(len, snapshot.curve_chunks())))
 
 
 def _usable(prevalence: float | None, snapshot: Snapshot) -> float | None:
@@ -291,5 +281,6 @@ def _chance_levels(curves: Sequence[Curve], y: Spec) -> list[Spec]:
     shown = {formats.metric(curve.chance) for curve in curves}
     if len(shown) != 1:
         return [vega.layer(rule, levels, y=y, color=SAME_COLOUR)]
-    label = {"type": "text", "text": f"chance {shown.pop()}", "align": "left", "x": 24, "dy": -8}
+    label = {"type": "text", "text": f"chance {shown.pop()}", "align": "left", "dy": -8}
+    label["x"] = 24 if curves[0].chance > 0.35 else 160  # clear of the diagonal
     return [vega.layer(mark | {"color": vega.GREY}, levels[:1], y=y) for mark in (rule, label)]

@@ -9,6 +9,8 @@ import polars as pl
 from streampr.charts.drawing import vega
 from streampr.charts.drawing.vega import SAME_COLOUR, Spec, number, rate
 from streampr.figures import formats
+from streampr.figures.measuring import measure
+from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot
 from streampr.metrics.calibration import bin_sums
 from streampr.metrics.corners import ratio
@@ -36,17 +38,18 @@ def baseline_histogram(model: str, now: Snapshot, baseline: Snapshot) -> tuple[S
     inner_edges = np.maximum.accumulate(edges[1:-1])
     columns = {"low": edges[:-1], "high": edges[1:]}
     for name, side in sides.items():
-        weights = np.sum([sample.total(bin_sums, inner_edges)[:2] for sample in side], axis=(0, 1))
+        weights = np.sum([sample.total(bin_sums, inner_edges) for sample in side], axis=(0, 1))
         columns[name] = ratio(weights, weights.sum())
     return _histogram("Against the baseline", model, now, pl.DataFrame(columns), "Share of scores")
 
 
 def reliability(
-    models: Mapping[str, Snapshot], palette: Sequence[str]
+    models: Mapping[str, Snapshot], palette: Sequence[str], prevalence: float | None
 ) -> tuple[Spec, pl.DataFrame]:
     """The reliability chart and its rows. `palette` names all models, in their colours' order."""
     x, y = rate("mean_score", "Predicted probability"), rate("positive_rate", "Observed rate")
-    labels = [": ".join(filter(None, (model, _losses(models[model])))) for model in models]
+    losses = {model: _losses(snapshot, prevalence) for model, snapshot in models.items()}
+    labels = [": ".join(filter(None, label)) for label in losses.items()]
     colours = [vega.COLOURS[palette.index(model) % len(vega.COLOURS)] for model in models]
     labelled = vega.colour(list(models), labels, colours)
     dot = {"type": "circle", "size": 45, "opacity": 1}
@@ -63,7 +66,9 @@ def reliability(
     ]
     approximate = any(snapshot.approximate for snapshot in models.values())
     rows = pl.concat(
-        snapshot.reliability().select(pl.lit(model).alias("model"), pl.all().round_sig_figs(6))
+        snapshot.reliability(prevalence=prevalence).select(
+            pl.lit(model).alias("model"), pl.all().round_sig_figs(6)
+        )
         for model, snapshot in models.items()
     )
     return vega.chart("Reliability", layers, tooltip, approximate=approximate, legend=labels), rows
@@ -104,8 +109,10 @@ def _histogram(
     return spec, rows.with_columns(pl.col(kinds).round_sig_figs(3))
 
 
-def _losses(snapshot: Snapshot) -> str:
-    brier, log_loss = snapshot.brier_score(), snapshot.log_loss()
+def _losses(snapshot: Snapshot, prevalence: float | None) -> str:
+    names = ("brier_score", "log_loss")
+    measured = measure(snapshot, Request(prevalence=prevalence, named=frozenset(names)))
+    brier, log_loss = (float(measured[name]) for name in names)
     if not formats.defined(brier):
         return "no rows"
     return f"Brier {formats.metric(brier)}, log loss {formats.metric(log_loss)}"

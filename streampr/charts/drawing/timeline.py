@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 
@@ -13,6 +14,7 @@ from streampr.charts.content import AlertStatus
 from streampr.charts.drawing import vega
 from streampr.charts.drawing.vega import Spec, number
 from streampr.charts.names import shorten
+from streampr.common.arrays import Floats, Ints
 from streampr.figures.catalogue import FIGURES, figures_in
 from streampr.figures.figure import Figure, Row
 
@@ -68,9 +70,8 @@ def charted_figures(frame: pl.DataFrame) -> list[Figure]:
         if not figure.detail or figure.name == "positive_rate"
     ]
     if "predictions" in frame and not frame["rows"].sum():
-        drawn = ((figure, _columns(figure, bands=False)) for figure in figures)
         known = frame.fill_nan(None).drop("positives", "negatives")  # which would be flat at 0
-        figures = [figure for figure, own in drawn if any(_has_values(known, c) for c in own)]
+        figures = [f for f in figures if any(known[c].count() for c in _columns(known, f))]
     return sorted(figures, key=lambda figure: figure.name not in ("roc_auc", "average_precision"))
 
 
@@ -90,7 +91,7 @@ def drawn_timeline(
     approximate = "approximate" in frame and frame["approximate"].any()
     busiest = frame.top_k(1, by="rows").row(0, named=True)
     bands = frame["model"].n_unique() <= _MOST_BANDS
-    drawn = [column for figure in figures for column in _columns(figure, bands) if column in frame]
+    drawn = _columns(frame, *figures, bands=bands)
     extras = [name for name in ("window_start", "rows", "provisional") if name in frame]
     frame = frame.select(*dict.fromkeys(["model", "segment", "start", "end", *extras, *drawn]))
     frame = frame.fill_nan(None).sort("start").with_columns(pl.col("model").replace(labels))
@@ -101,9 +102,7 @@ def drawn_timeline(
         frame = frame.with_columns(cs.datetime().dt.replace_time_zone(None).dt.epoch("ms"))
     lines = frame.partition_by("model", "segment")
     major = list(filter(is_major, figures)) or figures
-    kept = [
-        column for figure in major for column in _columns(figure, bands=False) if column in frame
-    ]
+    kept = _columns(frame, *major)
     models_in = Counter(line["segment"][0] for line in lines)
     parts, thinned = [], set()
     for line in lines:
@@ -124,7 +123,7 @@ def all_rows_timeline(
     frame: pl.DataFrame | None, labels: Mapping[str, str], values: int = 24_000
 ) -> DrawnTimeline | None:
     """Every figure of the labelled models on all rows, in about so many values at most."""
-    if frame is None or frame.is_empty():
+    if frame is None:
         return None
     frame = frame.filter(pl.col("model").is_in(list(labels)), segment="")
     if frame.is_empty():
@@ -134,26 +133,29 @@ def all_rows_timeline(
 
 def thin_periods(periods: pl.DataFrame, metrics: list[str], limit: int) -> pl.DataFrame:
     """At most `limit` of one model's periods, keeping every metric's peaks, dips and gaps."""
-    stretches = limit // 2
-    kept = periods
+    if len(periods) <= limit:
+        return periods
+    values = periods.select(metrics).to_numpy().astype(float)
+    kept, stretches = np.arange(len(periods)), limit // 2
     while len(kept) > limit and stretches:
-        stretch = pl.int_range(pl.len()) * stretches // pl.len()
-        place = pl.int_range(pl.len())
-        extremes = [
-            (place == extreme).over(stretch).fill_null(False)
-            for name in metrics
-            for extreme in (pl.col(name).arg_min(), pl.col(name).arg_max())
-        ]
-        chosen = pl.any_horizontal(place == 0, place == pl.len() - 1, *extremes)
-        # One undefined period after a chosen one is enough to stop a line from bridging a gap.
-        marked = periods.with_columns(chosen=chosen).with_columns(piece=pl.col("chosen").cum_sum())
-        gaps = [
-            pl.col(name).is_null() & pl.struct("piece", pl.col(name).is_null()).is_first_distinct()
-            for name in metrics
-        ]
-        kept = marked.filter(pl.any_horizontal("chosen", *gaps)).drop("chosen", "piece")
+        kept = _extremes(values, stretches)
         stretches = min(stretches - 1, stretches * limit // len(kept))
-    return kept
+    return periods[kept]
+
+
+def _extremes(values: Floats, stretches: int) -> Ints:
+    """The first and last rows, and in each stretch those where a column is lowest or highest."""
+    starts = np.arange(stretches + 1) * len(values) // stretches
+    places = np.minimum(starts[:-1, None] + np.arange(np.diff(starts).max()), starts[1:, None] - 1)
+    chosen = np.zeros(len(values), bool)
+    chosen[[0, -1]] = True
+    for sign in (1, -1):
+        lowest = np.nan_to_num(sign * values[places], nan=np.inf).argmin(axis=1)
+        chosen[np.take_along_axis(places, lowest, axis=1)] = True
+    # One undefined period after a chosen one is enough to stop a line from bridging a gap.
+    [chosen_places] = chosen.nonzero()
+    undefined = np.where(np.isnan(values), np.arange(len(values))[:, None], len(values) - 1)
+    return np.union1d(chosen_places, np.minimum.reduceat(undefined, chosen_places))
 
 
 def timeline_spec(
@@ -176,7 +178,7 @@ def timeline_spec(
     x, y = _time_axis(timeline.zone), _value_axis(figure)
     # Models share their rows, so one colour will do for a count or a rate. Classes do not.
     keys = ["segment", "start", "end"]
-    own = [column for column in _columns(figure, bands=False) if column in rows]
+    own = _columns(rows, figure)
     shared = figure.bounds == "exact" and rows.n_unique(keys + own) == rows.n_unique(keys)
     colour = {"value": vega.GREY} if shared else vega.SAME_COLOUR
     labels = timeline.models if legend and timeline.models[1:] else ()
@@ -188,35 +190,29 @@ def timeline_spec(
         apart: Spec = {} if shared else {"detail": {"field": "model"}}
         return vega.layer(kind, where=where, x=x, color=colour, **apart, **height)
 
+    def interval(kind: Spec, column: str) -> list[Spec]:
+        return [mark(kind, f"{column}_low", f"{column}_high")] if f"{column}_low" in rows else []
+
     line = mark({"type": "line", "strokeWidth": 1.5})
     line["encoding"]["color"] = labelled
     size = 28 if timeline.periods <= 60 else 7
+    marker = {"size": size + 14, "opacity": 1}
     dots = mark({"type": "circle", "size": size, "opacity": 1, "aria": False})
     layers, key = [line, dots], []
     if behind:
         grey = vega.layer({"type": "line", "strokeWidth": 1, "color": vega.FAINT}, x=x, y=y)
         layers.insert(0, grey | {"data": {"name": behind}})
-    if f"{name}_low" in rows:
-        layers.insert(0, mark({"type": "area", "opacity": 0.13}, f"{name}_low", f"{name}_high"))
+    layers[:0] = interval({"type": "area", "opacity": 0.13}, name)
     if "provisional" in rows and rows["provisional"].any():
-        hollow = {
-            "type": "point",
-            "size": size + 14,
-            "strokeWidth": 1.2,
-            "fill": vega.PAPER,
-            "opacity": 1,
-        }
-        layers.append(mark(hollow, where="datum.provisional"))
+        hollow = {"type": "point", "strokeWidth": 1.2, "fill": vega.PAPER}
+        layers.append(mark(hollow | marker, where="datum.provisional"))
     dashed, meaning = _DASHED.get(name, ("", ""))
     if _has_values(rows, dashed):
         layers.append(mark({"type": "line", "strokeWidth": 1.5, "strokeDash": [5, 4]}, dashed))
         key.append(meaning)
     if _has_values(rows, estimated := f"estimated_{name}"):
-        layers.append(mark({"type": "square", "size": size + 14, "opacity": 1}, estimated))
-        if f"{estimated}_low" in rows:
-            layers.append(
-                mark({"type": "rule", "opacity": 0.4}, f"{estimated}_low", f"{estimated}_high")
-            )
+        layers.append(mark({"type": "square"} | marker, estimated))
+        layers += interval({"type": "rule", "opacity": 0.4}, estimated)
         key.append("squares: estimated")
     if key:  # a period that has only an estimated or an expected value has a tooltip too
         known = "".join(
@@ -266,18 +262,12 @@ def alert_span(alert: AlertStatus, timeline: DrawnTimeline) -> Spec | None:
     return span | {"firing": alert.state == "firing", "began": start >= first}
 
 
-def _alert_layers(alerts: Sequence[Spec], x: Spec) -> list[Spec]:
-    spans = list(alerts)
+def _alert_layers(spans: Sequence[Spec], x: Spec) -> list[Spec]:
     colour = {"condition": {"test": "datum.firing", "value": vega.RED}, "value": vega.FAINT}
     shade = vega.layer({"type": "rect", "opacity": 0.09}, spans, x=x, x2={"field": "end"})
     edge = vega.layer({"type": "rule"}, spans, "datum.began", x=x)
-    words = {
-        "type": "text",
-        "text": "alert",
-        "align": "right",
-        "dx": -3,
-        "y": {"expr": "height - 8"},
-    }
+    foot = {"expr": "height - 8"}
+    words = {"type": "text", "text": "alert", "align": "right", "dx": -3, "y": foot}
     label = vega.layer(words, spans, "datum.began && datum.firing", x=x | {"field": "earliest"})
     earliest = [{"op": "min", "field": "start", "as": "earliest"}]
     label["transform"].append({"aggregate": earliest, "groupby": ["firing"]})
@@ -286,11 +276,13 @@ def _alert_layers(alerts: Sequence[Spec], x: Spec) -> list[Spec]:
     return [shade, edge | {"name": "alerts"}, label]
 
 
-def _columns(figure: Figure, bands: bool) -> list[str]:
-    """The figure's own column, and those drawn with it."""
-    ends = ("", "_low", "_high") if bands else ("",)
-    own = [f"{prefix}{figure.name}{end}" for prefix in ("", "estimated_") for end in ends]
-    return [*own, *_DASHED.get(figure.name, ())[:1]]
+def _columns(frame: pl.DataFrame, *figures: Figure, bands: bool = False) -> list[str]:
+    """Those of the frame that draw these figures: their own, and those drawn with them."""
+    names, ends = [], ("", "_low", "_high") if bands else ("",)
+    for figure in figures:
+        names += [f"{prefix}{figure.name}{end}" for prefix in ("", "estimated_") for end in ends]
+        names += _DASHED.get(figure.name, ())[:1]
+    return [name for name in names if name in frame]
 
 
 def _has_values(rows: pl.DataFrame, column: str) -> bool:
@@ -334,8 +326,7 @@ def _tooltip(timeline: DrawnTimeline, figure: Figure, shared: bool) -> list[Spec
     ends = {"low": "95% interval from", "high": "95% interval to"}
     values = {
         column: FIGURES[column].heading if column in FIGURES else ends[column.rpartition("_")[2]]
-        for column in [*_columns(figure, bands=True), "rows"]
-        if column in timeline.rows
+        for column in (*_columns(timeline.rows, figure, bands=True), "rows")
     }
     return [
         *([] if shared else [vega.text("model", "Model")]),

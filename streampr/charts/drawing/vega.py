@@ -6,7 +6,7 @@ field name.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
@@ -94,27 +94,18 @@ def chart(
     }
 
 
-def with_rows(spec: Spec, rows: pl.DataFrame) -> Spec:
-    return spec | {"data": {"values": records(rows)}}
-
-
 def records(rows: pl.DataFrame) -> list[Spec]:
-    columns = [json_values(column) for column in rows]
+    columns = [json_values(column.to_list()) for column in rows]
     return [dict(zip(rows.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def json_values(column: pl.Series) -> list[Any]:
-    if not column.dtype.is_float():
-        return column.to_list()
-    return [json_number(value) for value in column.fill_nan(None).to_list()]
-
-
-def json_number(value: float) -> float | str:
-    return _INFINITIES.get(value, value)
+def json_values(values: Iterable[Any]) -> list[Any]:
+    """Values as JSON can hold them: NaN is null, and an infinity is text."""
+    return [_INFINITIES.get(value, value) if value == value else None for value in values]
 
 
 def layer(
-    mark: Spec, rows: list[Spec] | None = None, where: str | None = None, **encoding: Any
+    mark: Spec, rows: Sequence[Spec] | None = None, where: str | None = None, **encoding: Any
 ) -> Spec:
     """A mark over rows of its own or those of the chart, for which `where` holds."""
     return {

@@ -1,15 +1,15 @@
 """The charts of a page, as its script is given them: specifications, and the tables they name."""
 
 from dataclasses import dataclass, replace
-from math import gcd
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from streampr.charts.drawing import curves, scores, timeline, vega
 from streampr.charts.drawing.vega import Spec
-from streampr.charts.page.round_points import round_points
 from streampr.charts.page.strips import Strips
+from streampr.charts.page.thresholds import holds_every_threshold, slider_rows
 from streampr.charts.wording import ordering
 from streampr.charts.wording.falls import Fall
 from streampr.charts.wording.report_text import ReportText
@@ -48,10 +48,8 @@ class PageCharts:
         self.specs: dict[str, Spec] = {}
         self.tables: dict[str, list[Spec]] = {}
         self.sliders: list[Spec] = []
-        self._snapshots = {label: content.models[name] for name, label in report.charted.items()}
-        self._curves = curves.curves_of(
-            {} if report.unlabelled else self._snapshots, content.prevalence
-        )
+        labelled = {} if report.unlabelled else report.snapshots
+        self._curves = curves.curves_of(labelled, content.prevalence)
         self.log_fpr = curves.needs_log_axis(self._curves)
         self.timeline = timeline.all_rows_timeline(report.timeline, report.charted, limits.values)
         self.strips: Strips | None = None
@@ -91,18 +89,11 @@ class PageCharts:
     def _add_curves(self) -> None:
         drawn, parts = self._curves, []
         for model, curve in zip(self._report.charted, drawn, strict=True):
-            snapshot, points = curve.snapshot, [curve.rows.select("threshold", "tp", "fp")]
-            slider: Spec = {"model": curve.model}
-            slider["complete"] = not curve.thinned and snapshot.score_bits == 64
-            if start := self._start(curve, model):
-                slider |= {"start": vega.json_number(start[0]), "why": start[1]}
-                point = snapshot.at(start[0], prevalence=curve.prevalence)
-                points.append(pl.DataFrame({"threshold": start[0], "tp": point.tp, "fp": point.fp}))
-            if not slider["complete"] and snapshot.positive_weight and snapshot.negative_weight:
-                points.append(round_points(snapshot, curve.prevalence))
-            rows = pl.concat(points, how="vertical_relaxed").unique("threshold", keep="last")
-            parts.append(_counts(rows.sort("threshold", descending=True), model=curve.model))
-            self.sliders.append(slider)
+            (start, why), complete = self._start(curve, model), holds_every_threshold(curve)
+            rows = slider_rows(curve, start, with_round=not complete)
+            parts.append(_counts(rows, model=curve.model))
+            slider = {"model": curve.model, "complete": complete, "start": start, "why": why}
+            self.sliders.append(dict(zip(slider, vega.json_values(slider.values()), strict=True)))
         self._add(
             "curves",
             pl.concat(parts),
@@ -114,7 +105,7 @@ class PageCharts:
             det=curves.det_spec(drawn),
         )
 
-    def _start(self, curve: curves.Curve, model: str) -> tuple[float, str] | None:
+    def _start(self, curve: curves.Curve, model: str) -> tuple[float | None, str]:
         """The threshold in production, or the best for the user's goal, or for F1."""
         content = self._report.content
         if content.threshold is not None:
@@ -123,22 +114,21 @@ class PageCharts:
             return best, content.goal or "best for the goal"
         if curve.snapshot.positive_weight:
             return curve.snapshot.best_threshold(prevalence=curve.prevalence).threshold, "best F1"
-        return None
+        return None, ""
 
     def _add_scores(self) -> None:
-        baselines = self._report.content.baselines
+        content, snapshots = self._report.content, self._report.snapshots
         for number, (model, label) in enumerate(self._report.charted.items()):
-            snapshot = self._snapshots[label]
-            histograms = {}
+            snapshot, histograms = snapshots[label], {}
             if self._curves:
                 histograms[f"scores{number}"] = scores.class_histogram(label, snapshot)
-            if model in baselines:
-                shift = scores.baseline_histogram(label, snapshot, baselines[model])
+            if model in content.baselines:
+                shift = scores.baseline_histogram(label, snapshot, content.baselines[model])
                 histograms[f"scores{number}_baseline"] = shift
             for name, (spec, rows) in histograms.items():
                 self._add(name, rows, **{name: spec})
-        if probabilities := {m: each for m, each in self._snapshots.items() if each.is_probability}:
-            spec, rows = scores.reliability(probabilities, list(self._snapshots))
+        if probabilities := {m: each for m, each in snapshots.items() if each.is_probability}:
+            spec, rows = scores.reliability(probabilities, list(snapshots), content.prevalence)
             self._add("reliability", rows, reliability=spec)
 
     def _add_timeline(self, line: timeline.DrawnTimeline) -> None:
@@ -246,16 +236,13 @@ def _packed(rows: pl.DataFrame) -> Spec:
 
 def _packed_column(column: pl.Series) -> Any:
     """A column as one value, as whole steps from a first value, or as a list."""
-    if column.dtype.is_float() and ((column == column.round()) & (column.abs() < 2**53)).all():
-        column = column.cast(pl.Int64)
-    values = vega.json_values(column)
-    if len(set(values)) == 1:
-        return values[0]
-    if column.dtype.is_integer() and not column.has_nulls():
-        unit = gcd(*(value - values[0] for value in values))
-        return {
-            "first": values[0],
-            "unit": unit,
-            "steps": (column.diff().fill_null(0) // unit).to_list(),
-        }
-    return values
+    values = column.to_list()
+    if values.count(values[0]) == len(values):
+        return vega.json_values(values[:1])[0]
+    if column.dtype.is_numeric():
+        numbers = column.to_numpy()
+        if ((numbers == numbers.round()) & (abs(numbers) < 2**53)).all():
+            steps = np.diff(numbers.astype(np.int64), prepend=int(numbers[0]))
+            unit = int(np.gcd.reduce(steps))
+            return {"first": int(numbers[0]), "unit": unit, "steps": (steps // unit).tolist()}
+    return vega.json_values(values)

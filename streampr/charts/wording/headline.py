@@ -124,7 +124,7 @@ def remarks(report: ReportText) -> Iterator[str]:
         yield "Every row is positive, so any model has a precision of 1."
     if content.prevalence is not None:
         rate = f"{100 * content.prevalence:.10g}%"
-        yield f"Precision is for a positive rate of {rate}, with the negatives reweighted."
+        yield f"Negatives are reweighted to a positive rate of {rate}."
 
 
 def charts_remark(report: ReportText) -> str:

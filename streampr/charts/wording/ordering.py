@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import Any
 
 import polars as pl
-import polars.selectors as cs
 
 from streampr.charts.content import AlertStatus, ReportContent
 from streampr.figures.conditions import CheckResult
@@ -104,6 +103,7 @@ def weakest_segments_first(summary: pl.DataFrame) -> pl.DataFrame:
         return pl.coalesce(name for name in names if name in summary)
 
     overall = all_rows(summary).select("model", overall=first_known("roc_auc"))
+    order = ["shortfall", *({"psi"} & set(summary.columns)), "rows"]
     return (
         summary.filter(pl.col("segment") != "")
         .fill_nan(None)
@@ -112,21 +112,8 @@ def weakest_segments_first(summary: pl.DataFrame) -> pl.DataFrame:
             shortfall=pl.col("overall") - first_known("roc_auc_high", "roc_auc"),
             uncertain=pl.min_horizontal("positives", "negatives") < FEW_ROWS,
         )
-        .sort(
-            "shortfall",
-            cs.by_name("psi", require_all=False),
-            "rows",
-            descending=True,
-            nulls_last=True,
-            maintain_order=True,
-        )
+        .sort(order, descending=True, nulls_last=True, maintain_order=True)
     )
-
-
-def clearest_comparisons_first(comparisons: pl.DataFrame) -> pl.DataFrame:
-    """Pairs on all rows, then in segments, each with the smallest p-value first."""
-    order = pl.col("segment") != "", "p_value"
-    return comparisons.fill_nan(None).sort(*order, nulls_last=True, maintain_order=True)
 
 
 def _precedence(alert: AlertStatus) -> tuple[bool, float]:

@@ -47,11 +47,9 @@ class ReportText:
         self.approximate = any(snapshot.approximate for snapshot in content.models.values())
         self.overall = {row["model"]: row for row in ordering.all_rows(content.summary).to_dicts()}
         #: Whether there are predictions and no label, so that only some figures can be known.
-        self.unlabelled = any(row.get("predictions") for row in self.overall.values()) and not any(
-            row["rows"] for row in self.overall.values()
-        )
+        self.unlabelled = self._any("predictions") and not self._any("rows")
         #: Whether a monitor holds back the measured figures, as too few labels have come.
-        self.withheld = any(row.get("withheld") for row in self.overall.values())
+        self.withheld = self._any("withheld")
         self.focus = ordering.model_in_focus(content)
         monitor = content.monitor
         alerts = [*monitor.alerts, *monitor.past_alerts] if monitor else []
@@ -61,8 +59,9 @@ class ReportText:
         self._models = distinct_labels([*content.models, *(alert.model for alert in alerts)])
         self._limits: dict[tuple[str, str, str], list[float]] = {}
         for check in content.checks:
-            subject = Condition.parse(check.condition).column, check.model, check.segment
-            self._limits.setdefault(subject, []).append(check.limit)
+            # The check of a class average has "macro" or the like as its model and as a prefix.
+            column = Condition.parse(check.condition).column.removeprefix(f"{check.model}_")
+            self._limits.setdefault((column, check.model, check.segment), []).append(check.limit)
         self.limit_charts(len(vega.COLOURS))
 
     def limit_charts(self, most_models: int) -> None:
@@ -72,6 +71,8 @@ class ReportText:
         self.first_charted = next(iter(chosen), None)
         #: The label of each model that has a colour and curves.
         self.charted = {m: self._models[m] for m in self.content.models if m in chosen}
+        #: Their rows, by those labels.
+        self.snapshots = {label: self.content.models[m] for m, label in self.charted.items()}
         #: The names that have been handed out so far under a shortened label.
         self.shortened: dict[Name, None] = {}
 
@@ -101,12 +102,9 @@ class ReportText:
         value = row[figure.name]
         if not formats.defined(value):
             return "withheld" if self.why_withheld(figure, row) else figure.reason(row)
-        model = row["average" if "average" in row else "model"]
-        name = f"{model}_{figure.name}" if "average" in row else figure.name
-        limits = self._limits.get((name, model, row["segment"]), ())
-        limit = min(
-            filter(formats.defined, limits), key=lambda limit: abs(limit - value), default=None
-        )
+        subject = figure.name, row.get("model", row.get("average", "")), row["segment"]
+        limits = filter(formats.defined, self._limits.get(subject, ()))
+        limit = min(limits, key=lambda limit: abs(limit - value), default=None)
         about = "≈ " if self.approximate and figure.bounds != "exact" else ""
         return about + figure.text(value, limit=limit)
 
@@ -128,9 +126,8 @@ class ReportText:
         if not lacking:
             return "undefined"
         others = f" and {len(lacking) - 1} more" if lacking[1:] else ""
-        return (
-            f"undefined: {figure.reason(lacking[0])} in {self.model(lacking[0]['model'])}{others}"
-        )
+        reason, model = figure.reason(lacking[0]), self.model(lacking[0]["model"])
+        return f"undefined: {reason} in {model}{others}"
 
     @cached_property
     def timeline(self) -> pl.DataFrame | None:
@@ -177,6 +174,9 @@ class ReportText:
     def since(self, fall: Fall) -> str:
         assert fall.since is not None
         return f"since {'about ' * fall.roughly}{self.when(fall.since)}"
+
+    def _any(self, column: str) -> bool:
+        return any(row.get(column) for row in self.overall.values())
 
     def _noted(self, name: Name) -> Name:
         if name.label != name.full:

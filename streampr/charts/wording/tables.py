@@ -1,7 +1,7 @@
 """A report's tables as text. Their columns are whichever figures of the catalogue were measured."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -39,7 +39,7 @@ class Table:
     rows: list[list[Cell]]
     total: int
     caveat: str = ""
-    sources: Sequence[Row] = field(default_factory=list)
+    sources: Sequence[Row] = ()
 
     @property
     def keys(self) -> int:
@@ -56,14 +56,9 @@ class Table:
             shares = [keys + share.tolist() for share in np.array_split(others, count)]
             if all(sum(widths[at] for at in share) <= _LETTERS_ON_PAPER for share in shares):
                 break
-        return [
-            replace(
-                self,
-                headings=[self.headings[at] for at in share],
-                rows=[[row[at] for at in share] for row in self.rows],
-            )
-            for share in shares
-        ]
+        lines = (self.headings, *self.rows)
+        pieces = ([[line[at] for at in share] for line in lines] for share in shares)
+        return [replace(self, headings=headings, rows=rows) for headings, *rows in pieces]
 
 
 def model_tables(report: ReportText, most: int) -> Iterator[Table]:
@@ -81,13 +76,9 @@ def model_tables(report: ReportText, most: int) -> Iterator[Table]:
     if report.content.class_averages is not None:
         averages = ordering.all_rows(report.content.class_averages).to_dicts()
         figures = figures_in(report.content.class_averages.columns)
-        cells = [
-            [
-                Cell([row["average"]], is_words=True),
-                *(Cell([report.average(f, row)]) for f in figures),
-            ]
-            for row in averages
-        ]
+        cells = [[Cell([row["average"]], is_words=True)] for row in averages]
+        for line, row in zip(cells, averages, strict=True):
+            line += [Cell([report.average(figure, row)]) for figure in figures]
         headings = [Cell(["Average"], is_words=True), *(Cell([f.heading]) for f in figures)]
         yield Table("averages", "Averages over classes", headings, cells, len(cells))
 
@@ -110,10 +101,12 @@ def segment_tables(report: ReportText, most: int) -> Iterator[Table]:
 
 
 def comparison_table(report: ReportText, most: int) -> Table | None:
-    """The `most` clearest paired tests, if any were made."""
+    """The `most` clearest paired tests, those on all rows first."""
     if (comparisons := report.content.comparisons) is None or comparisons.is_empty():
         return None
-    pairs = ordering.clearest_comparisons_first(comparisons).head(min(most, _MOST_PAIRS)).to_dicts()
+    order = pl.col("segment") != "", "p_value"
+    clearest = comparisons.fill_nan(None).sort(*order, nulls_last=True, maintain_order=True)
+    pairs = clearest.head(min(most, _MOST_PAIRS)).to_dicts()
     compared = {name: pre for name, pre in COMPARED.items() if f"{pre}difference" in comparisons}
     in_segments = any(pair["segment"] for pair in pairs)
     headings = [Cell([text], is_words=True) for text in ("Pair", "Segment")[: 1 + in_segments]]

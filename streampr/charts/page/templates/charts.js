@@ -2,9 +2,14 @@
 
 const $ = (selector) => document.querySelector(selector);
 const $$ = (selector) => [...document.querySelectorAll(selector)];
-const create = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const ratio = (part, whole) => (whole ? part / whole : null);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+function create(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
 
 // The page holds Vega gzipped. Running it defines `vegaEmbed`.
 const gzipped = Uint8Array.from(atob($("#vega").textContent), (byte) => byte.charCodeAt(0));
@@ -83,17 +88,9 @@ function inputsOf(element) {
 function wholeSpec({ spec: shared, zoom, segment, model, width }) {
   const spec = structuredClone(shared);
   const shown = (row) => segment === undefined || (row.segment ?? segment) === segment;
-  const copies = (name, wanted) =>
-    table(name)
-      .filter(wanted)
-      .map((row) => ({ ...row }));
-  spec.datasets = { [spec.data.name]: copies(spec.data.name, shown) };
-  if (segment !== undefined) {
-    spec.datasets.all_rows = copies(
-      spec.data.name.replace("segment_", ""),
-      (row) => row.model === model,
-    );
-  }
+  const { name } = spec.data;
+  const allRows = table(name.replace("segment_", "")).filter((row) => row.model === model);
+  spec.datasets = structuredClone({ [name]: table(name).filter(shown), all_rows: allRows });
   for (const { data: own, encoding, mark } of spec.layer) {
     if (own?.values) own.values = own.values.filter(shown);
     if (encoding.color?.field === "model") encoding.color.legend = null;
@@ -107,34 +104,25 @@ function wholeSpec({ spec: shared, zoom, segment, model, width }) {
     }
   }
   const height = Math.min(spec.height, Math.round(width * 0.75));
-  return {
-    ...spec,
-    width,
-    height,
-    background: null,
-    autosize: { type: "fit-x", contains: "padding" },
-  };
+  const autosize = { type: "fit-x", contains: "padding" };
+  return { ...spec, width, height, autosize, background: null, config: data("charts").theme };
 }
 
 function legendOf({ layer, usermeta }) {
   const colours = layer.map(({ encoding }) => encoding.color?.scale?.range).find(Boolean);
   const entries = usermeta.legend.map((label, place) => {
-    const entry = create("bdi");
-    entry.append(
-      create("i", { className: `dot c${data("charts").colours.indexOf(colours[place])}` }),
-      label,
-    );
-    return entry;
+    const className = `dot c${data("charts").colours.indexOf(colours[place])}`;
+    return create("bdi", {}, create("i", { className }), label);
   });
-  const legend = create("p", { className: "legend" });
-  legend.append(...entries);
-  return legend;
+  return create("p", { className: "legend" }, ...entries);
 }
 
 const pointsIn = (node) =>
   node.name === "pointed_marks"
     ? node.items.filter((item) => item.defined !== false && item.datum.threshold !== null)
     : (node.items ?? []).flatMap(pointsIn);
+
+const EMBEDDING = { mode: "vega-lite", actions: false, tooltip: false, renderer: "svg", logLevel: 1 };
 
 // The new chart is drawn out of sight and swapped in, so that nothing flickers or jumps.
 async function draw(element) {
@@ -143,18 +131,8 @@ async function draw(element) {
   const chart = charts.get(element) ?? charts.set(element, {}).get(element);
   if (chart.key === key) return;
   chart.key = key;
-  const options = {
-    mode: "vega-lite",
-    actions: false,
-    tooltip: false,
-    renderer: "svg",
-    logLevel: 1,
-  };
   const holder = create("div");
-  const { view } = await vegaEmbed(holder, wholeSpec(inputs), {
-    ...options,
-    config: data("charts").theme,
-  });
+  const { view } = await vegaEmbed(holder, wholeSpec(inputs), EMBEDDING);
   view.finalize(); // it is only a picture from here on
   if (chart.key !== key) return;
   const svg = holder.querySelector("svg");
@@ -204,10 +182,9 @@ function showTooltip(chart, point, event) {
     const value = point.datum[field];
     const formatter =
       { temporal: locale.utcFormat, quantitative: locale.format }[type]?.(format) ?? String;
-    const cell = (textContent) => create("bdi", { textContent });
+    const cell = (text) => create("bdi", {}, text);
     return value === null || value === undefined ? [] : [cell(title), cell(formatter(value))];
   });
-  hideTooltip();
   box.replaceChildren(...lines);
   box.hidden = false;
   const above = event.clientY + box.offsetHeight + 30 > innerHeight;

@@ -24,10 +24,8 @@ const thresholdRows = () =>
 
 // The best row that meets a target, as the command chooses it: the highest threshold on a tie.
 function forTarget(rows, { goal, target }, complete) {
-  const [gain, bound] = [
-    goal === "recall" ? "precision" : "recall",
-    goal === "fpr" ? "less" : "more",
-  ];
+  const gain = goal === "recall" ? "precision" : "recall";
+  const bound = goal === "fpr" ? "less" : "more";
   const meets = (row) =>
     goal === "fpr" ? row.fpr <= target * (1 + SLACK) : row[goal] >= target * (1 - SLACK);
   const allowed = rows.filter((row) => row.flagged && row[goal] !== null && meets(row));
@@ -42,12 +40,8 @@ function forTarget(rows, { goal, target }, complete) {
 function forThreshold(rows, threshold, complete) {
   const row = rows.find((each) => asNumber(each.threshold) >= threshold);
   if (row && asNumber(row.threshold) === threshold) return { row };
-  const { tp, fp } = rows[0];
-  const none = withRates([
-    { tp: 0, fp: 0 },
-    { tp: 0, fp: 0 },
-    { tp, fp },
-  ])[1];
+  const origin = table("curves").find(({ model }) => model === rows[0].model);
+  const none = { ...origin, precision: null };
   if (complete) return { row: { ...(row ?? none), threshold } };
   return {
     row: row ?? rows.at(-1),
@@ -86,14 +80,8 @@ function inWords(name, row) {
 
 function ringOn(name, row) {
   const chart = charts.get($(`[data-chart=${name}]`));
-  const values = RINGED[name].map((field) => row?.[field] ?? NaN);
-  return (
-    chart?.view && {
-      chart,
-      x: chart.view.scale("x")(values[0]),
-      y: chart.view.scale("y")(values[1]),
-    }
-  );
+  const [x, y] = RINGED[name].map((field) => row?.[field] ?? NaN);
+  return chart?.view && { chart, x: chart.view.scale("x")(x), y: chart.view.scale("y")(y) };
 }
 
 function showThreshold() {
@@ -110,13 +98,8 @@ function showThreshold() {
     Object.assign(slider, { value: place < 0 ? slider.max : place, ariaValueText: row.threshold });
   for (const name in RINGED) {
     const ring = ringOn(name, row);
-    if (ring)
-      overlay(
-        ring.chart,
-        "ring",
-        "circle",
-        isInView(ring.chart, ring) && { cx: ring.x, cy: ring.y, r: 8 },
-      );
+    const circle = ring && isInView(ring.chart, ring) && { cx: ring.x, cy: ring.y, r: 8 };
+    if (ring) overlay(ring.chart, "ring", "circle", circle);
     $(`[data-zoom-out=${name}]`).disabled = !choice.zooms[name].length;
   }
 }
@@ -209,6 +192,15 @@ function chartAt(event) {
   return chart?.view && { chart, name: element.dataset.chart, place: placeOf(event, chart) };
 }
 
+// Show the tooltip of the point that is nearest to the pointer, and return it with its chart's name.
+function pointAt(event) {
+  const at = chartAt(event);
+  const point = at && nearestPoint(at.chart, at.place);
+  hideTooltip();
+  if (point) showTooltip(at.chart, point, event);
+  return { point, name: at?.name };
+}
+
 addEventListener("pointerdown", (event) => {
   const at = chartAt(event);
   drag = at?.name in RINGED && event.pointerType === "mouse" && event.button === 0 ? at : undefined;
@@ -216,22 +208,13 @@ addEventListener("pointerdown", (event) => {
 
 addEventListener("pointermove", (event) => {
   if (event.pointerType === "touch") return;
-  if (drag && event.buttons) {
-    const [from, to] = [drag.place, placeOf(event, drag.chart)];
-    const [width, height] = [Math.abs(to.x - from.x), Math.abs(to.y - from.y)];
-    drag.to = width > 8 && height > 8 ? to : undefined;
-    overlay(
-      drag.chart,
-      "box",
-      "rect",
-      drag.to && { x: Math.min(from.x, to.x), y: Math.min(from.y, to.y), width, height },
-    );
-    return hideTooltip();
-  }
-  const at = chartAt(event);
-  const point = at && nearestPoint(at.chart, at.place);
-  if (point) showTooltip(at.chart, point, event);
-  else hideTooltip();
+  if (!drag || !event.buttons) return pointAt(event);
+  const [from, to] = [drag.place, placeOf(event, drag.chart)];
+  const [width, height] = [Math.abs(to.x - from.x), Math.abs(to.y - from.y)];
+  const box = { x: Math.min(from.x, to.x), y: Math.min(from.y, to.y), width, height };
+  drag.to = width > 8 && height > 8 ? to : undefined;
+  overlay(drag.chart, "box", "rect", drag.to && box);
+  hideTooltip();
 });
 
 addEventListener("pointerup", () => {
@@ -243,11 +226,8 @@ addEventListener("pointerup", () => {
 
 document.addEventListener("click", (event) => {
   if (drag) return;
-  const at = chartAt(event);
-  const point = at && nearestPoint(at.chart, at.place);
-  if (point) showTooltip(at.chart, point, event);
-  else hideTooltip();
-  if (point && at.name in RINGED) {
+  const { point, name } = pointAt(event);
+  if (point && name in RINGED) {
     $("#model").value = point.datum.model;
     request({ threshold: asNumber(point.datum.threshold) });
   }

@@ -1,15 +1,17 @@
-"""The exact operating points that a reader is likely to type: round thresholds and round targets.
+"""The thresholds that a page's slider can take, with their exact counts.
 
-A page holds only some of a curve's rows. With these among them, "0.5" and "80% precision" give
-what the command would.
+A page holds only some of a long curve's rows. Round thresholds and the best for round targets are
+among them, so that "0.5" and "80% precision" give what the command would.
 """
 
 import math
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
 
+from streampr.charts.drawing.curves import Curve
 from streampr.common.arrays import Floats, Ints
 from streampr.figures.snapshot import Snapshot
 from streampr.metrics.confusion import (
@@ -29,8 +31,27 @@ _RATES = np.append(np.arange(10) / 10.0 ** np.arange(3, 8)[:, None], _SHARES[:50
 _MOST_THRESHOLDS = 100
 
 
+def holds_every_threshold(curve: Curve) -> bool:
+    """Whether the drawn rows tell the counts at any threshold that a reader might type."""
+    # Heavy ties can make a thinned curve short, so the scores themselves are counted.
+    seen = accumulate(map(len, curve.snapshot.curve_chunks()))
+    return curve.snapshot.score_bits == 64 and all(n < max(len(curve.rows), 1) for n in seen)
+
+
+def slider_rows(curve: Curve, start: float | None, *, with_round: bool) -> pl.DataFrame:
+    """The threshold, tp and fp of the drawn rows, of the slider's start and of the round points."""
+    snapshot, points = curve.snapshot, [curve.rows.select("threshold", "tp", "fp")]
+    if start is not None:
+        point = snapshot.at(start, prevalence=curve.prevalence)
+        points.append(pl.DataFrame({"threshold": start, "tp": point.tp, "fp": point.fp}))
+    if with_round and snapshot.positive_weight and snapshot.negative_weight:
+        points.append(round_points(snapshot, curve.prevalence))
+    rows = pl.concat(points, how="vertical_relaxed").unique("threshold", keep="last")
+    return rows.sort("threshold", descending=True)
+
+
 def round_points(snapshot: Snapshot, prevalence: float | None) -> pl.DataFrame:
-    """The threshold, tp and fp of each such point, for rows of both classes. One pass."""
+    """The threshold, tp and fp of each round point, for rows of both classes. One pass."""
     cuts = _round_thresholds(snapshot)
     in_range = partial(
         _points_in_range, cuts=as_score(cuts, snapshot.score_bits), prevalence=prevalence

@@ -5,7 +5,7 @@ import pytest
 
 from streampr import Accumulator
 from streampr.charts.drawing.curves import curves_of
-from streampr.charts.page.round_points import round_points
+from streampr.charts.page.thresholds import holds_every_threshold, round_points
 from tests.charts.contents import simulated, snapshot_of
 
 
@@ -35,4 +35,5 @@ def test_a_curve_that_heavy_ties_make_short_is_known_to_be_thinned():
     snapshot = snapshot_of(np.append([0, 1], labels), np.append([-9, 9], scores), weights)
     [curve] = curves_of({"a": snapshot})
     assert len(curve.rows) < 1000
-    assert curve.thinned
+    assert not holds_every_threshold(curve)
+    assert holds_every_threshold(*curves_of({"a": snapshot_of(labels[:900], scores[:900])}))
