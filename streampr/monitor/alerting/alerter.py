@@ -204,9 +204,5 @@ def upgrade_saved(state: Record) -> Record:
     for source, heard in state["alerts"]["silent_since"].items():
         alert = Alert(LABELS if source == "labels" else SILENCE, FIRING, began=iso(heard))
         alerts.append(vars(alert) | {"since": iso(heard)})
-    return {
-        "started": max(judged) > BEFORE_ALL,
-        "notified": "json",
-        "rules": rules,
-        "alerts": alerts,
-    }
+    started = max(judged) > BEFORE_ALL
+    return {"started": started, "notified": "json", "rules": rules, "alerts": alerts}

@@ -7,6 +7,7 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
+from streampr.common.arrays import Floats, Ints
 from streampr.common.units import MICROS_PER_SECOND, format_span
 from streampr.monitor.alerting.alerts import FIRING, OK, Alert, AlertLog, Record
 from streampr.monitor.clock import HOUR, iso
@@ -114,7 +115,7 @@ class BuiltinRules:
         if newest.height < FEWEST_EQUAL_SCORES:
             return Alert(SCORES, "too few predictions", model=model)
         scores, through = newest[f"score{index}"].to_numpy(), _iso(seen.intake.data_through)
-        run, began = _equal_at_the_end(scores, newest["time"])
+        run, began = _equal_at_the_end(scores, newest["time"].to_numpy())
         if run < len(scores):
             self._varied += [model] * (model not in self._varied)
             # A model that gives most rows one score has long runs of it by chance.
@@ -123,7 +124,7 @@ class BuiltinRules:
         else:
             differing = _last_period_unlike(seen.own, model, scores[-1])
             new = differing is not None or model in self._varied
-            if differing is not None and self._settings.periods.timed and began is not None:
+            if differing is not None and self._settings.periods.timed:
                 began = min(began, self._settings.periods.start(differing + 1))
         if run < FEWEST_EQUAL_SCORES:
             return Alert(SCORES, OK, "scores vary", model, evidence_through=through)
@@ -133,7 +134,7 @@ class BuiltinRules:
             state,
             f"the last {run:,} predictions all have the score {scores[-1]:g}",
             model,
-            began=_iso(began) if new else None,
+            began=iso(began) if new else None,
             evidence_through=through,
         )
 
@@ -156,14 +157,14 @@ def _latest(old: list[list[int]], new: Sequence[list[int]]) -> list[list[int]]:
     return batches[-1 - int(reach.searchsorted(RECENT_LINES)) :]
 
 
-def _equal_at_the_end(scores: np.ndarray, times: pl.Series) -> tuple[int, int | None]:
+def _equal_at_the_end(scores: Floats, times: Ints) -> tuple[int, int]:
     """How many of the last scores are equal, and the time of the first of those."""
     [others] = (scores != scores[-1]).nonzero()
     first = int(others[-1]) + 1 if len(others) else 0
-    if first and not times.has_nulls():
+    if first:
         # Rows of one instant have no order: an export that is sorted by score ends in ties.
-        first = int(times.to_numpy().searchsorted(times[first - 1], "right"))
-    return len(scores) - first, times[first] if first < len(scores) else None
+        first = int(times.searchsorted(times[first - 1], "right"))
+    return len(scores) - first, int(times.take(first, mode="clip"))
 
 
 def _iso(time: int | None) -> str | None:

@@ -19,6 +19,7 @@ NO_ROWS, FEW_LABELS = "no recent rows", "too few labels"
 # Evidence is recent if it is at most so many periods older than the latest, or the larger number
 # if labels are known to come late. Enough rows must lie within that many periods, or two days.
 _RECENT, _RECENT_IF_LATE = 2, 8
+_FIRES_IF = {1: "lower", -1: "higher"}
 
 # A state that says why an alert is undecided, and a detail.
 Shortage = tuple[str, str]
@@ -30,7 +31,7 @@ class Explainer:
     def __init__(
         self, test: SignificanceTest, settings: Settings, subjects: pl.DataFrame, seen: Observation
     ) -> None:
-        self._test, self._rule, self._settings = test, test.rule, settings
+        self.test, self._rule, self._settings = test, test.rule, settings
         self._subjects, self._seen = subjects, seen
         self._names = subjects.select(*SUBJECT, "held_to").rows()
         self._estimated = np.append(0, test.series["estimated"].to_numpy().cumsum())
@@ -38,7 +39,7 @@ class Explainer:
         self._positions: dict[int, Position] = {}
 
     def of_span(self, state: str, span: int, cell: int) -> Alert:
-        test, rule = self._test, self._rule
+        test, rule = self.test, self._rule
         subject, first = test.subject[cell], test.spans.first[span, cell]
         value = float(test.spans.pooled.value[span, cell])
         level, smallest = float(test.level[span, cell]), float(self._smallest[cell])
@@ -52,12 +53,8 @@ class Explainer:
             detail += " for all rows, as the baseline lacks this segment"
         if state != FIRING:
             detail += f"; can detect a {'fall' if rule.sign > 0 else 'rise'} of {text(smallest)}"
-        elif rule.limit is not None and rule.figure.better == (
-            "lower" if rule.sign > 0 else "higher"
-        ):
-            detail += (
-                f"; {rule.figure.better} is better, so the condition may be the wrong way round"
-            )
+        elif rule.limit is not None and rule.figure.better == _FIRES_IF[rule.sign]:
+            detail += f"; {rule.figure.better} is better, so the rule may be the wrong way round"
         return self.alert(
             subject,
             state,
@@ -88,14 +85,13 @@ class Explainer:
             self._rule.name, state, detail, model, values, self._rule.figure.name, **fields
         )
 
-    def shortages(self, history: pl.DataFrame, newest: Ints) -> list[Shortage | None]:
-        """Why each subject lacks recent evidence, if it does. `newest` has its last cell, or -1."""
+    def shortages(self, history: pl.DataFrame) -> list[Shortage | None]:
+        """Why each subject lacks recent evidence, if it does."""
+        newest = self.test.newest
         if history.is_empty():
             return [("no period yet", "")] * len(newest)
-        latest, length = (
-            int(history["period"].to_numpy().max()),
-            self._settings.periods.typical_micros,
-        )
+        latest = int(history["period"].to_numpy().max())
+        length = self._settings.periods.typical_micros
         lag = _RECENT_IF_LATE if self._seen.labels_late and self._rule.needs_labels else _RECENT
         longest = max(_RECENT_IF_LATE + 1, 2 * DAY // length if length else 0)
         if not (self._settings.by_period or length):  # a few thousand rows are no length of time
@@ -116,7 +112,7 @@ class Explainer:
                 unlabelled=(2 * pl.col("rows") < pl.col("predictions")).tail(lag + 1).any(),
             )
         )
-        reference = self._test.reference
+        reference = self.test.reference
         facts = self._subjects.join(lately, SUBJECT, "left", maintain_order="left").with_columns(
             recent=recent,
             in_baseline=~np.isnan(reference.positives),
@@ -126,11 +122,11 @@ class Explainer:
         return [None if row["recent"] else self._shortage(row) for row in facts.to_dicts()]
 
     def _is_recent(self, cells: Ints, latest: int, lag: int, longest: int) -> Bools:
-        period, spans = self._test.period, self._test.spans
+        period, spans = self.test.period, self.test.spans
         spread = period[cells] - period[spans.first[0, cells]]
         # A trickle of new labels must not make old evidence look new: it is dated by its weight.
         age = spans.mean((latest - period).astype(float), cells)[0]
-        enough = ~np.isnan(self._test.falls[0, cells])
+        enough = ~np.isnan(self.test.falls[0, cells])
         recent: Bools = enough & (spread < longest) & (age <= lag + 0.7 * spread + 1e-6)
         return recent
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from streampr.common.arrays import Bools, Floats, Ints
+from streampr.common.arrays import Bools, Floats
 from streampr.monitor.alerting.alerts import FIRING, OK, Alert, Record
-from streampr.monitor.alerting.explanations import Explainer, Shortage
+from streampr.monitor.alerting.explanations import Explainer
 from streampr.monitor.alerting.figure_rules import Rule
 from streampr.monitor.alerting.significance import CALM, SignificanceTest
 from streampr.monitor.alerting.spans import FEWEST, Evidence
@@ -83,10 +83,9 @@ class RuleChecker:
         reference, chances = self._reference(subjects), self._chances(subjects)
         with np.errstate(all="ignore"):
             test = SignificanceTest(self.rule, self._settings, series, reference, chances)
-            newest = test.newest_cells()
             checked = np.array([alarm.checked for alarm in alarms])
             due = self._replays & (test.period >= checked[test.subject])
-            due[newest[newest >= 0]] = True
+            due[test.newest[test.newest >= 0]] = True
             due |= np.isin(test.period, self._filled_since(series, len(seen.models)))
             self._replays = True
             firing = np.array([alarm.began is not None for alarm in alarms])
@@ -96,9 +95,8 @@ class RuleChecker:
             elif self._baseline:
                 test.allow_for_variation(due, firing, series.clear())
             explainer = Explainer(test, self._settings, subjects, seen)
-            changes = list(self._changes(test, due, firing, explainer))
-            shortages = explainer.shortages(history, newest)
-            return changes, list(self._standings(test, newest, shortages, explainer))
+            changes = list(self._changes(explainer, due, firing))
+            return changes, list(self._standings(explainer, history))
 
     def _filled_since(self, series: pl.DataFrame, models: int) -> list[int]:
         """The periods whose evidence has come after that of later ones."""
@@ -116,10 +114,9 @@ class RuleChecker:
         }
         return filled
 
-    def _changes(
-        self, test: SignificanceTest, due: Bools, firing: Bools, explainer: Explainer
-    ) -> Iterator[Alert]:
+    def _changes(self, explainer: Explainer, due: Bools, firing: Bools) -> Iterator[Alert]:
         """Only the subjects that fire, or might, are followed period by period."""
+        test = explainer.test
         falls, critical = test.falls, test.critical[test.subject]
         alarming = due & (falls > critical).any(axis=0)
         calm = CALM if self.rule.limit is None else 0.0  # a limit has to be met
@@ -145,16 +142,11 @@ class RuleChecker:
                     alarm.began = None
                     yield explainer.of_span(OK, well[0], cell)
 
-    def _standings(
-        self,
-        test: SignificanceTest,
-        newest: Ints,
-        shortages: list[Shortage | None],
-        explainer: Explainer,
-    ) -> Iterator[Alert]:
+    def _standings(self, explainer: Explainer, history: pl.DataFrame) -> Iterator[Alert]:
         """Where each alarm stands, which also notes how far it has been checked."""
+        test, shortages = explainer.test, explainer.shortages(history)
         for subject, alarm in enumerate(self.alarms.values()):
-            cell, shortage, falls = int(newest[subject]), shortages[subject], {}
+            cell, shortage, falls = int(test.newest[subject]), shortages[subject], {}
             if cell >= 0:
                 alarm.checked = max(alarm.checked, int(test.period[cell]))
                 falls = alarm.falls(test, cell)
@@ -192,13 +184,8 @@ class RuleChecker:
         known = rule.evidence(baseline.summary, of_baseline=True)
         if rule.is_count and baseline.timeline is not None:  # a typical period, and not the sum
             known = rule.evidence(baseline.timeline, of_baseline=True).group_by(SUBJECT).median()
-        found = subjects.join(
-            known,
-            how="left",
-            left_on=["model", "held_to"],
-            right_on=SUBJECT,
-            maintain_order="left",
-        )
+        wanted = subjects.select("model", segment="held_to")
+        found = wanted.join(known, SUBJECT, "left", maintain_order="left")
         value, *others = found.select("value", "variance", "positives", "negatives").to_numpy().T
         return Evidence(value + rule.margin, *others)
 

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Bools, Floats, Ints
-from streampr.common.units import MICROS_PER_SECOND
 from streampr.metrics.intervals import t_quantile
 from streampr.monitor.alerting.figure_rules import Rule
 from streampr.monitor.alerting.healthy_variation import Variation, learn
 from streampr.monitor.alerting.spans import Evidence, Spans, distance_moved, gap_and_variances
+from streampr.monitor.clock import HOUR
 from streampr.monitor.options import Settings
 
-DAY = 86_400 * MICROS_PER_SECOND
+DAY = 24 * HOUR
 # A fall of fewer standard errors than this is no reason to go on firing.
 CALM = 2.0
 _CLEARLY_BETTER = 3.5
@@ -38,6 +38,7 @@ class SignificanceTest:
         level: For each span and cell, what the figure is held to.
         falls: By how many standard errors it is beyond that; NaN with too little to go by.
         critical: For each subject, the fall that fires.
+        newest: Each subject's last cell, or -1.
     """
 
     def __init__(
@@ -57,6 +58,8 @@ class SignificanceTest:
         self.spans = Spans(series, self._multiples)
         chances, which = np.unique(chance / len(self._multiples) / _LINGERING, return_inverse=True)
         self.critical: Floats = np.array([-NormalDist().inv_cdf(each) for each in chances])[which]
+        self.newest = np.full(len(chance), -1)
+        np.maximum.at(self.newest, self.subject, np.arange(series.height))
         self.level, self.falls, self._error = self._compare(np.arange(series.height))
 
     def allow_for_variation(self, due: Bools, firing: Bools, earlier: pl.DataFrame) -> None:
@@ -75,8 +78,8 @@ class SignificanceTest:
         worst = np.fmax.reduce(self.falls)
         suspect = firing.copy()
         suspect[self.subject[due & (worst > self.critical[self.subject])]] = True
-        newest = np.append(self.subject[1:] != self.subject[:-1], True)
-        matters = due & (newest | suspect[self.subject] & (worst > CALM))
+        matters = due & suspect[self.subject] & (worst > CALM)
+        matters[self.newest[self.newest >= 0]] = True
         series = self.series.with_columns(clock=self._clock(self.period))
         columns = ("subject", "clock", pl.col("value") * self.rule.sign, "variance", "weight")
         earlier = earlier.with_columns(clock=self._clock(earlier["period"].to_numpy()))
@@ -96,12 +99,6 @@ class SignificanceTest:
                 healthy = learn(past, len(self.critical), cycles, self._multiples)
                 found = self._compare(cells, healthy, self._dips(healthy, series, cells))
                 self.level[:, cells], self.falls[:, cells], self._error[:, cells] = found
-
-    def newest_cells(self) -> Ints:
-        """Each subject's last cell, or -1."""
-        cells = np.full(len(self.critical), -1)
-        np.maximum.at(cells, self.subject, np.arange(len(self.subject)))
-        return cells
 
     def onset(self, span: int, cell: int) -> int:
         """The period of a span from which the figure has been furthest beyond its level."""

@@ -66,11 +66,9 @@ def check_labels(
 ) -> LabelCheck:
     labelled = rows["label"].to_numpy() >= 0
     skew = np.hstack([_imbalance(x.to_numpy(), labelled) for x in rows.select("^score[0-9]+$")])
-    if schedule and not rows["time"].has_nulls():
-        found = _by_schedule(rows, schedule, unlabelled_negative)
-        if found is not None:
-            withheld, correction = found
-            return LabelCheck(skew, withheld or (UNLIKE if is_clear(skew) else None), correction)
+    if schedule and (found := _by_schedule(rows, schedule, unlabelled_negative)):
+        withheld, correction = found
+        return LabelCheck(skew, withheld or (UNLIKE if is_clear(skew) else None), correction)
     undated = 2 * rows["label_time"].count() < int(labelled.sum())
     if unlabelled_negative:
         return LabelCheck(skew, POSITIVES_TO_COME, undated=undated)

@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from streampr.common.units import MICROS_PER_SECOND
-from streampr.monitor.clock import iso
+from streampr.monitor.clock import HOUR, iso
 from streampr.monitor.estimating import tables
 from streampr.monitor.estimating.corrections import (
     POSITIVES_TO_COME,
@@ -25,12 +24,12 @@ from streampr.monitor.estimating.corrections import (
 )
 from streampr.monitor.estimating.delays import FEWEST_LABELS, Delays, breakdowns
 from streampr.monitor.estimating.weighted_figures import ESTIMATED, WeightedRows, estimate
-from streampr.monitor.observation import SUBJECT, BaselineFigures, Observation
+from streampr.monitor.observation import SUBJECT, BaselineFigures, Intake, Observation
 from streampr.monitor.options import Settings
 
 NOT_YET = "its labels have yet to be checked"
 
-_WEEK = 7 * 86_400 * MICROS_PER_SECOND
+_WEEK = 7 * 24 * HOUR
 # How much is read at a time, at an average refresh, for the window, and to learn from a backlog.
 _ROWS_AT_A_TIME, _ROWS_A_REFRESH, _PERIODS_A_REFRESH = 500_000, 250_000, 50
 _ROWS_OF_THE_WINDOW = 1_000_000
@@ -119,7 +118,7 @@ class Estimator:
             return {}
         if intake.caught_up:
             self._learn(seen, periods)
-        self._schedule = self._schedule_of(seen)
+        self._schedule = self._schedule_of(intake)
         partly = [each for each in waiting if each.rows]
         self._checked = {n: self._checked[n] for n, *_ in partly if n in self._checked}
         self._overdrawn = max(min(self._overdrawn, _ROWS_TO_LEARN) - _ROWS_A_REFRESH, 0)
@@ -144,7 +143,7 @@ class Estimator:
             keep = 0.5 ** (elapsed / max(wait, _WEEK) if elapsed else len(finished) / 100)
         for rows in _read(seen, finished):
             timed = pl.col("label_time").is_not_null() | (pl.col("label") < 0)
-            rows = rows.filter(timed.mean().over("period") > 0.99, timed).drop_nulls("time")
+            rows = rows.filter(timed.mean().over("period") > 0.99, timed)
             labels = rows["label"].to_numpy()
             if not self._delays and (labels == 1).any():
                 scores = (rows[f"score{index}"].to_numpy() for index in range(len(seen.models)))
@@ -156,15 +155,14 @@ class Estimator:
             keep = 1.0
         self._learned_through = finished[-1].period
 
-    def _schedule_of(self, seen: Observation) -> LabelSchedule | None:
+    def _schedule_of(self, intake: Intake) -> LabelSchedule | None:
         """The bands are those of the model that delays depend on most: the one in production."""
-        times, settings = seen.intake.label_times, self._settings
-        if times is None or not len(times) or not self._knows_delays:
+        times, through, settings = intake.label_times, intake.labels_through, self._settings
+        if times is None or through is None or not self._knows_delays:
             return None
         index = max(range(len(self._delays)), key=lambda index: self._delays[index].explained)
-        gaps = np.diff(times[times > times[-1] - 4 * _WEEK]).astype(float)
+        gaps = np.diff(times[times > through - 4 * _WEEK]).astype(float)
         spacing = max(int(gaps @ gaps / max(gaps.sum(), 1)) - settings.periods.typical_micros, 0)
-        through = seen.intake.labels_through or int(times[-1])
         return LabelSchedule(self._delays[index], f"score{index}", settings.wait, through, spacing)
 
     def _check_changed(self, seen: Observation, periods: list[_Counts]) -> None:
