@@ -124,7 +124,9 @@ class JoinedReader:
         newest, now = max(predictions.newest, labels.newest), time.time_ns() // 1000
         through = self._options.waited_through(newest, now)
         sizes = predictions.rows.sizes + labels.rows.sizes
-        ranges = list(ranges_of(sizes, JOIN_TUNING.matched_rows))
+        # Each range costs a read of every chunk, so with many chunks the ranges grow.
+        growth = min(len(predictions.rows.chunks) // 50 + 1, 8)
+        ranges = list(ranges_of(sizes, JOIN_TUNING.matched_rows * growth))
         pieces, hours, counts = [], [], Counter(dropped=predictions.dropped + labels.dropped)
         for matched in threaded_map(partial(self._match, through, min(newest, now)), ranges):
             pieces.append(self._keeper.keep(matched.values))

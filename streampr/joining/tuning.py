@@ -8,7 +8,7 @@ class JoinTuning:
     """Numbers of rows."""
 
     chunk_rows: int = 500_000  # sorted by partition at a time; more would be spilled past the cache
-    matched_rows: int = 1 << 18  # predictions and labels that are matched at a time
+    matched_rows: int = 1 << 17  # predictions and labels that are matched at a time, in the cache
     most_rows_of_one_id: int = 5_000_000  # all of which must be in memory together
 
 

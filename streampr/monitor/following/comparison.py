@@ -57,10 +57,11 @@ class Comparison:
         self._usable = Multiset(self._rows["hash"])
         ends = np.cumsum([0, *(np.count_nonzero(is_usable(rows)) for rows in files.values())])
         self._places = {key: slice(*ends[n : n + 2].tolist()) for n, key in enumerate(files)}
-        self._distinct, counts = np.unique(unlabelled(self._rows), return_counts=True)
-        self._singles = np.count_nonzero(counts == 1)
+        is_first = np.diff(self._usable.sorted & ~KIND, prepend=KIND, append=KIND) != 0
+        self._singles = np.count_nonzero(is_first[:-1] & is_first[1:])
         # Good and Turing's estimate of how often a row that is new equals an old one.
         self._chance = 1 - self._singles / len(self._rows) if len(self._rows) else 0
+        self._latest = self._rows["time"].max(initial=0)
         self._starts: dict[int, int] = {}
 
     def start_in(self, key: int, rows: HashedRows, *, has_old_name: bool) -> int | None:
@@ -79,20 +80,19 @@ class Comparison:
         if self._chance and not self._timed:  # new rows may equal them
             self._usable.take(self._rows["hash"][self._places[key]][:start])
 
-    def is_confusable(self, rows: HashedRows) -> bool:
-        """Whether rows that were taken to have aged out may be mistaken for these, or others."""
-        if self._timed or not self._chance:
+    def is_confusable(self, key: int, rows: HashedRows) -> bool:
+        """Whether what has aged out of a file may be mistaken for these rows, or another file's."""
+        if self._timed or not self._chance or not self._starts[key]:
             return False
-        aged = (self._rows[self._places[key]] for key, start in self._starts.items() if start)
-        is_crowded = len(self._places) > 1 and self._chance > _NEGLIGIBLE
-        return any(
-            is_crowded or self._find(unlabelled(old), unlabelled(rows)) is not None for old in aged
-        )
+        if len(self._places) > 1 and self._chance > _NEGLIGIBLE:
+            return True
+        first_rows = self._rows[self._places[key]][:_LONG_RUN]
+        return self._find(unlabelled(first_rows), unlabelled(rows)) is not None
 
     def relation(self, rows: HashedRows, *, has_old_name: bool) -> Relation:
         """What the first rows of a file say, if they do not begin as a stretch of the old ones."""
         hashes = unlabelled(rows)
-        known = hashes[is_among(hashes, self._distinct)]
+        known = hashes[is_among(hashes, self._usable.sorted)]
         share = len(known) / max(len(rows), 1)
         if not has_old_name:
             is_clear = share > 2 * self._chance + LEAST_SHARE and len(np.unique(known)) >= _TELLING
@@ -100,12 +100,14 @@ class Comparison:
         if not len(known):  # the old rows may come last, as in an export with the newest first
             is_safe = self._chance <= _NEGLIGIBLE or self._timed or not len(rows)
             return Relation.REPEATS if is_safe else Relation.NEW
-        if share > 2 * self._chance or rows["time"].min() < self._rows["time"].max():
+        if share > 2 * self._chance or rows["time"].min() < self._latest:
             return Relation.REPEATS
-        if not Multiset(hashes).take(unlabelled(self._rows)).all():
+        old = self._rows[self._rows["time"] >= rows["time"].min()]
+        new = hashes[rows["time"] <= self._latest]
+        if not Multiset(new).take(unlabelled(old)).all():
             return Relation.PROBABLY_NEW
-        most = len(self._rows) * (2 if self._singles >= _TELLING else 1)
-        return Relation.REPEATS if len(rows) <= most else Relation.PROBABLY_REPEATS
+        most = len(old) * (2 if self._singles >= _TELLING else 1)
+        return Relation.REPEATS if len(new) <= most else Relation.PROBABLY_REPEATS
 
     def take(self, rows: HashedRows) -> tuple[Bools, Bools]:
         """Which usable rows were counted before, and which of those with the other label."""
@@ -130,24 +132,26 @@ class Comparison:
 
     def outcomes(self, later_times: Ints) -> dict[int, Outcome]:
         """What became of each old file, given the times of all the rows that came later."""
-        times, first = Multiset(later_times), later_times.min() if len(later_times) else 0
-        return {key: self._outcome(key, times, first) for key in self._places}
+        times = np.sort(later_times)
+        return {key: self._outcome(key, times) for key in self._places}
 
-    def _outcome(self, key: int, later_times: Multiset, first: int) -> Outcome:
+    def _outcome(self, key: int, later_times: Ints) -> Outcome:
         place, start = self._places[key], self._starts.get(key)
         times, left = self._rows["time"][place], self._usable.left[place][start:]
         repeated, missing = int(np.count_nonzero(~left)), left & bool((~left).any())
         is_whole = start == 0 and 2 * repeated > len(times)
-        if self._timed and len(times):
-            recurs = later_times.take(times)
-            # Other scores at the same times are no other rows, unless the times are few.
-            if not repeated and recurs.mean() > 0.5 and len(np.unique(times)) >= _TELLING:
-                missing = recurs[start:]
-            missing = missing & (times[start:] >= first + (first > times.min()))
-            is_whole |= bool(recurs.all())
+        if self._timed and len(times) and len(later_times):
+            first, (values, counts) = later_times[0], np.unique(times, return_counts=True)
+            later = later_times.searchsorted(values, "right") - later_times.searchsorted(values)
+            recurring = np.minimum(counts, later).sum() / len(times)
+            # Other scores at the same times are the same rows, unless the times are few.
+            if not repeated and recurring > 0.5 and len(values) >= _TELLING:
+                missing = left
+            missing = missing & (times[start:] >= first + (first > values[0]))
+            is_whole |= recurring == 1
         count = int(np.count_nonzero(missing))
         has_all = repeated + count == len(times)
-        return Outcome(len(times), repeated, count, has_all and (is_whole or not count))
+        return Outcome(len(times), repeated, count, has_all and bool(is_whole or not count))
 
     def _find(self, run: Ints, hashes: Ints) -> int | None:
         """The first index from which `hashes` go on as `run` begins, unless that may be chance."""
@@ -178,4 +182,5 @@ def unlabelled(rows: HashedRows) -> Ints:
 
 
 def is_among(hashes: Ints, sorted_hashes: Ints) -> Bools:
-    return sorted_hashes.searchsorted(hashes) < sorted_hashes.searchsorted(hashes, "right")
+    """Which `unlabelled` hashes occur among some sorted ones, with either label."""
+    return sorted_hashes.searchsorted(hashes) < sorted_hashes.searchsorted(hashes | 1, "right")

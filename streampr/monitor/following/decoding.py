@@ -1,6 +1,5 @@
 """The parsers of a followed source, which set bad rows aside instead of stopping at them."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -98,7 +97,7 @@ class BlockParser:
         ]
 
     def _utf8(self, data: bytes) -> bytes:
-        data = b"".join(as_utf8([data], self._options.encoding)).removeprefix(codecs.BOM_UTF8)
+        data = b"".join(as_utf8([data], self._options.encoding))
         # Only LF ends a line of a log, and Polars fails on a lone CR beside a quote.
         return re.sub(rb"\r(?!\n)", b" ", data) if b"\r" in data else data
 

@@ -55,8 +55,8 @@ class _Succession:
     """Some files that have gone, and what is known so far of those that came after them."""
 
     gone: list[GoneFile] = field(default_factory=list)
-    #: The key of each heir, and the key of the old file and the index in it where the heir begins.
-    heirs: list[list[int]] = field(default_factory=list)
+    #: By its key, each heir's start: the key of an old file and an index in it, or nothing.
+    heirs: dict[int, list[int]] = field(default_factory=dict)
     #: When the first file went, or one of the old rows last came again.
     changed_at: float = 0
     has_next_file: bool = False
@@ -75,8 +75,10 @@ class Replacements:
         self._has_lost_rows: bool = saved.get("has_lost_rows", False)
         #: A sentence for each file that has been superseded by an edited one, until it is taken.
         self.edits: list[str] = saved.get("edits", [])
-        self._begin(_Succession(**saved.get("succession", {})))
-        self._succession.gone = [GoneFile(*each) for each in self._succession.gone]
+        state = _Succession(**saved.get("succession", {}))
+        state.gone = [GoneFile(*each) for each in state.gone]
+        state.heirs = {int(key): start for key, start in state.heirs.items()}
+        self._begin(state)
 
     @property
     def is_intact(self) -> bool:
@@ -86,7 +88,7 @@ class Replacements:
     def saved(self, feed: Feed) -> dict[str, Any]:
         """JSON for the checkpoint. The rows of files that play no part any more are let go."""
         state, present = self._succession, {file.key for file in feed.files.values()}
-        needed = present | {each.key for each in state.gone} | {key for key, *_ in state.heirs}
+        needed = present | {each.key for each in state.gone} | state.heirs.keys()
         return {
             "hashes": self._store.save(needed),
             "has_lost_rows": self._has_lost_rows,
@@ -96,11 +98,11 @@ class Replacements:
 
     def note_gone(self, file: GoneFile) -> None:
         state = self._succession
-        if self._is_heir(file.key) and not state.has_new_rows:  # it was never written to its end
-            heirs = [each for each in state.heirs if each[0] != file.key]
-            self._begin(replace(state, heirs=heirs, changed_at=time.time(), is_judged=False))
+        if file.key in state.heirs and not state.has_new_rows:  # it was never written to its end
+            del state.heirs[file.key]
+            self._begin(replace(state, changed_at=time.time(), is_judged=False))
             return
-        if self._is_heir(file.key):
+        if file.key in state.heirs:
             self.judge()
         if not state.gone or (state.is_judged and state.has_next_file):
             state = _Succession()
@@ -120,7 +122,8 @@ class Replacements:
         unusable += [hash_skipped(0, batch.dropped), hash_skipped(1, batch.ignored)]
         if state.gone and file.key not in self._store.keys:
             self._meet(file, rows)
-        comparison = self._comparison() if self._is_heir(file.key) else None
+        start = state.heirs.get(file.key)
+        comparison = None if start is None else self._comparison()  # before these rows are stored
         for each in (rows, *unusable):
             self._store.add(file.key, each)
         if comparison is None:
@@ -137,7 +140,7 @@ class Replacements:
             batch = replace(batch, dropped=dropped, ignored=ignored, unscored=unscored)
         if not self._decoder.columns.scored:  # a label that comes again may undo a correction
             return NewRows(batch, rejected)
-        if comparison.is_confusable(rows):
+        if start and comparison.is_confusable(start[0], rows):
             self._say_in_doubt(file.name, "some may have been lost or counted twice")
         corrections = batch[np.flatnonzero(relabelled)] if relabelled.any() else None
         return NewRows(batch[np.flatnonzero(~repeated)], rejected, corrections)
@@ -164,12 +167,12 @@ class Replacements:
             return
         outcomes: dict[int, Outcome] = {}
         if state.heirs:
-            later = np.concatenate(list(self._rows_of([key for key, *_ in state.heirs]).values()))
+            later = np.concatenate(list(self._rows_of(list(state.heirs)).values()))
             outcomes = self._comparison().outcomes(later["time"][is_usable(later)])
         for file in state.gone:
             outcome = outcomes.get(file.key, Outcome(0, 0, 0, file.key not in self._store.keys))
             self._has_lost_rows |= not (outcome.is_superseded and file.is_hashed)
-            if file.loss and not (outcome.repeated or outcome.missing):
+            if file.loss and not (outcome.repeated or outcome.missing or self._has_said_doubt):
                 self._bad_input.gap(file.loss)
             elif outcome.missing:
                 self._say_edited(file.name or "a file that is gone", outcome)
@@ -180,15 +183,14 @@ class Replacements:
     def _begin(self, state: _Succession) -> None:
         self._succession, self._scans, self._has_said_doubt = state, 0, False
         self._loaded: Comparison | None = None
-
-    def _is_heir(self, key: int) -> bool:
-        return any(key == heir[0] for heir in self._succession.heirs)
+        self._gone_by_name: dict[str, GoneFile] = {}
 
     def _meet(self, file: FileVersion, rows: HashedRows) -> None:
         """Settle by its first rows whether a new file is an heir."""
         state = self._succession
         state.has_next_file = True
-        namesake = next((each for each in state.gone[::-1] if each.name == file.name), None)
+        self._gone_by_name = self._gone_by_name or {each.name: each for each in state.gone}
+        namesake = self._gone_by_name.get(file.name)
         if not (namesake or self._may_repeat(rows)):
             return
         if namesake and not namesake.is_hashed:
@@ -196,15 +198,16 @@ class Replacements:
                 f"{file.name} has been replaced, and release 0.1.0 kept no note of the rows that "
                 "it read there: any of them that have come again count twice"
             )
-        comparison, old = self._comparison(), (namesake or state.gone[-1]).key
-        start = comparison.start_in(old, rows, has_old_name=bool(namesake))
-        if start is not None:
-            comparison.begin_at(old, start)
-            state.heirs.append([file.key, old, start])
-            return
+        comparison, old = self._comparison(), namesake or state.gone[0]
+        if namesake or (len(state.gone) == 1 and not state.heirs):
+            start = comparison.start_in(old.key, rows, has_old_name=bool(namesake))
+            if start is not None:
+                comparison.begin_at(old.key, start)
+                state.heirs[file.key] = [old.key, start]
+                return
         relation = comparison.relation(rows, has_old_name=bool(namesake))
         if relation in (Relation.REPEATS, Relation.PROBABLY_REPEATS):
-            state.heirs.append([file.key])
+            state.heirs[file.key] = []
         else:
             state.has_new_rows = True
         if relation is Relation.PROBABLY_REPEATS:
@@ -232,10 +235,9 @@ class Replacements:
                 timed=columns.time is not None,
                 labelled=columns.scored and columns.labelled,
             )
-            for _, *start in state.heirs:
-                if start:
-                    self._loaded.begin_at(*start)
-            for _, rows in self._store.blocks(key for key, *_ in state.heirs):
+            for start in filter(None, state.heirs.values()):
+                self._loaded.begin_at(*start)
+            for _, rows in self._store.blocks(state.heirs):
                 self._loaded.take(rows[is_usable(rows)])
                 self._loaded.take_unusable(rows[~is_usable(rows)])
         return self._loaded
@@ -264,7 +266,8 @@ class Replacements:
     def _say_in_doubt(self, name: str, effect: str) -> None:
         if self._decoder.columns.scored and not self._has_said_doubt:
             self._has_said_doubt = True
+            cure = "export finer times" if self._decoder.columns.time else "name them with --time"
             self._bad_input.gap(
                 f"{name} has been replaced, and its rows are too alike to tell which are new: "
-                f"{effect}. Name their time with --time, or keep their order"
+                f"{effect}. Times would tell: {cure}"
             )

@@ -70,8 +70,7 @@ class Multiset:
     """Some integers, each of which can be taken as many times as it occurs."""
 
     def __init__(self, values: Ints) -> None:
-        self._order = values.argsort(kind="stable")
-        self._sorted = values.take(self._order)
+        self._order, self.sorted = _stably_sorted(values)
         # At the first place of each value, how many of it have been taken.
         self._taken = np.zeros(len(values) + 1, np.int64)
         #: Which of the values are left. Of equal ones, the earliest goes first.
@@ -79,16 +78,21 @@ class Multiset:
 
     def take(self, values: Ints) -> Bools:
         """Remove these values in turn. Returns which of them were there."""
-        order = values.argsort(kind="stable")
-        wanted = values.take(order)
-        first = self._sorted.searchsorted(wanted)
+        order, wanted = _stably_sorted(values)
+        first = self.sorted.searchsorted(wanted)
         places = first + self._taken[first] + np.arange(len(wanted)) - wanted.searchsorted(wanted)
-        is_there = places < self._sorted.searchsorted(wanted, "right")
+        is_there = places < self.sorted.searchsorted(wanted, "right")
         np.add.at(self._taken, first[is_there], 1)
         self.left[self._order[places[is_there]]] = False
         found = np.empty_like(is_there)
         found[order] = is_there
         return found
+
+
+def _stably_sorted(values: Ints) -> tuple[Ints, Ints]:
+    """Their order and themselves. A stable sort is several times slower, and seldom needed."""
+    ordered = values.take(order := values.argsort())
+    return values.argsort(kind="stable") if (np.diff(ordered) == 0).any() else order, ordered
 
 
 class HashStore:

@@ -117,9 +117,9 @@ def test_an_export_of_everything_in_another_order_gives_each_row_once(name, sour
 @pytest.mark.parametrize("digits", [1, 3, 15])
 @pytest.mark.parametrize(("timed", "order"), [(False, list), (True, list), (True, shuffled)])
 def test_a_rolling_export_is_exact_if_it_has_times_or_keeps_its_order(digits, timed, order):
-    rows = made_up(1500, digits=digits, timed=timed)
+    rows = made_up(2100, digits=digits, timed=timed)
     follower = Follower("logs/a.csv", time="time" if timed else None)
-    for start in (0, 100, 300, 300, 700, 800):
+    for start in (0, 100, 300, 300, 700, 800, 1400):
         export("a.csv", order(rows[start : start + 700]))
         assert tally(follower.once()) == tally(rows[: start + 700])
     assert follower.is_clean
