@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 # A long history.csv is written less often than at every refresh.
 _HISTORY_BYTES_PER_SECOND, _FREE_SECONDS = 10_000, 10
+# Late labels may go on changing many periods, and a report is large: one is renewed this often.
+_REWRITE_SECONDS = 300
 _FINAL, _OUTDATED = "final", "outdated"
 
 log = logging.getLogger(__name__)
@@ -54,7 +56,7 @@ class Publisher:
         self._reports: dict[int, str] = dict(saved)
         self._report_names: list[str] = []
         self._history: pl.DataFrame | None = None
-        self._history_due = 0.0
+        self._history_due, self._rewrite_due = 0.0, time.monotonic() + _REWRITE_SECONDS
         #: The contents of latest.json.
         self.latest: dict[str, Any] = {}
         self.server: Server | None = None
@@ -84,19 +86,18 @@ class Publisher:
             if number in stages
         }
         periods.measured.clear()
-        # Late labels may go on changing many periods, and a report is large.
-        rewrites = len(stages) if complete else 1
         for number in sorted(stages, reverse=True) if results.status["caught_up"] else ():
             was, stage = self._reports.get(number), stages[number]
             if was == stage or number in periods.stale or number < periods.first_unfrozen:
                 continue
             is_news = was is None or (stage == _FINAL and was != _OUTDATED)
-            if is_news or (rewrites := rewrites - 1) >= 0:
+            if is_news or complete or time.monotonic() >= self._rewrite_due:
                 amended = None if stage == _FINAL else results.own.filter(period=number)
                 evaluation = self._evaluator.period(number)
                 name, content = pages.dated_report(settings, number, evaluation, amended)
                 self._folder.write_report(name, render_html(content))
                 self._reports[number] = stage
+                self._rewrite_due = time.monotonic() + _REWRITE_SECONDS
         self._report_names = self._folder.prune_reports(settings.options.keep_reports)
 
     def write(self, results: Results, *, complete: bool) -> None:
