@@ -38,6 +38,7 @@ MORE = {
     "groups": "groups.compare groups.many_groups",
     "figures": "figures.sliding figures.segments",
     "folder": "scale.folder",
+    "alerts": "alerts.many_segments alerts.estimates",
 }
 
 
