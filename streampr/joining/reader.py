@@ -22,7 +22,7 @@ from streampr.joining.label_delays import count_by_hours, refuse_short_wait
 from streampr.joining.matching import UNMATCHED, Events, Matches, ignored_value, match
 from streampr.joining.options import JoinOptions
 from streampr.joining.partitions import ID, Array, ArrayKeeper, InSourceOrder, ranges_of
-from streampr.joining.sides import LABEL, PredictionSide, Side
+from streampr.joining.sources import LABEL, PartitionedPredictions, PartitionedSource
 from streampr.joining.tuning import JOIN_TUNING
 from streampr.scores.budget import Budget
 from streampr.sources import Batch, Columns, Reader, Source
@@ -80,8 +80,8 @@ class JoinedReader:
         if not ids:
             _refuse_other_order((source, predictions), (options.labels, labels))
         self._keeper = ArrayKeeper(budget.limit // _SHARE_OF_MEMORY, budget.folder)
-        self._predictions = PredictionSide(predictions, self._keeper)
-        self._labels = Side(labels, self._keeper)
+        self._predictions = PartitionedPredictions(predictions, self._keeper)
+        self._labels = PartitionedSource(labels, self._keeper)
         self._joined: InSourceOrder | None = None
         self._by_position = not label_ids
         self.name, self.options = predictions.name, predictions.options

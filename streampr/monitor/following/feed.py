@@ -91,7 +91,7 @@ class Feed(ABC):
         return {}
 
     @property
-    def mistaken(self) -> bool:
+    def is_of_another_kind(self) -> bool:
         """Whether a source that was not there at first has turned out to be of another kind."""
         return False
 

@@ -26,12 +26,11 @@ from streampr.monitor.following.logs import (
     stamp_of,
     stat_of,
 )
+from streampr.monitor.following.tuning import FOLLOWING
 from streampr.sources.files import ARCHIVES
 from streampr.sources.paths import list_files, natural_key
 
 _BEING_WRITTEN = (".part", ".partial", ".crdownload", ".swp")
-# A large folder is listed less often, so that listing takes a tenth of the time at most.
-_LISTING_SHARE = 0.1
 # The name of a log, then what logrotate adds to it: "x.jsonl.2.gz" or "x.jsonl-20260131".
 _ROTATED = re.compile(rf"(.+\.[A-Za-z]+)(?:\.(\d{{1,5}})|[._-]\d[\dT._:-]{{5,}}){ARCHIVE_SUFFIX}")
 
@@ -77,7 +76,7 @@ class FolderFeed(Feed):
         if not self._queue and (self._is_stale or time.monotonic() >= self._next_listing):
             started = time.monotonic()
             self._list()
-            self._next_listing = started + (time.monotonic() - started) / _LISTING_SHARE
+            self._next_listing = started + (time.monotonic() - started) / FOLLOWING.listing_share
         block = self._read(self._queue[-1]) if self._queue else None
         self.behind = bool(self._queue) or self._is_stale
         return block

@@ -8,7 +8,7 @@ from typing import Any
 
 from streampr.common.errors import InputError, import_extra
 from streampr.monitor.following.feed import Feed, LogBlock, Place
-from streampr.monitor.following.partition import Partition
+from streampr.monitor.following.kafka_partition import PartitionPosition
 from streampr.monitor.following.tuning import FOLLOWING
 from streampr.sources.blocks import HEAD_BYTES, head_of
 
@@ -40,7 +40,7 @@ class KafkaFeed(Feed):
         self._kafka = import_extra("confluent_kafka", extra="kafka")
         self._once, self._is_answering, self._was_cut_off, self._last_error = once, True, False, ""
         self._partitions = {
-            int(key): Partition(self._name_of(key), *saved)
+            int(key): PartitionPosition(self._name_of(key), *saved)
             for key, saved in position.items()
             if key.isdigit()
         }
@@ -106,7 +106,7 @@ class KafkaFeed(Feed):
             self._unassign(key)
             del self._partitions[key]
         for key in topic.partitions.keys() - self._partitions.keys():
-            self._partitions[key] = Partition(self._name_of(key))
+            self._partitions[key] = PartitionPosition(self._name_of(key))
 
     def _unassign(self, key: int) -> None:
         if key in self._assigned:
@@ -132,7 +132,7 @@ class KafkaFeed(Feed):
             if (partition.end is None or not self._once) and (high := self._high(key)) >= 0:
                 partition.end = high
 
-    def _note_error(self, error: Any, partition: Partition | None = None) -> None:
+    def _note_error(self, error: Any, partition: PartitionPosition | None = None) -> None:
         """After any break, the topic of this name may be another one."""
         if error.fatal():
             raise InputError(f"cannot read {self.name}: {error.str()}")
@@ -150,7 +150,7 @@ class KafkaFeed(Feed):
             partition.waited += 0 if is_full else time.monotonic() - started
         runs, messages = defaultdict[int, list[Any]](list), []
 
-        def take_run(key: int) -> Partition | None:
+        def take_run(key: int) -> PartitionPosition | None:
             """Hand over a partition's messages so far, unless they are void."""
             run, partition = runs.pop(key, None), self._partitions.get(key)
             if not partition or partition.must_seek or self._was_cut_off:
@@ -181,7 +181,7 @@ class KafkaFeed(Feed):
         self._was_cut_off = False
         return messages
 
-    def _out_of_range(self, key: int, partition: Partition) -> None:
+    def _out_of_range(self, key: int, partition: PartitionPosition) -> None:
         try:
             marks = self._consumer.get_watermark_offsets(self._at(key), timeout=1)
         except self._kafka.KafkaException:

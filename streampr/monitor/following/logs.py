@@ -87,7 +87,8 @@ class TextLog:
         Half a JSON object is not taken, nor a line that ends just where a writer's buffer would.
         """
         stat, rest = self.stat(), self._lines.rest
-        is_buffered = not stat.st_size % _BUFFER_BYTES or rest.startswith(b"{")
+        is_half_object = rest.startswith(b"{") and b"}\r{" not in rest
+        is_buffered = is_half_object or not stat.st_size % _BUFFER_BYTES
         if self.unfinished and is_buffered and self._file is self._raw:
             return None
         is_row = self.unfinished and len((self.head + rest).splitlines()) > 1

@@ -118,7 +118,7 @@ class ParsedFeed:
         if self._kept.is_retrying:
             batch = self._retried(lines) if (lines := self._kept.take()) else None
         elif not self._is_drained:
-            if self.feed.mistaken:
+            if self.feed.is_of_another_kind:
                 self.feed = self._open_feed({}, self._decoder)
             block = self.feed.read()
             while self.feed.gone:

@@ -15,17 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streampr.monitor.bad_input import BadInput
-from streampr.monitor.following.comparison import (
+from streampr.monitor.following.decoding import Decoder, Rejected
+from streampr.monitor.following.feed import Feed, FileVersion, GoneFile
+from streampr.monitor.following.old_rows import (
     LEAST_SHARE,
-    Comparison,
+    OldRows,
     Outcome,
     Relation,
     is_among,
     is_usable,
     unlabelled,
 )
-from streampr.monitor.following.decoding import Decoder, Rejected
-from streampr.monitor.following.feed import Feed, FileVersion, GoneFile
 from streampr.monitor.following.row_hashes import (
     HASHED_ROW,
     HashedRows,
@@ -40,6 +40,7 @@ from streampr.values.batch import Batch
 # Most files that go are old logs, so their rows stay on disk until so many new files have come.
 _MOST_SCANS = 4
 _MOST_FOUND = 1_000_000
+_FIRST_ROWS = 100_000
 
 
 class NewRows(NamedTuple):
@@ -59,6 +60,8 @@ class _Succession:
     heirs: dict[int, list[int]] = field(default_factory=dict)
     #: When the first file went, or one of the old rows last came again.
     changed_at: float = 0
+    #: How many rows of the heirs were known for repeats when they were read.
+    repeated: int = 0
     has_next_file: bool = False
     has_new_rows: bool = False
     is_judged: bool = False
@@ -73,8 +76,10 @@ class Replacements:
         self._store = HashStore(path, saved.get("hashes", {}))
         self._decoder, self._bad_input = decoder, bad_input
         self._has_lost_rows: bool = saved.get("has_lost_rows", False)
-        #: A sentence for each file that has been superseded by an edited one, until it is taken.
-        self.edits: list[str] = saved.get("edits", [])
+        #: A sentence for each miscount that reading the source again would mend, until it is taken.
+        self.miscounts: list[str] = saved.get("miscounts", [])
+        # When each of the latest files was begun. It may have come before the old one went.
+        self._begun: dict[FileVersion, float] = {}
         state = _Succession(**saved.get("succession", {}))
         state.gone = [GoneFile(*each) for each in state.gone]
         state.heirs = {int(key): start for key, start in state.heirs.items()}
@@ -92,7 +97,7 @@ class Replacements:
         return {
             "hashes": self._store.save(needed),
             "has_lost_rows": self._has_lost_rows,
-            "edits": self.edits,
+            "miscounts": self.miscounts,
             "succession": asdict(state),
         }
 
@@ -120,27 +125,31 @@ class Replacements:
         state, rows = self._succession, hash_rows(batch)
         unusable = [hash_rejected([each.record for each in rejected])]
         unusable += [hash_skipped(0, batch.dropped), hash_skipped(1, batch.ignored)]
-        if state.gone and file.key not in self._store.keys:
-            self._meet(file, rows)
+        if file.key not in self._store.keys:
+            self._begun[file] = time.time()
+            if state.gone:
+                state.has_next_file = True
+                self._meet(file, rows)
         start = state.heirs.get(file.key)
-        comparison = None if start is None else self._comparison()  # before these rows are stored
+        old_rows = None if start is None else self._old_rows()  # before these rows are stored
         for each in (rows, *unusable):
             self._store.add(file.key, each)
-        if comparison is None:
+        if old_rows is None:
             return NewRows(batch, rejected)
 
-        repeated, relabelled = comparison.take(rows)
-        was_rejected, *were_skipped = map(comparison.take_unusable, unusable)
+        repeated, relabelled = old_rows.take(rows)
+        was_rejected, *were_skipped = map(old_rows.take_unusable, unusable)
         rejected = [each for each, was in zip(rejected, was_rejected, strict=True) if not was]
         state.has_new_rows |= bool(relabelled.any() or not repeated.all())
         if repeated.any():
+            state.repeated += int(np.count_nonzero(repeated))
             state.changed_at, state.is_judged = time.time(), False
             dropped, ignored = (int(np.count_nonzero(~each)) for each in were_skipped)
             unscored = min(batch.unscored, dropped)
             batch = replace(batch, dropped=dropped, ignored=ignored, unscored=unscored)
         if not self._decoder.columns.scored:  # a label that comes again may undo a correction
             return NewRows(batch, rejected)
-        if start and comparison.is_confusable(start[0], rows):
+        if start and old_rows.is_confusable(start[0], rows):
             self._say_in_doubt(file.name, "some may have been lost or counted twice")
         corrections = batch[np.flatnonzero(relabelled)] if relabelled.any() else None
         return NewRows(batch[np.flatnonzero(~repeated)], rejected, corrections)
@@ -154,21 +163,25 @@ class Replacements:
         names = {each.name for each in state.gone}
         if not state.has_new_rows and any(file.name in names for file in feed.files.values()):
             # A new file that has nothing new so far is most likely half written.
-            is_complete = state.heirs and self._comparison().is_used_up
+            is_complete = state.heirs and self._old_rows().is_used_up
             seconds = 0 if is_complete else FOLLOWING.settled_seconds
         return time.time() - state.changed_at < seconds
 
     def judge(self) -> None:
         """Tell what became of the old rows, or let go of them if that was told long ago."""
         state = self._succession
-        if state.is_judged or not state.gone:
+        is_open = state.gone and not state.is_judged
+        since = (state.changed_at if is_open else time.time()) - FOLLOWING.replacing_seconds
+        self._begun = {file: at for file, at in self._begun.items() if at >= since}
+        if not is_open:
             if state.has_next_file and time.time() - state.changed_at > FOLLOWING.settled_seconds:
                 self._begin(_Succession())
             return
+        self._meet_early_files()
         outcomes: dict[int, Outcome] = {}
         if state.heirs:
             later = np.concatenate(list(self._rows_of(list(state.heirs)).values()))
-            outcomes = self._comparison().outcomes(later["time"][is_usable(later)])
+            outcomes = self._old_rows().outcomes(later["time"][is_usable(later)])
         for file in state.gone:
             outcome = outcomes.get(file.key, Outcome(0, 0, 0, file.key not in self._store.keys))
             self._has_lost_rows |= not (outcome.is_superseded and file.is_hashed)
@@ -177,18 +190,17 @@ class Replacements:
             elif outcome.missing:
                 self._say_edited(file.name or "a file that is gone", outcome)
         if outcomes and all(each.is_superseded for each in outcomes.values()):
-            self._bad_input.recover(self._comparison().take_mended())
+            self._bad_input.recover(self._old_rows().take_mended())
         state.gone, state.is_judged = [each._replace(loss="") for each in state.gone], True
 
     def _begin(self, state: _Succession) -> None:
         self._succession, self._scans, self._has_said_doubt = state, 0, False
-        self._loaded: Comparison | None = None
+        self._loaded: OldRows | None = None
         self._gone_by_name: dict[str, GoneFile] = {}
 
     def _meet(self, file: FileVersion, rows: HashedRows) -> None:
         """Settle by its first rows whether a new file is an heir."""
         state = self._succession
-        state.has_next_file = True
         self._gone_by_name = self._gone_by_name or {each.name: each for each in state.gone}
         namesake = self._gone_by_name.get(file.name)
         if not (namesake or self._may_repeat(rows)):
@@ -198,14 +210,14 @@ class Replacements:
                 f"{file.name} has been replaced, and release 0.1.0 kept no note of the rows that "
                 "it read there: any of them that have come again count twice"
             )
-        comparison, old = self._comparison(), namesake or state.gone[0]
+        old_rows, old = self._old_rows(), namesake or state.gone[0]
         if namesake or (len(state.gone) == 1 and not state.heirs):
-            start = comparison.start_in(old.key, rows, has_old_name=bool(namesake))
+            start = old_rows.start_in(old.key, rows, has_old_name=bool(namesake))
             if start is not None:
-                comparison.begin_at(old.key, start)
+                old_rows.begin_at(old.key, start)
                 state.heirs[file.key] = [old.key, start]
                 return
-        relation = comparison.relation(rows, has_old_name=bool(namesake))
+        relation = old_rows.relation(rows, has_old_name=bool(namesake))
         if relation in (Relation.REPEATS, Relation.PROBABLY_REPEATS):
             state.heirs[file.key] = []
         else:
@@ -214,6 +226,17 @@ class Replacements:
             self._say_in_doubt(file.name, "it has all the old ones, which are not counted again")
         elif relation is Relation.PROBABLY_NEW:
             self._say_in_doubt(file.name, "all are counted, so any that were there count twice")
+
+    def _meet_early_files(self) -> None:
+        """Look for heirs among the files that were begun shortly before the old ones went."""
+        state, heirs = self._succession, len(self._succession.heirs)
+        known = state.heirs.keys() | {each.key for each in state.gone}
+        for file in self._begun:
+            if file.key not in known and file.name not in self._gone_by_name:
+                rows = self._rows_of([file.key])[file.key]
+                self._meet(file, rows[is_usable(rows)][:_FIRST_ROWS])
+        if len(state.heirs) > heirs:
+            self._loaded = None
 
     def _may_repeat(self, rows: HashedRows) -> bool:
         """Look for these rows among the old ones, without holding all of those in memory."""
@@ -226,20 +249,26 @@ class Replacements:
         # Rows that are found many times over are alike, and would be found in any log.
         return LEAST_SHARE * len(rows) < int(found) < _MOST_FOUND + 2 * len(rows)
 
-    def _comparison(self) -> Comparison:
+    def _old_rows(self) -> OldRows:
         """The old rows less those of the heirs so far, which after a restart are taken anew."""
         if self._loaded is None:
             state, columns = self._succession, self._decoder.columns
-            self._loaded = Comparison(
+            self._loaded = OldRows(
                 self._rows_of([each.key for each in state.gone]),
                 timed=columns.time is not None,
                 labelled=columns.scored and columns.labelled,
             )
             for start in filter(None, state.heirs.values()):
                 self._loaded.begin_at(*start)
+            known, state.repeated = state.repeated, 0
             for _, rows in self._store.blocks(state.heirs):
-                self._loaded.take(rows[is_usable(rows)])
+                state.repeated += int(self._loaded.take(rows[is_usable(rows)])[0].sum())
                 self._loaded.take_unusable(rows[~is_usable(rows)])
+            if columns.scored and state.repeated > known:
+                self.miscounts.append(
+                    f"{state.repeated - known:,} rows have been counted twice, as they were in a "
+                    "new file while the old one was still there"
+                )
         return self._loaded
 
     def _rows_of(self, keys: list[int]) -> dict[int, HashedRows]:
@@ -257,7 +286,7 @@ class Replacements:
         if not columns.scored and outcome.missing > outcome.repeated:
             self._has_lost_rows = True  # another lot of labels, which has a few of the same ids
         elif outcome.is_superseded:
-            self.edits.append(sentence)
+            self.miscounts.append(sentence)
         elif columns.scored or not columns.labelled:
             hint = ". If they were only the oldest, name their time with --time"
             is_untimed = columns.scored and columns.time is None

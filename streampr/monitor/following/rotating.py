@@ -68,7 +68,7 @@ class RotatingFeed(Feed):
         return {str(self._path.absolute()): self._cursor.file} if self._cursor else {}
 
     @property
-    def mistaken(self) -> bool:
+    def is_of_another_kind(self) -> bool:
         return self._cursor is None and (self._path.is_dir() or self._path.is_fifo())
 
     def read(self) -> Block | None:

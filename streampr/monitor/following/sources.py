@@ -75,8 +75,8 @@ class FollowedSources:
         for side in self._sides.values():
             side.replacements.judge()
         for side in self._sides.values():
-            while side.replacements.edits:
-                self.start_over_if_intact(sentence := side.replacements.edits.pop(0))
+            while side.replacements.miscounts:
+                self.start_over_if_intact(sentence := side.replacements.miscounts.pop(0))
                 self._bad_input.gap(f"{sentence}: they stay counted")
 
     def start_over_if_intact(self, sentence: str) -> None:

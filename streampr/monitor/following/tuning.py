@@ -1,4 +1,4 @@
-"""How long following waits for writers and brokers, and two counts. Tests shrink them."""
+"""How long following waits for writers and brokers, and its other sizes. Tests change them."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ class FollowingTuning:
     once_settled_seconds: float = 2  # the same for a last line under --once, which cannot wait long
     replacing_seconds: float = 60  # for more of the rows of a file that has been replaced
     linger_seconds: float = 60  # for writers that add to a renamed log when others have moved on
+    listing_share: float = 0.1  # of the time, at most, so a large folder is listed less often
     files_remembered: int = 100  # rotated logs that are known by their start, although gone
 
     messages_per_read: int = 50_000

@@ -52,8 +52,6 @@ class Follower:
 
     def catch_up(self):
         deadline = time.monotonic() + 60
-        if hasattr(feed := self.sources.predictions.feed, "_next_listing"):
-            feed._next_listing = 0
         while self.step():
             assert time.monotonic() < deadline, "it never catches up"
         return self.rows

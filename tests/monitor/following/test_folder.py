@@ -142,10 +142,11 @@ def test_the_half_line_of_a_slow_buffered_writer_waits_however_long(name, size):
     assert (follower.once(), follower.is_clean) == (rows, True)
 
 
-def test_a_file_whose_lines_end_in_a_lone_cr_is_not_passed_over_in_silence():
+@pytest.mark.parametrize("text", [csv, lines])
+def test_a_file_whose_lines_end_in_a_lone_cr_is_not_passed_over_in_silence(text):
     write("logs/a.csv", ROWS)
-    write("logs/b.csv", csv(ROWS).replace("\n", "\r"))
-    os.utime("logs/b.csv", (0, 0))
+    write("logs/b", text(ROWS).replace("\n", "\r"))
+    os.utime("logs/b", (0, 0))
     assert (follower := Follower("logs")).once() == ROWS
     assert "lone CR" in follower.rejected[0]["reason"]
 

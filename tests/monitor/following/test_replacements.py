@@ -4,6 +4,7 @@ import gzip
 import io
 import random
 import shutil
+import time
 from pathlib import Path
 
 import polars as pl
@@ -178,6 +179,15 @@ def test_an_export_that_is_kept_as_a_backup_or_linked_anew_gives_each_row_once()
         assert by_score(named.once()) == linked.once() == ROWS[:stop]
 
 
+def test_a_rolling_export_in_the_order_of_another_column_loses_no_row_that_ages_out():
+    follower = Follower("logs")
+    for start in (0, 50):
+        export("a.csv", sorted(ROWS[start : start + 850], key=lambda row: abs(row["score"] - 30)))
+        follower.once()
+    assert by_score(follower.rows) == ROWS
+    assert "name their time with --time" in follower.gaps[0]
+
+
 def test_logs_of_rows_that_are_all_alike_lose_none_when_old_ones_are_deleted():
     rows, follower = made_up(900, digits=1), Follower("logs")
     for start in (0, 300, 600):
@@ -250,6 +260,31 @@ class TestFigures:
         export("a.csv", rows)
         support.assert_figures(support.once("logs", time="time")["results"][0], rows)
         assert support.counts()["gaps"] == 0
+
+    @pytest.mark.parametrize("new_names", ["ab", "cd"])
+    def test_rows_that_move_to_a_new_file_before_the_old_one_goes_count_once(
+        self, new_names, monkeypatch
+    ):
+        export("a.csv", self.ROWS[:400])
+        export("b.csv", self.ROWS[400:800])
+        support.once("logs", time="time")
+        with support.session("logs", time="time") as running:
+
+            def catch_up():
+                while running.step():
+                    pass
+
+            for name, rows in zip(new_names, (self.ROWS[::2], self.ROWS[1::2]), strict=True):
+                export(f"{name}.csv", rows)
+                catch_up()
+            for name in {"a", "b"} - set(new_names):
+                Path(f"logs/{name}.csv").unlink()
+            catch_up()
+            now = time.time
+            monkeypatch.setattr(time, "time", lambda: now() + 61)
+            catch_up()
+            running.finish()
+        assert (support.counts()["predictions"], support.counts()["gaps"]) == (900, 0)
 
     def test_an_edited_score_in_a_rolling_export_is_told_and_loses_no_older_row(self):
         export("a.csv", self.ROWS[:500])

@@ -28,7 +28,7 @@ TIME, LABEL = "time", "label"
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # multiples of the golden ratio fill partitions evenly
 
 
-class Side:
+class PartitionedSource:
     """A source of labels in partitions, and what was seen on the way."""
 
     def __init__(self, reader: Reader, keeper: ArrayKeeper) -> None:
@@ -88,7 +88,7 @@ class Side:
             self.left_out.keep(SortedChunk.of(chunk))
 
 
-class PredictionSide(Side):
+class PartitionedPredictions(PartitionedSource):
     """The source of predictions, whose batches can be put together again."""
 
     def __init__(self, reader: Reader, keeper: ArrayKeeper) -> None:

@@ -19,7 +19,7 @@ class Mark(NamedTuple):
 
 
 @dataclass
-class Partition:
+class PartitionPosition:
     """A partition's position. It is read on only after a search for the newest mark that holds.
 
     The search asks for one mark at a time through `seek`, and is told the answers. It ends at the

@@ -45,7 +45,7 @@ class Outcome:
     is_superseded: bool
 
 
-class Comparison:
+class OldRows:
     """The rows of some old files, from which those of later files are taken as they come."""
 
     def __init__(self, files: Mapping[int, HashedRows], *, timed: bool, labelled: bool) -> None:
@@ -139,7 +139,9 @@ class Comparison:
         place, start = self._places[key], self._starts.get(key)
         times, left = self._rows["time"][place], self._usable.left[place][start:]
         repeated, missing = int(np.count_nonzero(~left)), left & bool((~left).any())
-        is_whole = start == 0 and 2 * repeated > len(times)
+        # Without times, many missing rows may have aged out of an export that is in another order.
+        most_missing = len(times) / 2 if self._timed else max(len(times) / 100, 1)
+        is_whole = start == 0 and len(times) - repeated <= most_missing
         if self._timed and len(times) and len(later_times):
             first, (values, counts) = later_times[0], np.unique(times, return_counts=True)
             later = later_times.searchsorted(values, "right") - later_times.searchsorted(values)
