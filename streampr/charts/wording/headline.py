@@ -174,7 +174,8 @@ def _card(report: ReportText, figure: Figure, row: Row) -> Card:
         details.append(" to ".join(date[:10] if (end - start).days > 2 else date for date in dates))
     if shown is not figure and formats.defined(row[figure.name]):
         details.append(f"measured: {report.value(figure, row)}")
-    if figure.name == "roc_auc" and (fall := report.falls.get((row["model"], ""))):
+    fall = report.falls.get((row["model"], "")) if figure.name == "roc_auc" else None
+    if fall and (row[shown.name] or 0) > fall.after + fall.size / 4:  # the card hides the fall
         details.append(f"{formats.metric(fall.after)} {report.since(fall)}")
     return Card(heading, report.value(shown, row), details, figure.meaning)
 

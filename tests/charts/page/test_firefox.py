@@ -46,9 +46,7 @@ def test_a_live_page_can_be_investigated_and_keeps_the_readers_choices(firefox, 
     firefox.click("#history > [data-segment='country=US'] .strip")
 
     server.show(render_html(live(content, rejected={"not JSON": 12})), "{}")
-    until(
-        lambda: "not JSON (12)" in firefox.read("#intake") and firefox.read("#stale[hidden]", "1")
-    )
+    until(lambda: "Rejected: 12" in firefox.read("#intake") and firefox.read("#stale[hidden]", "1"))
     assert firefox.read("#segment > :not([hidden]) h3") == "country=US"
     assert firefox.read("#threshold", "e.value") == "0.5"
 

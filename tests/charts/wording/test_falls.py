@@ -86,6 +86,7 @@ def test_segments_that_only_fell_along_with_all_rows_are_not_named_as_the_cause(
     assert ("new", "device=0") in ReportText(content).falls
     named = re.findall(r"ROC AUC (in \S+ )?fell from", text_of(content))
     assert named == ["in country=DE ", ""]
+    assert re.search(r"95%: \S+ to \S+ 0\.\d+ since 2026-02-10", text_of(content))  # on the card
 
 
 def test_the_worst_segment_keeps_its_periods_and_a_thinned_one_says_so():

@@ -195,7 +195,7 @@ def test_a_live_page_says_what_is_wrong_since_when_in_its_own_zone(two_models):
     )
     assert "resolved roc_auc<0.8 for old: began 2026-01-02 21:00 JST, ended 2026-01-03" in top
     assert "cover from 2026-01-02 21:00 JST to 2026-01-03 21:00 JST" in top
-    assert "Waiting: 1,234 predictions without a label (1,234) Rejected: 32 not JSON (30)" in top
+    assert "Waiting: 1,234 predictions without a label Rejected: 32 not JSON (30)" in top
     assert "Gap in the input. a.log was deleted." in top
     assert "UTC" not in top
     assert '<a href="reports/2026-01-01T150000Z.html">' in render_html(content)
