@@ -59,6 +59,7 @@ def evaluate(
     id: Names = (),
     label_id: Names = (),
     label_time: str | None = None,
+    label_encoding: str | None = None,
     since: Instant | None = None,
     until: Instant | None = None,
     every: int | str | timedelta | None = None,

@@ -1,13 +1,13 @@
 """The options of the join, which `eval` and the monitor share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, ClassVar, Literal
 
 from streampr.common.errors import InputError
 from streampr.common.options import Names, option
 from streampr.common.units import MICROSECOND, parse_duration
-from streampr.sources.options import Columns, column_names
+from streampr.sources.options import Columns, ReadingOptions, column_names
 
 DEFAULT_WAIT = timedelta(days=1)
 
@@ -54,6 +54,7 @@ class JoinOptions(WaitOptions):
     label_time: str | None = option(
         "COL", "When each label came. By default: the column of --time."
     )
+    label_encoding: str | None = option("NAME", "The labels' text encoding, if not --encoding.")
 
     def id_columns(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The checked columns of the key among the predictions, and among the labels."""
@@ -63,6 +64,7 @@ class JoinOptions(WaitOptions):
                 "--id": ids,
                 "--label-id": label_ids,
                 "--label-time": self.label_time,
+                "--label-encoding": self.label_encoding,
                 "--unlabelled negative": self.unlabelled == "negative",
             }
             for name in filter(needing.get, needing):
@@ -80,3 +82,11 @@ class JoinOptions(WaitOptions):
         optional |= {"label"} if self.unlabelled == "negative" else set()
         time = self.label_time or columns.time
         return columns.for_labels(id=self.id_columns()[1], time=time, optional=optional)
+
+    def label_reading(self, reading: ReadingOptions) -> ReadingOptions:
+        """How to read the labels, where the predictions are read in this way."""
+        reading = reading.reading()
+        try:
+            return replace(reading, encoding=self.label_encoding or reading.encoding).reading()
+        except InputError as error:
+            raise InputError(str(error).replace("--encoding", "--label-encoding")) from None

@@ -71,7 +71,9 @@ class JoinedReader:
         predictions = Reader(source, columns.for_predictions(id=ids), reading)
         columns = replace(columns, scores=predictions.columns.scores)
         try:
-            labels = Reader(options.labels, options.label_columns(columns), reading)
+            labels = Reader(
+                options.labels, options.label_columns(columns), options.label_reading(reading)
+            )
         except InputError as error:
             if options.label_id or not any(f"no column {quoted(n)}" in str(error) for n in ids):
                 raise

@@ -72,3 +72,14 @@ def test_what_is_left_out_is_counted_within_the_range_of_time():
     found = evaluate(predictions, labels=labels, id="id", time="time", since="2024-01-03").left_out
     names = ("duplicate_predictions", "unmatched_labels", "repeated_labels", "corrected_labels")
     assert [found[name] for name in names] == [1, 1, 0, 1]
+
+
+def test_the_labels_may_have_an_encoding_of_their_own(tmp_path):
+    scores, labels = tmp_path / "scores.csv", tmp_path / "labels.csv"
+    scores.write_text("id,score\nZoë,0.9\nRené,0.1\n", "utf-8")
+    labels.write_text("id,label\nRené,0\nZoë,1\n", "cp1252")
+    assert (
+        evaluate(scores, labels=labels, id="id", label_encoding="cp1252").snapshot().roc_auc() == 1
+    )
+    with pytest.raises(InputError, match="--label-encoding must be"):
+        evaluate(scores, labels=labels, id="id", label_encoding="west")

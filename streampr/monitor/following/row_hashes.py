@@ -1,9 +1,9 @@
 """A hash of every row of a followed file, by which the row is recognised if it comes again."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ KIND, SKIPPED, REJECTED = 3, 2, 3
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _MOST_UNWRITTEN_ROWS = 1 << 20
-_SCHEMA = """PRAGMA page_size = 16384;
+_SCHEMA = """
     CREATE TABLE IF NOT EXISTS blocks (number INTEGER PRIMARY KEY, file INTEGER, rows BLOB);
     CREATE INDEX IF NOT EXISTS by_file ON blocks (file)"""
 
@@ -100,8 +100,9 @@ class HashStore:
 
     def __init__(self, path: Path, saved: Mapping[str, Any]) -> None:
         self._path, self._last = path, saved.get("last", 0)
-        self._unwritten = defaultdict[int, list[HashedRows]](list)
-        self._unwritten_rows = 0
+        self._unwritten: list[tuple[int, HashedRows]] = []
+        self._new_rows = 0
+        self._writer: Thread | None = None
         #: The files that have rows here.
         self.keys = set[int]()
         self._unneeded = set[int](saved.get("unneeded", ()))
@@ -111,41 +112,53 @@ class HashStore:
                 self.keys = {key for [key] in database.execute("SELECT DISTINCT file FROM blocks")}
 
     def add(self, key: int, rows: HashedRows) -> None:
+        """Append to a file's rows. Many are written by a thread, so that reading goes on."""
         if len(rows):
             self.keys.add(key)
-            self._unwritten[key].append(rows)
-            self._unwritten_rows += len(rows)
-        if self._unwritten_rows > _MOST_UNWRITTEN_ROWS:
-            with suppress(StorageError):  # `save` tries again, and its error pauses the monitor
-                self._write(())
+            self._unwritten.append((key, rows))
+            self._new_rows += len(rows)
+        if self._new_rows > _MOST_UNWRITTEN_ROWS:
+            self._await_writer()
+            self._writer, self._new_rows = Thread(target=self._write_if_possible), 0
+            self._writer.start()
 
     def blocks(self, keys: Iterable[int]) -> Iterator[tuple[int, HashedRows]]:
         """The rows of some files a block at a time, each with its file's key."""
-        query = "SELECT rows FROM blocks WHERE file = ? ORDER BY number"
+        self._await_writer()
+        self._write_if_possible()
+        query, wanted = "SELECT rows FROM blocks WHERE file = ? ORDER BY number", set(keys)
         with transaction(self._path, _SCHEMA) as database:
-            for key in keys:
+            for key in wanted:
                 for [data] in database.execute(query, (key,)):
                     yield key, np.frombuffer(data, HASHED_ROW)
-                yield from ((key, rows) for rows in self._unwritten.get(key, ()))
+        yield from (block for block in self._unwritten if block[0] in wanted)
 
     def save(self, needed: set[int]) -> dict[str, Any]:
         """Write all rows, and return the JSON from which a new store goes on.
 
         A file's rows go at the second save that does not need them: the checkpoint on disk does.
         """
+        self._await_writer()
         unneeded = self.keys - needed
-        if (gone := unneeded & self._unneeded) or self._unwritten:
-            self._write(gone)
-        self.keys, self._unneeded = self.keys - gone, unneeded - gone
+        self._write(gone := unneeded & self._unneeded)
+        self.keys, self._unneeded, self._new_rows = self.keys - gone, unneeded - gone, 0
         return {"last": self._last, "unneeded": sorted(self._unneeded)}
 
-    def _write(self, gone: Iterable[int]) -> None:
-        blocks = [(key, rows) for key, each in self._unwritten.items() for rows in each]
+    def _await_writer(self) -> None:
+        if self._writer:
+            self._writer.join()
+
+    def _write_if_possible(self) -> None:
+        with suppress(StorageError):  # `save` tries again, and its error pauses the monitor
+            self._write(set())
+
+    def _write(self, gone: set[int]) -> None:
+        if not ((blocks := list(self._unwritten)) or gone):
+            return
         with transaction(self._path, _SCHEMA) as database:
             database.executemany("DELETE FROM blocks WHERE file = ?", ((key,) for key in gone))
             for number, (key, rows) in enumerate(blocks, self._last + 1):
                 block = number, key, rows.view(np.uint8).data
                 database.execute("INSERT INTO blocks VALUES (?,?,?)", block)
         self._last += len(blocks)
-        self._unwritten.clear()
-        self._unwritten_rows = 0
+        del self._unwritten[: len(blocks)]

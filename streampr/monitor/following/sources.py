@@ -51,7 +51,7 @@ class FollowedSources:
                 self._sides[side] = ParsedFeed(
                     partial(self._open, name),
                     wanted[side],
-                    options.reading(),
+                    options.label_reading(options) if side == "labels" else options.reading(),
                     saved.get(side, {}),
                     bad_input,
                     self,

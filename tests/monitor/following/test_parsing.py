@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from streampr import InputError
+from streampr.joining.ids import hashed
 from streampr.monitor.following.rejected import KeptLines, RejectedLines
 from tests.monitor.following.follower import START, Follower, by_score, lines, scored, write
 
@@ -198,3 +199,14 @@ def test_a_source_with_labels_under_another_name_is_no_list_of_positives():
     with follower.running(label="none"):
         follower.step()
     assert follower.labels[0].positive.tolist() == [True, True]
+
+
+def test_labels_in_another_encoding_come_back_once_it_is_named():
+    Path("log.csv").write_text("id,score\nZoë,0.5\n", "utf-8")
+    Path("labels.csv").write_text("id,label\nAl,0\nZoë,1\n", "cp1252")
+    follower = Follower("log.csv", labels="labels.csv", id="id")
+    for encoding in (None, "cp1252"):
+        with follower.running(once=True, label_encoding=encoding):
+            while follower.step():
+                pass
+    assert hashed(follower.labels[-1].ids).equals(follower.batches[0].ids)
