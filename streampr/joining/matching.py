@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from streampr.common.arrays import Bools, Ints
 from streampr.joining.ids import IdHashes, number_ids
-from streampr.sources import Batch, Columns
 
 #: In place of an index, where there is no such row.
 UNMATCHED = -1
@@ -56,24 +55,6 @@ class Matches:
     #: For each label, whether its prediction's previous label had the same value, or another.
     repeated: Bools
     corrected: Bools
-
-
-def label_values(batch: Batch, columns: Columns) -> NDArray[np.signedinteger]:
-    """The class of each row of a label source. Without a label column, it lists the positives."""
-    if columns.label is None:
-        return np.ones(len(batch), np.int8)
-    if batch.class_codes is None:
-        values: NDArray[np.signedinteger] = batch.positive.astype(np.int8)
-    else:
-        values = batch.class_codes.astype(np.int32)
-    if batch.labelled is not None:
-        values[~batch.labelled] = ignored_value(columns)
-    return values
-
-
-def ignored_value(columns: Columns) -> int:
-    """The value of a label that `--ignore-label` names: the one after the last class."""
-    return len(columns.scores) if columns.classes else 2
 
 
 def match(

@@ -11,7 +11,7 @@ from streampr.common.arrays import Ints
 from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
 from streampr.joining.ids import IdHashes, hash_ids
-from streampr.joining.matching import NO_TIME, Events, label_values
+from streampr.joining.matching import NO_TIME, Events
 from streampr.joining.partitions import (
     ID,
     Array,
@@ -21,7 +21,7 @@ from streampr.joining.partitions import (
     SortedChunk,
 )
 from streampr.joining.tuning import JOIN_TUNING
-from streampr.sources import Batch, Reader
+from streampr.sources import Batch, Columns, Reader
 from streampr.values.rows import widest
 
 TIME, LABEL = "time", "label"
@@ -60,7 +60,13 @@ class PartitionedSource:
 
     def _columns(self, batch: Batch) -> dict[str, Array]:
         """What the join and the evaluation need of a batch, beside its ids and times."""
-        return {LABEL: label_values(batch, self.reader.columns)}
+        if self.reader.columns.label is None:  # a list of the positives
+            return {LABEL: np.ones(len(batch), np.int8)}
+        codes = batch.class_codes
+        values = batch.positive.astype(np.int8) if codes is None else codes.astype(np.int32)
+        if batch.labelled is not None:
+            values[~batch.labelled] = ignored_value(self.reader.columns)
+        return {LABEL: values}
 
     def _with_ids(self) -> Iterator[tuple[pl.Series, dict[str, Array]]]:
         """Rows that pair by position get their position as an id."""
@@ -153,6 +159,11 @@ class PartitionedPredictions(PartitionedSource):
                 for n, (name, known) in enumerate(self._segments.items())
             }
         )
+
+
+def ignored_value(columns: Columns) -> int:
+    """The value of a label that `--ignore-label` names: the one after the last class."""
+    return len(columns.scores) if columns.classes else 2
 
 
 def _hashes(ids: pl.Series) -> IdHashes:
