@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from streampr.evaluation.baseline import Baseline
-from streampr.evaluation.grouped_scores import GroupedScores, Plan
+from streampr.evaluation.grouped_scores import GroupedScores
 from streampr.evaluation.periods import Periods
+from streampr.evaluation.plan import Plan
 from streampr.evaluation.tables import ResultTables
 from streampr.figures.options import FigureOptions
 from streampr.figures.request import Request

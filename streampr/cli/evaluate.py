@@ -21,17 +21,19 @@ from streampr.evaluation.running import run_evaluation
 
 @dataclass(frozen=True, kw_only=True)
 class PrintOptions(OutputOptions):
+    """The output options, with the one that only a command has."""
+
     json: bool = flag("Print strict JSON instead of tables.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvalFlags(EvaluateOptions, PrintOptions):
-    pass
+    """The flags of `streampr eval`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class MergeFlags(MergeOptions, PrintOptions):
-    pass
+    """The flags of `streampr merge`."""
 
 
 @with_flags(EvalFlags, "label score labels id by time every threshold baseline check report json")

@@ -70,6 +70,8 @@ def monitor(
 
 
 class _Messages(logging.Handler):
+    """A handler that prints the monitor's log as the command's messages."""
+
     def emit(self, record: logging.LogRecord) -> None:
         warn(record.getMessage())
 

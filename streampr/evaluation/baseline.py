@@ -11,8 +11,9 @@ import polars as pl
 from streampr.common.arrays import Floats
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
-from streampr.evaluation.grouped_scores import GroupedScores, Plan
+from streampr.evaluation.grouped_scores import GroupedScores
 from streampr.evaluation.options import MemoryOptions
+from streampr.evaluation.plan import Plan
 from streampr.evaluation.saving import load_scores
 from streampr.evaluation.segments import segment_name
 from streampr.evaluation.tables import BaselineReferences, ResultTables

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,11 @@ import polars as pl
 from streampr.common.arrays import Bools, Ints
 from streampr.common.errors import InputError
 from streampr.evaluation.periods import Periods
+from streampr.evaluation.plan import Plan
 from streampr.evaluation.rowwise.group_figures import GroupFigures
 from streampr.evaluation.rowwise.kept_rows import KeptRows
 from streampr.evaluation.segments import GroupIndex
 from streampr.figures.measuring import Groups
-from streampr.figures.options import ResultOptions
-from streampr.figures.request import Request
 from streampr.scores.budget import Budget, Spillable
 from streampr.scores.grid_groups import GridGroups
 from streampr.scores.groups import GroupStore, SortedGroups
@@ -30,41 +29,6 @@ MAX_PERIODS = 100_000
 MAX_TIMELINE_POINTS = 1_000_000
 # In the keys of a timeline, the segment of all rows.
 ALL_ROWS = -1
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The layout of an evaluation: its models, segments and periods, and the rows that it takes."""
-
-    models: tuple[str, ...]
-    #: The columns of all breakdowns.
-    by: tuple[str, ...] = ()
-    periods: Periods | None = None
-    #: Whether each model is one class against the rest.
-    classes: bool = False
-    max_scores: int | None = None
-    #: The columns of each breakdown into segments. By default there is one, by all of `by`.
-    breakdowns: tuple[tuple[str, ...], ...] = ()
-    #: The times of the rows to take, in microseconds.
-    time_range: range | None = field(default=None, compare=False)
-    #: Whether the models get paired tests.
-    compare: bool = field(default=False, compare=False)
-    #: The column of users, patients or other groups whose rows are not independent.
-    group: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.by and not self.breakdowns:
-            object.__setattr__(self, "breakdowns", (self.by,))
-
-    def request(self, options: ResultOptions) -> Request:
-        """The figures that options ask of these rows. Refuses those that cannot be had."""
-        given = ["classes"] * self.classes + ["group"] * (self.group is not None)
-        return Request.of(options, given=given, max_scores=self.max_scores)
-
-    def within(self, batch: Batch) -> Batch:
-        """The rows of a batch that lie in the range of time."""
-        outside = batch.outside(self.time_range)
-        return batch if outside is None or not outside.any() else batch[(~outside).nonzero()[0]]
 
 
 class Breakdown:

@@ -9,9 +9,10 @@ from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.common.options import Names, Paths, explain_keywords, options_from
 from streampr.common.polars_fork import require_polars
-from streampr.evaluation.grouped_scores import GroupedScores, Plan
+from streampr.evaluation.grouped_scores import GroupedScores
 from streampr.evaluation.options import MergeOptions
 from streampr.evaluation.outputs import check_outputs, protect_inputs, write_outputs
+from streampr.evaluation.plan import Plan
 from streampr.evaluation.result import Evaluation
 from streampr.evaluation.running import baseline_of
 from streampr.evaluation.saving import load_scores, read_plan

@@ -15,7 +15,7 @@ def no_progress(task: str, share: float | None) -> None:
     """For a caller that shows none."""
 
 
-def read_scores(
+def read_source(
     reader: Reader, grouped: GroupedScores, budget: Budget, progress: Progress = no_progress
 ) -> GroupedScores:
     """Add every batch of a reader to grouped scores, within a budget."""

@@ -2,23 +2,21 @@
 
 from dataclasses import replace
 from datetime import timedelta
-from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
 from streampr.common.options import Names, Paths, explain_keywords, options_from
 from streampr.common.polars_fork import require_polars
-from streampr.evaluation.grouped_scores import GroupedScores, Plan
+from streampr.evaluation.grouped_scores import GroupedScores
 from streampr.evaluation.options import EvaluateOptions, MergeOptions
 from streampr.evaluation.outputs import check_outputs, protect_inputs, write_outputs
-from streampr.evaluation.periods import Periods
-from streampr.evaluation.reading import Progress, no_progress, read_scores
+from streampr.evaluation.plan import Plan, plan_of
+from streampr.evaluation.reading import Progress, no_progress, read_source
 from streampr.evaluation.result import Evaluation
-from streampr.evaluation.time_range import Instant, in_words, time_range_of
+from streampr.evaluation.time_range import Instant, in_words
 from streampr.scores.budget import Budget
 from streampr.sources import Reader, Source
-from streampr.values.checking import check_count
 
 if TYPE_CHECKING:
     from streampr.evaluation.baseline import Baseline
@@ -118,7 +116,7 @@ def run_evaluation(
 ) -> Evaluation:
     """Check every option, read the source once, and write the files that are asked for."""
     require_polars("evaluate")
-    plan, budget = _plan(options), options.budget()
+    plan, budget = plan_of(options), options.budget()
     plan.request(options)
     check_outputs(options)
     reader = _open(source, options, plan, budget, progress)
@@ -130,7 +128,7 @@ def run_evaluation(
         baseline.check_labels(options.class_labels())
 
     if options.dask is None:
-        grouped, kept = read_scores(reader, GroupedScores(plan), budget, progress), None
+        grouped, kept = read_source(reader, GroupedScores(plan), budget, progress), None
     else:
         from streampr.evaluation.dask.reading import ClusterSource
 
@@ -186,51 +184,6 @@ def _absence(grouped: GroupedScores) -> str:
     young = ", except for any that are younger than --label-wait and so no negatives yet"
     words = f": no row has a time {in_words(grouped.plan.time_range)}"
     return words + young * bool(grouped.left_out["too_young_predictions"])
-
-
-def _plan(options: EvaluateOptions) -> Plan:
-    """The plan but for its models, which only the source can name."""
-    _check_combinations(options)
-    if options.max_scores is not None:
-        check_count(options.max_scores, "max_scores", least=2)
-    timezone = options.reading().timezone
-    periods = Periods.of(options.every, options.window, timezone)
-    time_range = time_range_of(options.since, options.until, timezone)
-    if options.time is not None:
-        periods = periods or Periods.of("1d", None, timezone)
-    elif time_range or (periods and periods.timed):
-        needing = "since and until (--since, --until)" if time_range else "periods of time"
-        raise InputError(f"{needing} need the column of times: name it with time (--time)")
-    breakdowns = options.breakdowns(options.by)
-    return Plan(
-        models=(),
-        by=tuple(dict.fromkeys(chain(*breakdowns))),
-        breakdowns=breakdowns,
-        periods=periods,
-        time_range=time_range,
-        classes=options.classes,
-        max_scores=options.max_scores,
-        compare=options.compare,
-        group=options.group,
-    )
-
-
-def _check_combinations(options: EvaluateOptions) -> None:
-    options.id_columns()  # which refuses the options of a join without one
-    if options.labels is not None and options.dask is not None:
-        raise InputError("dask (--dask) reads one source, so it cannot be combined with --labels")
-    if options.compare and options.classes:
-        raise InputError("compare (--compare) needs models of one label, not one for each class")
-    if options.group is not None and options.dask is not None:
-        raise InputError(
-            "group (--group) cannot be combined with dask (--dask): one machine takes any number "
-            "of groups, within memory (--memory)"
-        )
-    if options.group is not None and options.max_scores is not None:
-        raise InputError(
-            "group (--group) needs every row's exact score, so it cannot be combined with "
-            "max_scores (--max-scores): bound the memory with memory (--memory)"
-        )
 
 
 def _open(

@@ -10,8 +10,9 @@ import polars as pl
 
 from streampr.common.arrays import Ints
 from streampr.common.atomic import StrPath
-from streampr.evaluation.grouped_scores import Breakdown, GroupedScores, Plan
+from streampr.evaluation.grouped_scores import Breakdown, GroupedScores
 from streampr.evaluation.periods import Periods
+from streampr.evaluation.plan import Plan
 from streampr.evaluation.rowwise.group_figures import GroupFigures
 from streampr.scores.budget import Budget, Spillable
 from streampr.scores.grid import Grid

@@ -9,7 +9,7 @@ from streampr.common.arrays import Floats
 from streampr.metrics import areas, calibration, intervals
 from streampr.metrics.corners import Corners, Values, ratio
 from streampr.metrics.mixture import Mixture
-from streampr.metrics.sample import ClassScores, Sample, SortedScores, where
+from streampr.metrics.sample import ClassEntries, Sample, SortedScores, where
 
 # The exact value is itself computed in floats, so certain bounds leave room for its rounding.
 _ROUNDING = 1e-12
@@ -83,7 +83,7 @@ def of_calibration_error(rows: Mixture, score_bits: int) -> list[Values]:
     """A row adds its cell's width to the gaps at most, or 2 if it may belong in another bin."""
     inner_edges = calibration.tenths(score_bits)
 
-    def reach(side: ClassScores) -> Values:
+    def reach(side: ClassEntries) -> Values:
         assert side.tops is not None
         low, high = side.run.scores.clip(0, 1), side.tops.clip(0, 1)
         first, last = (inner_edges.searchsorted(end, "right") for end in (low, high))

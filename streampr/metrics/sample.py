@@ -58,7 +58,7 @@ class ClassSize(NamedTuple):
 
 
 @dataclass
-class ClassScores(Stacked):
+class ClassEntries(Stacked):
     """The entries that one class has in a range of scores, or in each group of a block."""
 
     run: Run
@@ -115,7 +115,7 @@ class ClassScores(Stacked):
         ends[:, filled] = scores[self.bounds[:-1][filled]], scores[self.bounds[1:][filled] - 1]
         return ends
 
-    def squared(self) -> "ClassScores":
+    def squared(self) -> "ClassEntries":
         """The rows by their squared weights, which add up to 1 over the whole class."""
         run, (rows, weight, effective_rows) = self.run, self.size
         weights = np.ones(len(run)) if run.weights is None else run.weights
@@ -129,12 +129,12 @@ class ClassScores(Stacked):
 class SortedScores:
     """The argument of a fold: both classes of one range, or of a block. Every entry has weight."""
 
-    positives: ClassScores
-    negatives: ClassScores
+    positives: ClassEntries
+    negatives: ClassEntries
     weighted: bool
     _corners: Corners | None = None
 
-    def __iter__(self) -> Iterator[ClassScores]:
+    def __iter__(self) -> Iterator[ClassEntries]:
         return iter((self.positives, self.negatives))
 
     @property
@@ -258,7 +258,7 @@ def where(condition: Values, value: Values, otherwise: Values = math.nan) -> Val
 
 def scores_of_block(block: GroupBlock) -> SortedScores:
     first, second = (
-        ClassScores(held.run, ClassSize.of_groups(groups), bounds=held.bounds)
+        ClassEntries(held.run, ClassSize.of_groups(groups), bounds=held.bounds)
         for groups in (block.positives, block.negatives)
         for held in [groups.with_weight()]
     )
@@ -267,7 +267,7 @@ def scores_of_block(block: GroupBlock) -> SortedScores:
 
 def _of_range(scores: ScoreRange) -> SortedScores:
     first, second = (
-        ClassScores(side.run, ClassSize.of(side.total), side.above)
+        ClassEntries(side.run, ClassSize.of(side.total), side.above)
         for side in (scores.positives, scores.negatives)
     )
     return SortedScores(first, second, scores.weighted)

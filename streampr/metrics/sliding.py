@@ -12,7 +12,7 @@ import numpy as np
 
 from streampr.common.arrays import Floats, Ints
 from streampr.metrics.corners import Corners, Values
-from streampr.metrics.sample import ClassScores, ClassSize, SortedScores, scores_of_block
+from streampr.metrics.sample import ClassEntries, ClassSize, SortedScores, scores_of_block
 from streampr.scores.groups import GROUP_TUNING, GroupBlock, GroupedRun, GroupStore, Unions
 from streampr.scores.run import Run, bounds_from, distinct_starts
 from streampr.scores.sorting import sorted_with_order
@@ -133,7 +133,7 @@ class _SortedClass:
         columns = {name: column.take(entries) for name, column in self.run.columns.items()}
         return GroupedRun(Run(**columns), self._bounds(starts, stops))
 
-    def window_scores(self, starts: Ints, stops: Ints) -> ClassScores:
+    def window_scores(self, starts: Ints, stops: Ints) -> ClassEntries:
         """The same for unweighted rows, with numbers in place of arrays for one window."""
         rows: Values = self._rows[stops] - self._rows[starts]
         rows, bounds = (
@@ -146,7 +146,7 @@ class _SortedClass:
         return bounds_from(self.groups.bounds[stops] - self.groups.bounds[starts])
 
 
-class _LazyScores(ClassScores):
+class _LazyScores(ClassEntries):
     """Entries that are picked out only if a figure needs more than the corners."""
 
     def __init__(

@@ -20,7 +20,7 @@ from streampr.monitor.bad_input import BadInput
 from streampr.monitor.estimating.estimator import Estimator
 from streampr.monitor.measuring.evaluator import RowEvaluator
 from streampr.monitor.measuring.periods import PeriodTracker
-from streampr.monitor.measuring.window import Window, WindowTracker
+from streampr.monitor.measuring.window import CurrentWindow, WindowTracker
 from streampr.monitor.observation import Intake, Observation
 from streampr.monitor.options import Settings
 from streampr.monitor.publishing.output import Journal, OutputFolder
@@ -213,7 +213,7 @@ class Pipeline:
         )
         return Results(window, summary, own, history, seen.segments, status)
 
-    def _observation(self, window: Window, intake: Intake, complete: bool) -> Observation:
+    def _observation(self, window: CurrentWindow, intake: Intake, complete: bool) -> Observation:
         periods = self.periods
         tables = list(map(periods.table, periods.histories))
         own, segments = tables[0], [history.segments for history in periods.histories]

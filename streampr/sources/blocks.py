@@ -144,7 +144,8 @@ def _is_text(data: bytes) -> bool:
 def not_text(encoding: str) -> str:
     return (
         f"the bytes are not {encoding} text: "
-        "name the file's encoding with --encoding (such as gbk, utf-16 or cp1252)"
+        "name the file's encoding with --encoding (such as gbk, utf-16 or cp1252), or with "
+        "--label-encoding if it has the labels"
     )
 
 

@@ -37,6 +37,8 @@ _JSON_KEY = re.compile(rb'"[^"]*" *:')
 
 @dataclass(slots=True)
 class _File:
+    """A small file that has been read whole."""
+
     part: FilePart
     data: bytes = b""
     #: What files must share to be joined: their format, their header or keys, and the names of

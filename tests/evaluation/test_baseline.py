@@ -13,7 +13,7 @@ from scripts import expected_accuracy
 from streampr import Accumulator, InputError, evaluate, merge_states
 from streampr.common.tuning import TUNING
 from streampr.evaluation.baseline import Baseline
-from streampr.evaluation.grouped_scores import Plan
+from streampr.evaluation.plan import Plan
 from streampr.figures.catalogue import figures_in
 from streampr.figures.request import Request
 from tests import reference

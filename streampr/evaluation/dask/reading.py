@@ -14,9 +14,10 @@ from streampr.common.arrays import Ints
 from streampr.common.errors import InputError
 from streampr.evaluation.dask.cluster import CLUSTER_TUNING, Cluster
 from streampr.evaluation.dask.scores import ClusterGroupedScores
-from streampr.evaluation.grouped_scores import GroupedScores, Plan
+from streampr.evaluation.grouped_scores import GroupedScores
 from streampr.evaluation.options import MemoryOptions, ScaleOptions
-from streampr.evaluation.reading import Progress, read_scores
+from streampr.evaluation.plan import Plan
+from streampr.evaluation.reading import Progress, read_source
 from streampr.evaluation.rowwise.analysis import KeptTables
 from streampr.evaluation.rowwise.kept_rows import RowTable, concatenate
 from streampr.evaluation.rowwise.shuffle import Handle
@@ -179,7 +180,7 @@ def _has_blank_segment_column(summaries: Sequence[TaskSummary]) -> bool:
 def _read(share: TaskParts, plan: Plan, first_row: int, memory: MemoryOptions) -> GroupedScores:
     grouped, budget = GroupedScores(plan, first_row=first_row), memory.budget()
     for reader in share.readers():
-        read_scores(reader, grouped, budget)
+        read_source(reader, grouped, budget)
     for store in grouped.stores():
         store.shrink()  # later tasks share the scores, and must find nothing left to sort
     return grouped

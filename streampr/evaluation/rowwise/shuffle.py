@@ -102,7 +102,7 @@ class _SpillingShelf:
         return spilled(table, file)
 
 
-class SortedTable(NamedTuple):
+class DealtTable(NamedTuple):
     """A table in the order of its keys, and the row at which each range starts."""
 
     table: RowTable
@@ -122,10 +122,10 @@ def sample_of(keys: Floats) -> Floats:
     return keys[np.random.default_rng(0).integers(max(len(keys), 1), size=size)]
 
 
-def deal(table: RowTable, key: str, lows: Floats, shelf: Shelf) -> tuple[SortedTable, Ints]:
+def deal(table: RowTable, key: str, lows: Floats, shelf: Shelf) -> tuple[DealtTable, Ints]:
     """Sort a table by a column, and cut it at the ranges' `lows`. Also returns the rows' order."""
     table, order = sorted_by(table, key)
-    return SortedTable(shelf(table), np.append(table[key].searchsorted(lows), len(order))), order
+    return DealtTable(shelf(table), np.append(table[key].searchsorted(lows), len(order))), order
 
 
 class Shuffle:

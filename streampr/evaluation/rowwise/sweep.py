@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from streampr.common.arrays import Floats
 from streampr.evaluation.rowwise.kept_rows import RowTable, column_of, concatenate
 from streampr.evaluation.rowwise.shuffle import (
+    DealtTable,
     Executor,
     Handle,
     Portion,
     Shelf,
     Shuffle,
-    SortedTable,
     deal,
     sample_of,
 )
@@ -213,7 +213,7 @@ def _deal(
     lows: Floats,
     shelf: Shelf,
     for_order: Shelf,
-) -> tuple[SortedTable, RowTable]:
+) -> tuple[DealtTable, RowTable]:
     rows = SetRows(table, view)
     columns = {"keys": -rows.column(f"score{model}"), "cells": rows.cells}
     if rows.mass is not None:

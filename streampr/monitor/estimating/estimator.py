@@ -39,6 +39,8 @@ _CHANGE = 0.03
 
 
 class _Counts(NamedTuple):
+    """The sizes of one period's rows."""
+
     period: int
     provisional: bool
     predictions: int

@@ -11,8 +11,9 @@ import polars as pl
 from streampr.common.errors import InputError
 from streampr.evaluation import Evaluation
 from streampr.evaluation.baseline import Baseline
-from streampr.evaluation.grouped_scores import GroupedScores, Plan
+from streampr.evaluation.grouped_scores import GroupedScores
 from streampr.evaluation.periods import Periods
+from streampr.evaluation.plan import Plan
 from streampr.evaluation.segments import Segment, segment_name
 from streampr.figures.request import Request
 from streampr.joining.matching import NO_TIME

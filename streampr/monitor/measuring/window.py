@@ -19,7 +19,7 @@ from streampr.monitor.tuning import LIMITS
 
 
 @dataclass(frozen=True)
-class Window:
+class CurrentWindow:
     """The newest labelled rows, with the figures that need no label from the newest predictions.
 
     `times` and `places` are what the labelled rows cover, in time and along the store's axis.
@@ -48,10 +48,10 @@ class WindowTracker:
     ) -> None:
         self._store, self._clock = store, clock
         self._settings, self._evaluator = settings, evaluator
-        self._window: Window | None = None
+        self._window: CurrentWindow | None = None
         self.is_stale, self._due = True, 0.0
 
-    def current(self, *, at_once: bool) -> Window:
+    def current(self, *, at_once: bool) -> CurrentWindow:
         started = time.monotonic()
         if self._window is None or (self.is_stale and (at_once or started >= self._due)):
             self._window = None  # which frees its memory first
@@ -60,7 +60,7 @@ class WindowTracker:
             self._due = started + excess / LIMITS.measuring_share
         return self._window
 
-    def _measured(self) -> Window:
+    def _measured(self) -> CurrentWindow:
         evaluator, columns = self._evaluator, ("time", self._store.axis)
         bounds: dict[str, list[int]] = {column: [] for column in columns}
 
@@ -83,7 +83,9 @@ class WindowTracker:
             newest = _needing_no_label(evaluator.evaluated(traffic).report_content().summary)
         evaluation = evaluator.evaluated(grouped)
         summary = evaluation.report_content().summary.with_columns(newest)
-        return Window(evaluation, summary, times, places, min(bounds[columns[1]], default=NEVER))
+        return CurrentWindow(
+            evaluation, summary, times, places, min(bounds[columns[1]], default=NEVER)
+        )
 
     def _rows(self, labelled: bool) -> Iterator[pl.DataFrame]:
         """The window's labelled rows, or else as many of the newest predictions."""

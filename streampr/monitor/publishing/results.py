@@ -10,7 +10,7 @@ import polars as pl
 from streampr.evaluation.segments import Segment
 from streampr.monitor.bad_input import BadInput
 from streampr.monitor.clock import HOUR, NEVER, iso, known
-from streampr.monitor.measuring.window import Window
+from streampr.monitor.measuring.window import CurrentWindow
 from streampr.monitor.observation import Intake
 from streampr.monitor.storing.events import EventStore
 from streampr.monitor.storing.ingestion import Ingestion
@@ -44,7 +44,7 @@ class Results:
     timeline, which may cover a longer window. `status` is `monitor` in latest.json.
     """
 
-    window: Window
+    window: CurrentWindow
     summary: pl.DataFrame
     own: pl.DataFrame
     history: pl.DataFrame
@@ -53,7 +53,11 @@ class Results:
 
 
 def status_of(
-    store: EventStore, ingestion: Ingestion, bad_input: BadInput, intake: Intake, window: Window
+    store: EventStore,
+    ingestion: Ingestion,
+    bad_input: BadInput,
+    intake: Intake,
+    window: CurrentWindow,
 ) -> dict[str, Any]:
     """The times, the counts and the health of the sources."""
     counts, clock = store.counts.copy(), ingestion.clock

@@ -28,6 +28,8 @@ _FRACTION = re.compile(r"\s*-?[0-9]*\.[0-9]+([eE].*)?\s*")
 
 @dataclass(frozen=True)
 class Header:
+    """What the first lines of a CSV file show: its separator, and where the wanted columns are."""
+
     match: ColumnMatch
     separator: str
     lines: int  # up to the first row of data
@@ -52,6 +54,8 @@ class Header:
 
 @dataclass(frozen=True)
 class _Record:
+    """The fields of one record, and the line on which it ends."""
+
     last_line: int
     fields: list[str]
 
