@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Protocol
 
 from streampr.common.atomic import StrPath
+from streampr.common.tuning import TUNING
 from streampr.scores.spill import SpillFile
 
 DEFAULT_MEMORY = "1GB"
@@ -35,9 +36,19 @@ class Budget:
         # Weak, so that the file goes with the last run in it.
         self._file: weakref.ref[SpillFile] | None = None
 
+    @property
+    def room(self) -> int:
+        """The bytes that stores may hold now: less than a large limit, once rows are on disk.
+
+        Waiting for more would make no run longer, and memory that is reused soon is cheaper.
+        """
+        if self._file is None or self._file() is None:
+            return self.limit
+        return min(self.limit, max(self.limit // 2, 8 * TUNING.most_unsorted))
+
     def enforce(self, stores: Collection[Spillable]) -> None:
         """Bring `stores` back within the limit, or raise StorageError and lose nothing."""
-        if sum(store.nbytes for store in stores) <= self.limit:
+        if sum(store.nbytes for store in stores) <= self.room:
             return
         for store in stores:
             store.shrink()

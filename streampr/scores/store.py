@@ -67,8 +67,7 @@ class ClassScores:
             self.settle()
             return
         leaving.pack()
-        # Past the budget every buffer is fresh memory, which is slow to commit on one core.
-        unsorted.pack(threaded=bool(self.spilled))
+        unsorted.pack()
         if leaving.full or unsorted.full or self._may_collapse():
             self.sort()
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from streampr.common.arrays import Floats
-from streampr.common.cpu import THREADS, threaded_map
 from streampr.common.tuning import TUNING
 from streampr.scores.run import Run, concatenate, distinct_starts, sort_entries
 
@@ -59,7 +58,7 @@ class UnsortedBuffer:
             self.buffered,
         )
 
-    def pack(self, *, threaded: bool = False) -> None:
+    def pack(self) -> None:
         """Move the chunks to the buffer, if many rows were waiting before the last one came."""
         if self._wide or not self.chunks or self.rows - len(self.chunks[-1]) < TUNING.buffered_rows:
             return
@@ -72,11 +71,7 @@ class UnsortedBuffer:
                 larger[: self.buffered] = self.buffer[: self.buffered]
             self.buffer = larger
         free = self.buffer[self.buffered : self.rows]
-        if threaded and len(self.chunks) == 1 and len(free) >= TUNING.threaded_sort_rows:
-            parts = (np.array_split(each, THREADS) for each in (free, self.chunks[0].scores))
-            list(threaded_map(lambda pair: np.copyto(*pair), zip(*parts, strict=True)))
-        else:
-            np.concatenate([chunk.scores for chunk in self.chunks], out=free)
+        np.concatenate([chunk.scores for chunk in self.chunks], out=free)
         self.chunks, self.buffered = (), self.rows
 
     def sorted(self) -> Run:

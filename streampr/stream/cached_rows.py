@@ -158,7 +158,7 @@ class CachedRows:
 
     def is_over_budget(self) -> bool:
         """If so, the next update will make room first: reads never write to disk."""
-        held, limit = self.held, self.budget.limit
+        held, limit = self.held, self.budget.room
         if held.window is None and held.rows * _LARGEST_ROW_BYTES > limit < held.store.nbytes:
             self.pending.room, self.must_spill = 0, True
             return True
