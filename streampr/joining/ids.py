@@ -20,11 +20,9 @@ def hashed(ids: pl.Series) -> pl.Series:
         return ids
     import polars_hash
 
-    # Dividing the number takes half the time of asking for its bytes.
-    digest = pl.col("id")
-    halves = (digest, digest // pl.lit(1 << 64, pl.UInt128))
-    pairs = pl.concat_arr(half.cast(pl.UInt64, wrap_numerical=True) for half in halves)
-    return ids.to_frame("id").select(polars_hash.col("id").nchash.xxh3_128()).select(pairs)["id"]
+    digest = polars_hash.col("id").nchash.xxh3_128(return_binary=True, byte_order="little")
+    halves = digest.bin.reinterpret(dtype=_HALVES, endianness="little")
+    return ids.to_frame("id").select(halves).to_series()
 
 
 def hash_ids(ids: pl.Series) -> IdHashes:
