@@ -12,9 +12,9 @@ import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
 from streampr.common.atomic import StrPath, atomic_write
-from streampr.common.cpu import Workers
 from streampr.common.errors import InputError
 from streampr.common.text import csv_text
+from streampr.common.threads import Workers
 
 # The values that all rows of a piece of a curve share, and those rows.
 CurveChunk = tuple[dict[str, str | bool], pl.DataFrame]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from streampr.common.cpu import Workers
+from streampr.common.threads import Workers
 from streampr.evaluation.grouped_scores import GroupedScores
 from streampr.scores.budget import Budget
 from streampr.sources import Batch, Reader

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streampr.common.cpu import threaded_map
+from streampr.common.threads import threaded_map
 from streampr.figures.context import BaselineReference, FigureContext
 from streampr.figures.request import Request
 from streampr.figures.snapshot import Snapshot

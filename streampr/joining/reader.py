@@ -13,9 +13,9 @@ import polars as pl
 
 from streampr.common.arrays import Bools, Ints
 from streampr.common.atomic import StrPath
-from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
+from streampr.common.threads import threaded_map
 from streampr.common.units import MICROSECOND, format_span
 from streampr.joining.ids import hash_ids, number_ids
 from streampr.joining.label_delays import count_by_hours, refuse_short_wait

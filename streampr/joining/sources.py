@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Ints
-from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
+from streampr.common.threads import threaded_map
 from streampr.joining.ids import IdHashes, hash_ids
 from streampr.joining.matching import NO_TIME, Events
 from streampr.joining.partitions import (

@@ -80,7 +80,7 @@ class CommandOptions:
 class LogOptions(ReadingOptions):
     """The reading options, as they apply to a live log."""
 
-    sheet: ClassVar[None] = None  # type: ignore[misc]  # no option: a workbook cannot be followed
+    sheet: ClassVar[None] = None  # type: ignore[misc]  # a workbook gives its only sheet
     encoding: str = option("NAME", "The text encoding, such as gbk or cp1252.", "utf-8")
     missing: Literal["error", "drop"] = option(
         "error|drop",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from streampr.common.atomic import StrPath
-from streampr.common.cpu import Workers
+from streampr.common.threads import Workers
 from streampr.figures.request import Request
 from streampr.monitor.alerting.alerter import Alerter
 from streampr.monitor.alerting.alerts import Record

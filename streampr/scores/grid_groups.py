@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Floats, Ints
-from streampr.common.cpu import threaded_map
+from streampr.common.threads import threaded_map
 from streampr.common.tuning import TUNING
 from streampr.scores.grid import NO_CELLS, Cells, Grid, GridBlock, GridStore, meeting_levels
 from streampr.scores.groups import (

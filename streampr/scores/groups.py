@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Ints
-from streampr.common.cpu import threaded_map
+from streampr.common.threads import threaded_map
 from streampr.common.tuning import TUNING
 from streampr.scores.ranges import Ranked, SortedRuns
 from streampr.scores.run import EMPTY, Run, bounds_from, collapse, concatenate, sort_entries, spans

@@ -11,8 +11,8 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from streampr.common.arrays import Floats
-from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
+from streampr.common.threads import threaded_map
 from streampr.common.tuning import TUNING
 from streampr.scores.run import EMPTY, Run, join
 from streampr.scores.spill import AnyRun

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Floats, Ints
-from streampr.common.cpu import THREADS
+from streampr.common.threads import THREADS
 from streampr.common.tuning import TUNING
 from streampr.scores.matching import claim
 from streampr.scores.sorting import sort_in_place, sorted_with_order

@@ -9,8 +9,9 @@ import sys
 import numpy as np
 
 from streampr.common.arrays import Floats, Ints
-from streampr.common.cpu import THREADS, numpy_sorts_slowly, threaded_map
+from streampr.common.cpu import numpy_sorts_slowly
 from streampr.common.polars_fork import polars_would_hang
+from streampr.common.threads import THREADS, threaded_map
 from streampr.common.tuning import TUNING
 
 _WORTH_POLARS = 1 << 12

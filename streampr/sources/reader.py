@@ -7,9 +7,9 @@ from itertools import chain
 
 import polars as pl
 
-from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
 from streampr.common.text import quoted
+from streampr.common.threads import threaded_map
 from streampr.sources.checking import Checker
 from streampr.sources.options import Columns, ReadingOptions
 from streampr.sources.parts import Source, parts_of

@@ -19,8 +19,8 @@ import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Ints
-from streampr.common.cpu import threaded_map
 from streampr.common.errors import InputError
+from streampr.common.threads import threaded_map
 from streampr.sources.blocks import SIZES, after_lines, as_utf8, head_of, runs_of
 from streampr.sources.files import FilePart, format_of
 from streampr.sources.frames import fields, match_schema

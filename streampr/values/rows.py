@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Bools, Floats, Ints
-from streampr.common.cpu import THREADS, threaded_map
+from streampr.common.threads import THREADS, threaded_map
 from streampr.common.tuning import TUNING
 from streampr.scores.run import Run
 

@@ -2,6 +2,7 @@ import gc
 import subprocess
 import sys
 import tracemalloc
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 import streampr
 from streampr import Accumulator, StorageError
 from streampr.common.tuning import TUNING
-from streampr.scores.direct_io import LONG_BYTES
+from streampr.scores import direct_io
 from streampr.scores.spill import SpillFile
 from tests import reference
 from tests.reference import close, feed
@@ -69,10 +70,14 @@ def test_memory_stays_near_the_budget(shape, weighted, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("skipped", [0, 1, 509])
-def test_long_and_short_arrays_come_back_from_any_place(skipped, tmp_path):
-    """A long one bypasses the page cache where it can, in whole pages."""
+@pytest.mark.parametrize("seconds_a_write", [0, 10], ids=["fast disk", "slow disk"])
+def test_long_and_short_arrays_come_back_from_any_place(
+    skipped, seconds_a_write, tmp_path, monkeypatch
+):
+    """A long one bypasses the page cache where it can, in whole pages, until that proves slow."""
+    monkeypatch.setattr(direct_io, "perf_counter", count(0, seconds_a_write).__next__)
     file, rng = SpillFile(tmp_path), np.random.default_rng(0)
-    values = rng.random(LONG_BYTES // 8 + 1_000)[skipped:]
+    values = rng.random(direct_io.LONG_BYTES // 8 + 1_000)[skipped:]
     columns = [values[:3], values, values[5:9], values[7:], values[:0]]
     for offset, column in [(file.append(column), column) for column in columns]:
         size = len(column)

@@ -14,7 +14,7 @@ import numpy as np
 
 from streampr.common.arrays import Floats, Ints
 from streampr.common.atomic import StrPath
-from streampr.common.cpu import threaded_map
+from streampr.common.threads import threaded_map
 from streampr.common.tuning import TUNING
 from streampr.evaluation.rowwise.kept_rows import RowTable, nbytes, rows_of, sorted_by, spilled
 from streampr.scores.ranges import score_bounds

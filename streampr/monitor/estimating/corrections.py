@@ -68,19 +68,26 @@ def check_labels(
     skew = np.hstack([_imbalance(x.to_numpy(), labelled) for x in rows.select("^score[0-9]+$")])
     if schedule and (found := _by_schedule(rows, schedule, unlabelled_negative)):
         withheld, correction = found
-        return LabelCheck(skew, withheld or (UNLIKE if is_clear(skew) else None), correction)
+        return LabelCheck(skew, withheld or (UNLIKE if _is_clear(skew) else None), correction)
     undated = 2 * rows["label_time"].count() < int(labelled.sum())
     if unlabelled_negative:
         return LabelCheck(skew, POSITIVES_TO_COME, undated=undated)
-    return LabelCheck(skew, UNKNOWN if is_clear(skew) else None, undated=undated)
+    return LabelCheck(skew, UNKNOWN if _is_clear(skew) else None, undated=undated)
 
 
-def is_clear(skew: Floats) -> bool:
-    """Whether an imbalance is both beyond chance and large enough to matter."""
-    found, expected, variance = skew
-    # Small counts have long tails, which the two labels allow for.
-    chance = _CLEAR * np.sqrt(variance) + 2
-    return bool((np.abs(found - expected) > np.maximum(chance, _SLIGHT * expected)).any())
+def fair_periods(imbalances: list[Floats]) -> int:
+    """How many of some periods, oldest first, come before those whose imbalance is clear together.
+
+    Labels fill in with age, so the cut is where the later periods show the imbalance best.
+    """
+    pool = np.array(imbalances)
+    while len(pool) and _is_clear(pool.sum(axis=0)):
+        found, expected, variance = pool[::-1].cumsum(axis=0)[::-1].swapaxes(0, 1)
+        pool = pool[: ((found - expected) ** 2 / (variance + 1)).max(axis=1).argmax()]
+        found, expected, _ = pool.sum(axis=0)
+        if not _is_clear(pool.sum(axis=0)) and (abs(found - expected) > _SLIGHT * expected).any():
+            return 0  # the rest look no better, and are only too few to prove it
+    return len(pool)
 
 
 def weighted_rows(
@@ -116,6 +123,14 @@ def weighted_rows(
         delays.rates[1].take(bands),
         any(each.rest_negative for each in periods),
     )
+
+
+def _is_clear(skew: Floats) -> bool:
+    """Whether an imbalance is both beyond chance and large enough to matter."""
+    found, expected, variance = skew
+    # Small counts have long tails, which the two labels allow for.
+    chance = _CLEAR * np.sqrt(variance) + 2
+    return bool((np.abs(found - expected) > np.maximum(chance, _SLIGHT * expected)).any())
 
 
 def _imbalance(scores: Floats, labelled: Bools) -> Floats:

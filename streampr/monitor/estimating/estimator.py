@@ -19,7 +19,7 @@ from streampr.monitor.estimating.corrections import (
     LabelCheck,
     LabelSchedule,
     check_labels,
-    is_clear,
+    fair_periods,
     weighted_rows,
 )
 from streampr.monitor.estimating.delays import FEWEST_LABELS, Delays, breakdowns
@@ -209,8 +209,8 @@ class Estimator:
         uncorrected = [p for p in periods if p.period in found and not found[p.period].correction]
         for least, most in ((0, 0.9), (0.9, 0.99)):
             pool = [p.period for p in uncorrected if least <= p.rows / p.predictions < most]
-            if pool and is_clear(np.sum([found[number].imbalance for number in pool], axis=0)):
-                withheld |= {number: withheld[number] or UNKNOWN for number in pool}
+            fair = fair_periods([found[number].imbalance for number in pool])
+            withheld |= {number: withheld[number] or UNKNOWN for number in pool[fair:]}
         return {
             number: f"{reason}; {UNDATED}" if number in found and found[number].undated else reason
             for number, reason in withheld.items()

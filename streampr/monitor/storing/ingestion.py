@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from streampr.common.arrays import Ints
-from streampr.common.cpu import Workers
+from streampr.common.threads import Workers
 from streampr.joining.ids import hash_ids
 from streampr.joining.matching import NO_TIME
 from streampr.monitor.bad_input import BadInput

@@ -128,6 +128,16 @@ def test_periods_that_lack_the_same_few_labels_are_withheld_alike_and_undated_la
         assert "--label-time" in point["withheld"]
 
 
+def test_older_periods_whose_labels_are_in_can_fire_while_newer_ones_are_withheld():
+    rows = traffic(*[0.9] * 6, *[0.6] * 4, *[0.9] * 4, rows=2000)
+    write(rows.drop("label"))
+    slow = (pl.col("id") >= 20_000) & (pl.col("score") > 1.5) & (pl.col("id") % 3 == 0)
+    write(rows.filter(~slow, pl.col("id") % 33 > 0).select("id", "label"), "labels.jsonl")
+    found = once("log.jsonl", label_wait="1d", alert="auc<0.8", **HOURLY)
+    assert [bool(point["withheld"]) for point in found["timeline"]] == [False] * 10 + [True] * 4
+    assert changes("state", "began") == [("firing", "2023-11-14T06:00:00Z")]
+
+
 @pytest.mark.parametrize("prevalence", [None, 0.01])
 def test_expected_figures_of_a_balanced_holdout_are_withheld_unless_it_states_its_rate(prevalence):
     baseline = saved_baseline(traffic(0.9, rows=10_000, rate=0.5, seed=5), prevalence=prevalence)
