@@ -46,7 +46,7 @@ class AlertStatus:
     figure: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MonitorStatus:
     """The state of a monitor, which its live page shows beside the figures.
 
@@ -84,7 +84,7 @@ class MonitorStatus:
     trouble: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ReportContent:
     """The snapshots and tidy frames that a report shows. Undefined values are NaN or null.
 

@@ -3,7 +3,6 @@
 import json
 import shutil
 import sys
-from dataclasses import dataclass
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -13,25 +12,25 @@ from streampr.cli.flags import with_flags
 from streampr.cli.progress import progress_bar
 from streampr.cli.streams import say, warn
 from streampr.common.errors import InputError
-from streampr.common.options import flag
+from streampr.common.options import flag, option_group
 from streampr.evaluation import Evaluation
 from streampr.evaluation.options import EvaluateOptions, MergeOptions, OutputOptions
 from streampr.evaluation.running import run_evaluation
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class PrintOptions(OutputOptions):
     """The output options, with the one that only a command has."""
 
     json: bool = flag("Print strict JSON instead of tables.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class EvalFlags(EvaluateOptions, PrintOptions):
     """The flags of `streampr eval`."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class MergeFlags(MergeOptions, PrintOptions):
     """The flags of `streampr merge`."""
 

@@ -6,10 +6,10 @@ Each part declares its own options. A class is one group of `--help`.
 import inspect
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import field, fields
+from dataclasses import dataclass, field, fields
 from os import PathLike
 from textwrap import fill
-from typing import Any, TypeVar
+from typing import Any, TypeVar, dataclass_transform
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError
@@ -19,6 +19,12 @@ Names = str | Sequence[str]
 Paths = StrPath | Sequence[StrPath]
 
 _FLAG = re.compile(r"--([a-z][a-z-]*)")
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def option_group(cls: type[T]) -> type[T]:
+    """Decorate a class of options. Each method that a dataclass gets slows the command's start."""
+    return dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
 
 
 def option(placeholder: str, help: str, default: Any = None) -> Any:

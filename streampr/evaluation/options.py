@@ -1,13 +1,12 @@
 """The options of `evaluate` and `merge_states`, which take in those of the parts below them."""
 
-from dataclasses import dataclass
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import ClassVar
 
 from streampr.common.atomic import StrPath, check_folder
-from streampr.common.options import Names, Paths, flag, option
+from streampr.common.options import Names, Paths, flag, option, option_group
 from streampr.common.units import parse_size
 from streampr.evaluation.time_range import Instant
 from streampr.figures.options import ResultOptions
@@ -16,7 +15,7 @@ from streampr.scores.budget import DEFAULT_MEMORY, Budget
 from streampr.sources.options import CountOptions, column_names
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class BreakdownOptions:
     """The breakdowns beside `by`, which the monitor has too."""
 
@@ -30,7 +29,7 @@ class BreakdownOptions:
         return tuple(filter(None, dict.fromkeys([column_names("by", by), *each])))
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class TimelineOptions:
     """The options for which times to take, and how to cut them into periods."""
 
@@ -49,7 +48,7 @@ class TimelineOptions:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class ModelOptions:
     """The options for several score columns."""
 
@@ -59,7 +58,7 @@ class ModelOptions:
     classes: bool = flag("Multiclass: each score column is named after a class.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class MemoryOptions:
     """The options for scores that do not fit in memory."""
 
@@ -74,7 +73,7 @@ class MemoryOptions:
         return Budget(parse_size(self.memory, name="memory"), self.spill_dir)
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class ScaleOptions(MemoryOptions):
     """The further options for a large source."""
 
@@ -82,7 +81,7 @@ class ScaleOptions(MemoryOptions):
     dask: object = option("ADDRESS|local", "Read and sort on a Dask cluster.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class OutputOptions:
     """The options for the files to write."""
 
@@ -99,7 +98,7 @@ class OutputOptions:
         return [self.report] if isinstance(self.report, str | PathLike) else list(self.report or ())
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class EvaluateOptions(
     ScaleOptions,
     ResultOptions,
@@ -113,6 +112,6 @@ class EvaluateOptions(
     """The keywords of `evaluate`. Help lists the groups from the last base to the first."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class MergeOptions(MemoryOptions, ResultOptions, OutputOptions):
     """The keywords of `merge_states`."""

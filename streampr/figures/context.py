@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BaselineReference:
     """A baseline's calibration, score bins and positive rates. NaN stands for one that it lacks.
 

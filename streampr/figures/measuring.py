@@ -65,7 +65,7 @@ def measure_groups(
     return {name: column[order] for name, column in joined(parts).items()}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _SetMeasurer:
     """A function from the labelled rows of some sets, and any others, to the requested columns."""
 

@@ -1,16 +1,15 @@
 """The options that ask for figures."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from streampr.common.atomic import StrPath
-from streampr.common.options import Names, flag, option
+from streampr.common.options import Names, flag, option, option_group
 from streampr.figures.catalogue import FIGURES
 
 _ON_REQUEST = ", ".join(name for name, figure in FIGURES.items() if figure.included == "named")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class FigureOptions:
     """The figures of both `eval` and the monitor."""
 
@@ -25,7 +24,7 @@ class FigureOptions:
     baseline: StrPath | None = option("STATE", "Compare with an evaluation saved by eval --save.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class CheckOptions:
     """The conditions of a release gate."""
 
@@ -39,7 +38,7 @@ class CheckOptions:
     check_segments: bool = flag("Hold every segment to the checks too.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class ResultOptions(CheckOptions, FigureOptions):
     """The options that shape a result once the rows are in: figures, checks and a goal."""
 

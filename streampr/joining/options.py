@@ -1,18 +1,18 @@
 """The options of the join, which `eval` and the monitor share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, ClassVar, Literal
 
 from streampr.common.errors import InputError
-from streampr.common.options import Names, option
+from streampr.common.options import Names, option, option_group
 from streampr.common.units import MICROSECOND, parse_duration
 from streampr.sources.options import Columns, ReadingOptions, column_names
 
 DEFAULT_WAIT = timedelta(days=1)
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class WaitOptions:
     """The options for labels that come after their predictions, from wherever they come."""
 
@@ -44,7 +44,7 @@ class WaitOptions:
         return end - self.wait() // MICROSECOND
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class JoinOptions(WaitOptions):
     """The options for labels that stand in a second source."""
 

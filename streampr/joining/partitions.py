@@ -7,16 +7,13 @@ that undoes the sort. A range of partitions is then one slice of every chunk.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from math import prod
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Ints
-from streampr.common.atomic import StrPath
 from streampr.joining.tuning import JOIN_TUNING
-from streampr.scores.spill import SpillFile
+from streampr.scores.kept_arrays import Array, ArrayKeeper, KeptArray, joined
 
 # A row's partition and its index in its chunk share 32 bits, which NumPy sorts fastest.
 _PARTITION_BITS, _INDEX_BITS = 12, 20
@@ -24,43 +21,6 @@ PARTITIONS = 1 << _PARTITION_BITS
 MOST_CHUNK_ROWS = 1 << _INDEX_BITS
 #: The column of id hashes.
 ID = "id"
-
-Array = NDArray[Any]
-
-
-@dataclass(frozen=True)
-class SpilledArray:
-    """An array on disk, of which slices can be read."""
-
-    file: SpillFile
-    offset: int
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-    def __getitem__(self, rows: slice) -> Array:
-        start, stop, _ = rows.indices(self.shape[0])
-        width = prod(self.shape[1:])
-        at = self.offset + start * width * self.dtype.itemsize
-        values = self.file.read(at, (stop - start) * width, self.dtype.type)
-        return values.reshape(-1, *self.shape[1:])
-
-
-KeptArray = Array | SpilledArray
-
-
-class ArrayKeeper:
-    """A place for arrays: in memory up to a number of bytes, and then in a temporary file."""
-
-    def __init__(self, limit: int, folder: StrPath | None) -> None:
-        self._room, self._folder = limit, folder
-        self._file: SpillFile | None = None
-
-    def keep(self, array: Array) -> KeptArray:
-        if array.nbytes <= self._room:
-            self._room -= array.nbytes
-            return array
-        self._file = self._file or SpillFile(self._folder)
-        return SpilledArray(self._file, self._file.append(array), array.shape, array.dtype)
 
 
 @dataclass(frozen=True)
@@ -115,17 +75,15 @@ class PartitionedRows:
             self._pieces = []
 
     def keep(self, chunk: SortedChunk) -> None:
-        columns = {name: self._keeper.keep(column[:]) for name, column in chunk.columns.items()}
-        self.chunks.append(SortedChunk(columns, self._keeper.keep(chunk.order[:]), chunk.bounds))
+        order = self._keeper.keep(np.asarray(chunk.order))
+        self.chunks.append(SortedChunk(self._keeper.keep_all(chunk.columns), order, chunk.bounds))
         self.sizes += np.diff(chunk.bounds)
 
     def column(self, name: str, partitions: range) -> Array:
         """One column of the rows in some partitions."""
-        return np.concatenate(
-            [
-                chunk.columns[name][chunk.bounds[partitions.start] : chunk.bounds[partitions.stop]]
-                for chunk in self.chunks
-            ]
+        return joined(
+            chunk.columns[name][chunk.bounds[partitions.start] : chunk.bounds[partitions.stop]]
+            for chunk in self.chunks
         )
 
 
@@ -146,11 +104,11 @@ class InSourceOrder:
 
     def __getitem__(self, number: int) -> dict[str, Array]:
         chunk, (starts, stops) = self._chunks[number], self._starts[number : number + 2]
-        columns = {name: column[:] for name, column in chunk.columns.items() if name != ID}
-        columns[self._name] = np.concatenate(
-            [piece[a:b] for piece, a, b in zip(self._pieces, starts, stops, strict=True)]
+        columns = {name: np.asarray(column) for name, column in chunk.columns.items() if name != ID}
+        columns[self._name] = joined(
+            piece[a:b] for piece, a, b in zip(self._pieces, starts, stops, strict=True)
         )
-        order = chunk.order[:].astype(np.intp)
+        order = np.asarray(chunk.order).astype(np.intp)
         restored = {name: np.empty_like(column) for name, column in columns.items()}
         for name, column in columns.items():
             restored[name][order] = column

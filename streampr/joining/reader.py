@@ -21,10 +21,11 @@ from streampr.joining.ids import hash_ids, number_ids
 from streampr.joining.label_delays import count_by_hours, refuse_short_wait
 from streampr.joining.matching import UNMATCHED, Events, Matches, match
 from streampr.joining.options import JoinOptions
-from streampr.joining.partitions import ID, Array, ArrayKeeper, InSourceOrder, ranges_of
+from streampr.joining.partitions import ID, InSourceOrder, ranges_of
 from streampr.joining.sources import LABEL, PartitionedPredictions, PartitionedSource, ignored_value
 from streampr.joining.tuning import JOIN_TUNING
 from streampr.scores.budget import Budget
+from streampr.scores.kept_arrays import Array, ArrayKeeper
 from streampr.sources import Batch, Columns, Reader, Source
 from streampr.sources.options import ReadingOptions
 from streampr.values.labels import Labels

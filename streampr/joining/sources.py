@@ -14,13 +14,11 @@ from streampr.joining.ids import IdHashes, hash_ids
 from streampr.joining.matching import NO_TIME, Events
 from streampr.joining.partitions import (
     ID,
-    Array,
-    ArrayKeeper,
-    KeptArray,
     PartitionedRows,
     SortedChunk,
 )
 from streampr.joining.tuning import JOIN_TUNING
+from streampr.scores.kept_arrays import Array, ArrayKeeper, KeptArray
 from streampr.sources import Batch, Columns, Reader
 from streampr.values.rows import widest
 
@@ -115,7 +113,7 @@ class PartitionedPredictions(PartitionedSource):
 
     def batches(self, chunks: Iterable[dict[str, Array]]) -> Iterator[tuple[Batch, Array]]:
         """The batches that chunks in source order stand for, each with its column of labels."""
-        unread = (pl.read_ipc(kept[:].tobytes()).to_series() for kept in self._groups)
+        unread = (pl.read_ipc(np.asarray(kept).tobytes()).to_series() for kept in self._groups)
         groups: pl.Series | None = None
         for columns in chunks:
             size, models = len(columns[LABEL]), self.reader.columns.scores

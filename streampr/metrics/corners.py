@@ -50,7 +50,7 @@ class Stacked:
         return values.repeat(np.diff(self.bounds))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Corners(Stacked):
     """A row for each distinct positive score, lowest first. Counts are sums of weight."""
 

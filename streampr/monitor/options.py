@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from streampr.common.errors import InputError
-from streampr.common.options import Names, as_tuple, flag, option
+from streampr.common.options import Names, as_tuple, flag, option, option_group
 from streampr.common.units import MICROSECOND, format_span, parse_duration, parse_size
 from streampr.evaluation.options import BreakdownOptions
 from streampr.evaluation.periods import Periods, Span
@@ -23,7 +23,7 @@ _CHECKED_ROWS = 1000, 10_000
 _HOUR = timedelta(hours=1)
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class WindowOptions:
     """The options that say which rows each figure covers."""
 
@@ -37,7 +37,7 @@ class WindowOptions:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class PublishOptions:
     """The options for what is written and served."""
 
@@ -53,14 +53,14 @@ class PublishOptions:
     host: str = option("ADDRESS", "Where to serve. There is no login.", "127.0.0.1")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class MonitorOptions(
     AlertOptions, FigureOptions, WaitOptions, WindowOptions, PublishOptions, BreakdownOptions
 ):
     """The keywords of `Monitor`, beside those that name its models, segments and classes."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class CommandOptions:
     """The options that only the command has."""
 
@@ -76,7 +76,7 @@ class CommandOptions:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class LogOptions(ReadingOptions):
     """The reading options, as they apply to a live log."""
 
@@ -89,7 +89,7 @@ class LogOptions(ReadingOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class FollowOptions(JoinOptions, MonitorOptions, LogOptions, CommandOptions):
     """The options of `streampr monitor`."""
 

@@ -34,7 +34,7 @@ _HEAD_START = np.rint(_LEVELS_PER_BIT * np.log2(1 + (1022 - np.arange(2048)).cli
 _DELAY = (_HEAD_START.max() - _HEAD_START).astype(np.int16)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Cells:
     """Cells in ascending order. A cell whose `low` equals its `high` is an exact tie."""
 
@@ -84,7 +84,7 @@ class Cells:
 NO_CELLS = Cells(np.empty(0), np.empty(0), np.empty((2, 0)), np.empty((2, 0)))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Grid:
     """Pooled scores, ranked as if each row had the lowest score of its cell.
 
@@ -103,7 +103,7 @@ class Grid:
         return ClassRange(self.cells.run(side, weighted=total.weighted)[0], 0, total)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class GridBlock(GroupBlock):
     """A block whose rows are ranked as if each had the lowest score of its cell, as in a `Grid`."""
 

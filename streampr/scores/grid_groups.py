@@ -156,7 +156,7 @@ class GridGroups:
         self._grids, self._waiting, self._waiting_entries = grids, GroupStore(), 0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class GroupedCells:
     """The cells of groups end to end, with each group's level, and its rows of each class."""
 

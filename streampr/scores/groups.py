@@ -37,7 +37,7 @@ GROUP_TUNING = GroupTuning()
 _CACHED_ROWS = 1 << 18
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class GroupedRun:
     """Groups end to end in memory: entries bounds[i] to bounds[i + 1] are the i-th group's."""
 
@@ -92,7 +92,7 @@ class GroupedRun:
         return GroupedRun(run, bounds_from(run.counts).searchsorted(row_bounds))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class GroupBlock:
     """Both classes of neighbouring groups, each group sorted."""
 
@@ -100,7 +100,7 @@ class GroupBlock:
     negatives: GroupedRun
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Unions:
     """Sets of groups, which may overlap. Set i is that of `codes[starts[i]:stops[i]]`."""
 
@@ -130,7 +130,7 @@ class Unions:
         return running[self.stops] - running[self.starts]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Layer:
     """Some rows of each group, end to end, in memory or on disk."""
 

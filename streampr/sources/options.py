@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from streampr.common.errors import InputError
-from streampr.common.options import Names, as_tuple, flag, option
+from streampr.common.options import Names, as_tuple, flag, option, option_group
 from streampr.common.text import quoted
 from streampr.values.columns.times import EPOCH_FORMATS
 from streampr.values.labels import Labels
@@ -105,7 +105,7 @@ class Columns:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class ColumnOptions:
     """The options that say which column is what."""
 
@@ -135,7 +135,7 @@ class ColumnOptions:
         return Labels.named(self.pos_label, self.neg_label, self.ignore_label)
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class ReadingOptions(ColumnOptions):
     """The options for what a source cannot say about itself."""
 
@@ -182,7 +182,7 @@ class ReadingOptions(ColumnOptions):
         return ReadingOptions(**own)
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class CountOptions(ReadingOptions):
     """The reading options that only a whole evaluation takes."""
 

@@ -13,7 +13,7 @@ from streampr.sources.options import Columns, ReadingOptions
 from streampr.values.columns.lists import as_lists
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RawRows:
     """The wanted columns of one chunk, unchecked, and where each row stood in its source."""
 
@@ -55,7 +55,7 @@ class RawRows:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class UnparsedChunk:
     """A chunk that has been fetched. Any thread may parse it, by calling `load`."""
 

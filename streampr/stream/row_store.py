@@ -27,7 +27,7 @@ Changes = list[tuple[Rows, int]]
 _NO_UNDOING = "a grid cannot take a row out again"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Contents:
     """The rows and labels of a RowStore at one moment: what is saved, copied and merged."""
 

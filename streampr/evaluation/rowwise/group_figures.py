@@ -24,7 +24,7 @@ AT_BASELINE_RATE = "average_precision_at_baseline_rate"
 _FIELDS = ("value", "caution", *Uncertainty._fields)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GroupFigures:
     """The values and errors behind intervals of any level, for each model, segment and period.
 

@@ -1,7 +1,6 @@
 """Tables of rows as named columns, in memory or on disk, and the store that keeps them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,40 +8,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from streampr.common.arrays import Floats, Ints
+from streampr.scores.kept_arrays import SpilledArray, joined
 from streampr.scores.sorting import sorted_with_order
 from streampr.scores.spill import SpillFile
 from streampr.values.batch import Batch
 
-# A column is an array or a `SpilledColumn`. Weights and counts are left out where all are 1.
+# A column is an array or a `SpilledArray`. Weights and counts are left out where all are 1.
 RowTable = dict[str, Any]
 
 _FEWEST_ROWS = 1 << 13  # smaller tables are joined as they come
 _EXACT_INTEGERS = 1 << 53
-
-
-@dataclass(frozen=True, slots=True)
-class SpilledColumn:
-    """An array in a spill file. Slicing is free, and NumPy reads it when it needs the values."""
-
-    file: SpillFile
-    offset: int
-    rows: int
-    dtype: np.dtype[Any]
-
-    def __len__(self) -> int:
-        return self.rows
-
-    def __getitem__(self, rows: slice) -> "SpilledColumn":
-        start, stop, _ = rows.indices(self.rows)
-        offset = self.offset + start * self.dtype.itemsize
-        return SpilledColumn(self.file, offset, stop - start, self.dtype)
-
-    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
-        return self.file.read(self.offset, self.rows, self.dtype.type)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle cannot carry the file, so it carries the values."""
-        return np.asarray, (np.asarray(self),)
 
 
 class KeptRows:
@@ -93,8 +68,9 @@ class KeptRows:
 
     def spill(self, file: SpillFile) -> None:
         for index, table in enumerate(self.tables):
-            self.tables[index] = spilled(table, file)
-            self.nbytes -= nbytes(table)
+            if size := nbytes(table):
+                self.tables[index] = {name: SpilledArray.write(table[name], file) for name in table}
+                self.nbytes -= size
 
 
 def group_keys(groups: pl.Series, random: "np.random.Generator") -> Floats:
@@ -143,20 +119,11 @@ def sorted_by(table: RowTable, key: str) -> tuple[RowTable, Ints]:
 def column_of(tables: Sequence[Mapping[str, Any]], name: str) -> NDArray[Any]:
     """One column of several tables end to end, in memory. It may be the table's own array."""
     parts = [table[name] if name in table else np.ones(len(table["label"])) for table in tables]
-    return np.asarray(parts[0]) if len(parts) == 1 else np.concatenate(list(map(np.asarray, parts)))
+    return np.asarray(parts[0]) if len(parts) == 1 else joined(parts)
 
 
 def concatenate(tables: Sequence[RowTable]) -> RowTable:
     return {name: column_of(tables, name) for name in sorted(set().union(*tables))}
-
-
-def spilled(table: RowTable, file: SpillFile) -> RowTable:
-    return {
-        name: SpilledColumn(file, file.append(column), len(column), column.dtype)
-        if isinstance(column, np.ndarray)
-        else column
-        for name, column in table.items()
-    }
 
 
 def recut(tables: Sequence[RowTable], rows: int) -> list[list[RowTable]]:

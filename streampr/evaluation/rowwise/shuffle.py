@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import getitem
-from threading import Lock
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,10 +15,10 @@ from streampr.common.arrays import Floats, Ints
 from streampr.common.atomic import StrPath
 from streampr.common.threads import threaded_map
 from streampr.common.tuning import TUNING
-from streampr.evaluation.rowwise.kept_rows import RowTable, nbytes, rows_of, sorted_by, spilled
+from streampr.evaluation.rowwise.kept_rows import RowTable, rows_of, sorted_by
+from streampr.scores.kept_arrays import ArrayKeeper
 from streampr.scores.ranges import score_bounds
 from streampr.scores.run import bounds_from, distinct_starts
-from streampr.scores.spill import SpillFile
 
 # A value, or on a cluster the future of one.
 Handle = Any
@@ -83,23 +82,7 @@ class LocalExecutor:
         return handles
 
     def shelf(self, share: float) -> Shelf:
-        return _SpillingShelf(self.room * share, self.folder)
-
-
-class _SpillingShelf:
-    """A `Shelf` that keeps tables in memory while they fit, and the rest on disk."""
-
-    def __init__(self, room: float, folder: StrPath | None) -> None:
-        self._room, self._folder, self._lock = room, folder, Lock()
-        self._file: SpillFile | None = None
-
-    def __call__(self, table: RowTable) -> RowTable:
-        with self._lock:
-            self._room -= nbytes(table)
-            if self._room >= 0:
-                return table
-            file = self._file = self._file or SpillFile(self._folder)
-        return spilled(table, file)
+        return ArrayKeeper(self.room * share, self.folder).keep_all
 
 
 class DealtTable(NamedTuple):

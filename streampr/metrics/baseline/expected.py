@@ -22,7 +22,7 @@ _LEAST_CHANCE = 1e-12
 _LEAST_SHARE = 1e-150
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Calibration:
     """The chance of a positive in each bin of scores. A bin holds its lower edge."""
 

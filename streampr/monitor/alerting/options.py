@@ -1,19 +1,18 @@
 """The options of alerts."""
 
 import os
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import ClassVar, Literal
 from urllib.parse import urlsplit
 
 from streampr.common.errors import InputError
-from streampr.common.options import Names, option
+from streampr.common.options import Names, option, option_group
 
 # Both are secrets, which a command line would show to every user of the machine.
 ADDRESS_VARIABLE, KEY_VARIABLE = "STREAMPR_WEBHOOK", "STREAMPR_WEBHOOK_KEY"
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_group
 class AlertOptions:
     """The rules to check, and where their alerts go."""
 

@@ -10,7 +10,7 @@ from streampr.values.labels import MISSING_WORDS
 MISSING = "the value is missing"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Flaw:
     """The rows of one column that cannot be used for one reason, which may cite `{value}`."""
 
