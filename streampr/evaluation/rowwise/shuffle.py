@@ -31,7 +31,7 @@ Shelf = Callable[[RowTable], RowTable]
 class SweepTuning:
     """The sizes at which kept rows are cut up. They change speed and memory, never a result."""
 
-    table_rows: int = 1 << 19  # at least
+    table_rows: int = 1 << 18  # at least
     # Each range takes a slice of each table. Growing by the root of the rows keeps that linear.
     growth: int = 32
     most_sets: int = 1 << 15  # in one sweep

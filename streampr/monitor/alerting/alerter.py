@@ -171,11 +171,10 @@ class Alerter:
         return alert
 
     def _remove_obsolete(self, seen: Observation) -> None:
-        builtin = [name for name in NAMES if name != LABELS or seen.intake.label_times is not None]
         for key in list(self._log.current):
             rule, model, segment = key
             checker, now = self._checkers.get(rule), seen.intake.now
-            if checker is None and rule not in builtin:
+            if checker is None and rule not in NAMES:
                 self._log.remove(key, RESOLVED, "the rule was removed", now)
             elif (model and model not in seen.models) or (
                 self._checked and checker and (model, segment) not in checker.alarms

@@ -36,6 +36,8 @@ _ROWS_OF_THE_WINDOW = 1_000_000
 _ROWS_TO_LEARN, _POSITIVES_TO_LEARN = 3_000_000, 20_000
 # A period is checked again once a count, or its age, has changed by about this share.
 _CHANGE = 0.03
+# From this share on, an imbalance too slight to show in one period matters less than a late alert.
+_NEARLY_LABELLED = 0.9
 
 
 class _Counts(NamedTuple):
@@ -203,14 +205,13 @@ class Estimator:
         return (schedule is None, *(int(math.log1p(size) / _CHANGE) for size in sizes))
 
     def _withheld(self, periods: list[_Counts]) -> dict[int, str]:
-        """A period may be too small to show an imbalance, so those as far from done are pooled."""
+        """A period may be too small to show an imbalance, so those far from done are pooled."""
         found = {number: each.labels for number, each in self._checked.items()}
         withheld = {n: found[n].withheld if n in found else NOT_YET for n, *_ in periods}
-        uncorrected = [p for p in periods if p.period in found and not found[p.period].correction]
-        for least, most in ((0, 0.9), (0.9, 0.99)):
-            pool = [p.period for p in uncorrected if least <= p.rows / p.predictions < most]
-            fair = fair_periods([found[number].imbalance for number in pool])
-            withheld |= {number: withheld[number] or UNKNOWN for number in pool[fair:]}
+        unfinished = (p.period for p in periods if p.rows < _NEARLY_LABELLED * p.predictions)
+        pool = [number for number in unfinished if number in found and not found[number].correction]
+        fair = fair_periods([found[number].imbalance for number in pool])
+        withheld |= {number: withheld[number] or UNKNOWN for number in pool[fair:]}
         return {
             number: f"{reason}; {UNDATED}" if number in found and found[number].undated else reason
             for number, reason in withheld.items()

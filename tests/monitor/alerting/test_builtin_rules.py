@@ -1,5 +1,7 @@
 """The rules that are always on, and what their firing does to the rules on figures."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -118,3 +120,15 @@ def test_weekly_batches_of_labels_fire_only_when_two_are_missed():
     assert states(once("log.jsonl", **options)) == {}
     write(rows[3400:].drop("label"))
     assert states(once("log.jsonl", **options)) == {"labels": "firing"}
+
+
+def test_a_firing_labels_alert_is_not_resolved_by_starting_over():
+    rows = traffic(*[0.9] * 12, rows=100)
+    write(rows.drop("label"))
+    positives = rows.filter(pl.col("id") < 300, label=1).select("id", "time")
+    options = {"every": "1h", "label_wait": "1h", "unlabelled": "negative", **JOINED}
+    for listed in (positives[:-5], pl.concat([positives[:10], positives[12:]])):
+        Path("labels.jsonl").write_text(listed.write_ndjson())
+        found = once("log.jsonl", **options)
+    assert found["monitor"]["counts"]["labelled_predictions"] == len(listed)
+    assert changes("rule", "state") == [("labels", "firing")]

@@ -132,7 +132,7 @@ def test_older_periods_whose_labels_are_in_can_fire_while_newer_ones_are_withhel
     rows = traffic(*[0.9] * 6, *[0.6] * 4, *[0.9] * 4, rows=2000)
     write(rows.drop("label"))
     slow = (pl.col("id") >= 20_000) & (pl.col("score") > 1.5) & (pl.col("id") % 3 == 0)
-    write(rows.filter(~slow, pl.col("id") % 33 > 0).select("id", "label"), "labels.jsonl")
+    write(rows.filter(~slow, pl.col("id") % 7 > 0).select("id", "label"), "labels.jsonl")
     found = once("log.jsonl", label_wait="1d", alert="auc<0.8", **HOURLY)
     assert [bool(point["withheld"]) for point in found["timeline"]] == [False] * 10 + [True] * 4
     assert changes("state", "began") == [("firing", "2023-11-14T06:00:00Z")]
