@@ -78,7 +78,9 @@ class Condition:
         """An undefined value meets no condition. `limit` serves if it names the baseline."""
         limit = limit if self.limit is None else self.limit
         if formats.defined(value) and formats.defined(limit):
-            return bool(_OPERATORS[self.operator](value, limit))
+            # An AUC of 7/8 may have been summed to 0.8749999999999999.
+            at_limit = math.isclose(value, limit, rel_tol=1e-13)
+            return bool(_OPERATORS[self.operator](limit if at_limit else value, limit))
         return False
 
     def check(self, row: Row, baseline: Row) -> CheckResult:

@@ -152,3 +152,13 @@ def test_a_run_of_periods_without_rows_is_printed_as_one_line():
         *("1970-01-01", "1970-01-02 to 2026-12-31"),
         *("2027-01-01", "2027-01-02", "2027-01-03", "2027-01-04"),
     ]
+
+
+def test_a_figure_that_is_exactly_at_the_limit_is_judged_whatever_its_rounding():
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        label = random.permutation(np.arange(60) < 10)
+        right = (np.arange(60)[label][:, None] > np.arange(60)[~label]).sum()
+        checks = [f"roc_auc{sign}{right / 500}" for sign in (">=", "<=", ">", "<")]
+        result = evaluate({"y": label, "score": np.arange(60)}, check=checks)
+        assert [check.passed for check in result.checks()] == [True, True, False, False]
