@@ -4,7 +4,7 @@ Rows that are all different can be recognised one by one. Rows that are alike, s
 decimals without times, also recur by chance, and only their order shows a true repeat.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from streampr.common.arrays import Bools, Ints
 from streampr.monitor.following.row_hashes import KIND, REJECTED, SKIPPED, HashedRows, Multiset
+from streampr.monitor.following.tuning import FOLLOWING
 
 #: Under another name, a file repeats an old one only if they share this part of its first rows.
 LEAST_SHARE = 0.1
@@ -21,6 +22,7 @@ _TELLING = 16
 _LONG_RUN, _SHORT_RUN = 64, 3
 # With no more than this chance that a new row equals an old one, the rows are all but different.
 _NEGLIGIBLE = 0.01
+_MOST_FOUND, _MOST_ZEROS = 1_000_000, 60
 
 
 class Relation(Enum):
@@ -43,6 +45,42 @@ class Outcome:
     missing: int
     #: None has aged out, so the new files are all that should have been counted.
     is_superseded: bool
+
+
+class OldSample:
+    """The rows of some old files whose hashes begin with so many zeros that few are left.
+
+    Most files that go are old logs. This shows that without holding all of their rows.
+    """
+
+    def __init__(self) -> None:
+        #: The files that have been added.
+        self.keys = set[int]()
+        self._hashes, self._zeros = np.empty(0, np.int64), 0
+
+    def add(self, blocks: Iterable[tuple[int, HashedRows]]) -> None:
+        parts, size = [self._hashes], len(self._hashes)
+        for key, rows in blocks:
+            self.keys.add(key)
+            parts.append(self._chosen(unlabelled(rows[is_usable(rows)])))
+            size += len(parts[-1])
+            while size > FOLLOWING.sampled_rows and self._zeros < _MOST_ZEROS:
+                self._zeros += 1
+                parts = [self._chosen(np.concatenate(parts))]
+                size = len(parts[0])
+        if len(parts) > 1 or parts[0] is not self._hashes:
+            self._hashes = np.sort(np.concatenate(parts))
+
+    def has_many_of(self, rows: HashedRows) -> bool:
+        wanted = self._chosen(unlabelled(rows))
+        distinct = np.unique(wanted)
+        found = self._hashes.searchsorted(distinct, "right") - self._hashes.searchsorted(distinct)
+        # Rows that are found many times over are alike, and would be found in any log.
+        most = (_MOST_FOUND >> self._zeros) + 2 * len(wanted)
+        return LEAST_SHARE * len(wanted) < int(found.sum()) < most
+
+    def _chosen(self, hashes: Ints) -> Ints:
+        return hashes[hashes.view(np.uint64) <= np.uint64((1 << 64) - 1 >> self._zeros)]
 
 
 class OldRows:

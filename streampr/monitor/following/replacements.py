@@ -18,13 +18,11 @@ from streampr.monitor.bad_input import BadInput
 from streampr.monitor.following.decoding import Decoder, Rejected
 from streampr.monitor.following.feed import Feed, FileVersion, GoneFile
 from streampr.monitor.following.old_rows import (
-    LEAST_SHARE,
     OldRows,
+    OldSample,
     Outcome,
     Relation,
-    is_among,
     is_usable,
-    unlabelled,
 )
 from streampr.monitor.following.row_hashes import (
     HASHED_ROW,
@@ -37,9 +35,6 @@ from streampr.monitor.following.row_hashes import (
 from streampr.monitor.following.tuning import FOLLOWING
 from streampr.values.batch import Batch
 
-# Most files that go are old logs, so their rows stay on disk until so many new files have come.
-_MOST_SCANS = 4
-_MOST_FOUND = 1_000_000
 _FIRST_ROWS = 100_000
 
 
@@ -80,6 +75,7 @@ class Replacements:
         self.miscounts: list[str] = saved.get("miscounts", [])
         # When each of the latest files was begun. It may have come before the old one went.
         self._begun: dict[FileVersion, float] = {}
+        self._sample = OldSample()
         state = _Succession(**saved.get("succession", {}))
         state.gone = [GoneFile(*each) for each in state.gone]
         state.heirs = {int(key): start for key, start in state.heirs.items()}
@@ -194,7 +190,7 @@ class Replacements:
         state.gone, state.is_judged = [each._replace(loss="") for each in state.gone], True
 
     def _begin(self, state: _Succession) -> None:
-        self._succession, self._scans, self._has_said_doubt = state, 0, False
+        self._succession, self._has_said_doubt = state, False
         self._loaded: OldRows | None = None
         self._gone_by_name: dict[str, GoneFile] = {}
 
@@ -233,21 +229,27 @@ class Replacements:
         known = state.heirs.keys() | {each.key for each in state.gone}
         for file in self._begun:
             if file.key not in known and file.name not in self._gone_by_name:
-                rows = self._rows_of([file.key])[file.key]
-                self._meet(file, rows[is_usable(rows)][:_FIRST_ROWS])
+                self._meet(file, self._first_rows(file.key))
         if len(state.heirs) > heirs:
             self._loaded = None
 
     def _may_repeat(self, rows: HashedRows) -> bool:
-        """Look for these rows among the old ones, without holding all of those in memory."""
-        self._scans += 1
-        if self._loaded or self._scans > _MOST_SCANS:
+        if self._loaded:
             return True
-        wanted = np.sort(unlabelled(rows))
-        blocks = self._store.blocks(each.key for each in self._succession.gone)
-        found = sum(np.count_nonzero(is_among(unlabelled(old), wanted)) for _, old in blocks)
-        # Rows that are found many times over are alike, and would be found in any log.
-        return LEAST_SHARE * len(rows) < int(found) < _MOST_FOUND + 2 * len(rows)
+        gone = {each.key for each in self._succession.gone}
+        if not self._sample.keys <= gone:
+            self._sample = OldSample()
+        if unsampled := (gone & self._store.keys) - self._sample.keys:
+            self._sample.add(self._store.blocks(unsampled))
+        return self._sample.has_many_of(rows)
+
+    def _first_rows(self, key: int) -> HashedRows:
+        blocks, size = [np.empty(0, HASHED_ROW)], 0
+        for _, rows in self._store.blocks([key]):
+            blocks.append(rows[is_usable(rows)])
+            if (size := size + len(blocks[-1])) >= _FIRST_ROWS:
+                break
+        return np.concatenate(blocks)[:_FIRST_ROWS]
 
     def _old_rows(self) -> OldRows:
         """The old rows less those of the heirs so far, which after a restart are taken anew."""

@@ -13,6 +13,7 @@ class FollowingTuning:
     linger_seconds: float = 60  # for writers that add to a renamed log when others have moved on
     listing_share: float = 0.1  # of the time, at most, so a large folder is listed less often
     files_remembered: int = 100  # rotated logs that are known by their start, although gone
+    sampled_rows: int = 1_000_000  # of the files that have gone, to tell whether one comes again
 
     messages_per_read: int = 50_000
     read_seconds: float = 0.1

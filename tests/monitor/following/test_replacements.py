@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from streampr.monitor.following import replacements
 from streampr.monitor.following.tuning import FOLLOWING
 from streampr.sources.blocks import SIZES
 from tests.monitor import support
@@ -157,7 +158,20 @@ def test_restarts_in_the_middle_of_a_replacement_change_nothing(seed, monkeypatc
     assert follower.is_clean
 
 
-def test_an_export_whose_parts_get_new_names_gives_each_row_once():
+def test_deleted_logs_are_never_held_in_memory_however_many_new_ones_come(monkeypatch):
+    monkeypatch.setattr(FOLLOWING, "sampled_rows", 100)
+    monkeypatch.setattr(replacements, "OldRows", None)
+    follower = Follower("logs")
+    for day in range(3):
+        shutil.rmtree("logs", ignore_errors=True)
+        for host in range(10):
+            export(f"{day}-{host}.parquet", ROWS[300 * day : 300 * day + 300][host::10])
+        assert by_score(follower.once()) == ROWS[: 300 * day + 300]
+
+
+@pytest.mark.parametrize("sampled_rows", [200, 10_000])
+def test_an_export_whose_parts_get_new_names_gives_each_row_once(sampled_rows, monkeypatch):
+    monkeypatch.setattr(FOLLOWING, "sampled_rows", sampled_rows)
     follower = Follower("logs")
     for run, stop in enumerate((400, 600, 900)):
         shutil.rmtree("logs", ignore_errors=True)
