@@ -74,6 +74,7 @@ def draw(results: list[Result], path: str) -> None:
             "work": f"{result.key}  {result.work}".replace("`", ""),
             "ratio": result.ratio,
             "target": result.target,
+            "end": max(result.ratio, result.target),
         }
         for result in results
         if result.target and result.target >= 1
@@ -83,7 +84,8 @@ def draw(results: list[Result], path: str) -> None:
     )
     title = "Times as fast as the fastest peer (black marks are the targets)"
     bars = base.mark_bar(color="#2f6fbf").encode(x=alt.X("ratio:Q", title=title))
-    labels = bars.mark_text(align="left", dx=5).encode(text=alt.Text("ratio:Q", format=".1f"))
+    text = alt.Text("ratio:Q", format=".3~r")
+    labels = base.mark_text(align="left", dx=5).encode(x="end:Q", text=text)
     targets = base.mark_tick(color="black", thickness=2).encode(x="target:Q")
     (bars + labels + targets).configure_view(stroke=None).save(path, scale_factor=1.5)
 
