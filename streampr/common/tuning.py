@@ -42,6 +42,10 @@ class Tuning:
     rolling_part_rows: int = 1 << 15  # the rows of a block that are worked on at a time
     pairwise_rows: int = 128  # up to this many, comparing every pair is quicker than ranking
 
+    # Writing a frame costs a millisecond however short it is, so short curves go together.
+    curve_rows: int = 1 << 16
+    curve_pieces: int = 1 << 10
+
     tree_order: int = 32  # a node splits at this many entries
     tracked_rows: int = 1 << 7  # with up to this many rows between reads, a tree beats a batch
     reads_before_tree: int = 4  # such reads, before a small tree is built

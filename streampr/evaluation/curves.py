@@ -15,13 +15,10 @@ from streampr.common.atomic import StrPath, atomic_write
 from streampr.common.errors import InputError
 from streampr.common.text import csv_text
 from streampr.common.threads import Workers
+from streampr.common.tuning import TUNING
 
 # The values that all rows of a piece of a curve share, and those rows.
 CurveChunk = tuple[dict[str, str | bool], pl.DataFrame]
-
-# Writing a frame costs a millisecond however short it is, so short pieces go together.
-_BATCH_ROWS = 1 << 16
-_BATCH_PIECES = 1 << 10
 
 
 def curve_format(path: StrPath) -> str:
@@ -55,7 +52,7 @@ def _batches(pieces: Iterator[CurveChunk]) -> Iterator[list[CurveChunk]]:
     for piece in pieces:
         batch.append(piece)
         rows += piece[1].height
-        if rows >= _BATCH_ROWS or len(batch) >= _BATCH_PIECES:
+        if rows >= TUNING.curve_rows or len(batch) >= TUNING.curve_pieces:
             yield batch
             batch, rows = [], 0
     if batch:

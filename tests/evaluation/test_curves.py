@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from streampr import evaluate
+from streampr.common.tuning import TUNING
 from tests import reference
 from tests.evaluation.predictions import MODELS, predictions
 from tests.tiny import tiny_sizes
@@ -33,7 +34,7 @@ def test_names_cannot_run_as_formulas_and_undefined_rates_are_empty(tmp_path):
 
 
 def test_segments_with_and_without_weights_share_one_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("streampr.evaluation.curves._BATCH_PIECES", 2)
+    monkeypatch.setattr(TUNING, "curve_pieces", 2)
     frame = pl.DataFrame(
         {"y": [1] * 4, "score": [0.5] * 4, "w": [1.0, 0, 2.5, 1], "g": list("abcd")}
     )

@@ -119,7 +119,8 @@ def test_a_state_that_was_cut_short_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "changes"), [("exact", {}), ("grid", {"max_scores": 2})])
-def test_a_file_of_version_1_still_loads(name, changes):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_released_version_still_loads(version, name, changes):
     rows = pl.DataFrame(
         {
             "y": [1, 0, 1, 0, 0, 1],
@@ -131,7 +132,20 @@ def test_a_file_of_version_1_still_loads(name, changes):
     )
     options = {"by": "g", "weight": "w", "time": "t", "every": "1d", "window": "36h"}
     expected = evaluate(rows, **options, **changes, timezone="Asia/Tokyo", missing="drop")
-    assert_same_tables(merge_states(STATES / f"v1-{name}.state"), expected)
+    assert_same_tables(merge_states(STATES / f"v{version}-{name}.state"), expected)
+
+
+def test_a_version_2_file_with_groups_and_unlabelled_rows_serves_as_a_baseline(tmp_path):
+    rows = {"id": [*range(9)], "score": [9, 8, 7, 6, 5, 4, 3, 2, 1], "user": [*"abcabcabc"]}
+    labels = {"id": [*range(8)], "y": [1, 1, 0, 0, 0, 1, 1, 0]}
+    options = {"labels": labels, "id": "id", "group": "user", "prevalence": 0.1}
+    evaluate(rows, **options, save=tmp_path / "now")
+    found, expected = (
+        evaluate(rows, **options, baseline=path)
+        for path in (STATES / "v2-groups.state", tmp_path / "now")
+    )
+    assert_same_tables(found, expected)
+    assert found.summary()["roc_auc_change_high"].item() > 0
 
 
 def test_states_sampled_at_different_rates_are_saved_at_the_rate_of_all_their_rows(tmp_path):

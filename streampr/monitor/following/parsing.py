@@ -86,7 +86,7 @@ class ParsedFeed:
             bad_input,
         )
         self._kept = RejectedLines(out / "rejected-lines" / f"{side}.sqlite", saved.get("kept", {}))
-        if saved.get("reading") != repr(self._options):
+        if saved.get("reading") != repr(vars(self._options)):
             self._kept.retry_all()
         self._open_feed = open_feed
         self.feed = open_feed(saved.get("position", {}), self._decoder)
@@ -149,7 +149,7 @@ class ParsedFeed:
             "position": self.feed.position(),
             "settled": self._decoder.saved() | classes if self._decoder.is_settled else None,
             "votes": dict(self._vote.votes),
-            "reading": repr(self._options),
+            "reading": repr(vars(self._options)),
             "kept": self._kept.saved(),
             "replacements": self.replacements.saved(self.feed),
             "last_reason": None if self._decoder.is_settled else self._last_reason,

@@ -81,3 +81,12 @@ def test_version_2_resumes_with_its_store():
     assert assert_equals_eval(found, "log.jsonl", **options) >= 9
     _, expected = joined_by_hand(read_lines("log.jsonl"), read_lines("labels.jsonl"), 40)
     assert {name: counts()[name] for name in expected} == expected
+
+
+def test_a_restart_with_the_same_options_sees_no_reason_to_try_rejected_lines_again():
+    def reading(checkpoint):
+        return [checkpoint.state["inputs"][side]["reading"] for side in ("predictions", "labels")]
+
+    before = restore("version_2")
+    once("log.jsonl", every="1m", label_wait="40s", by="group", labels="labels.jsonl", **JOINED)
+    assert reading(Checkpoint.read(Path("out/checkpoint.state"))) == reading(before)
