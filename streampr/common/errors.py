@@ -9,7 +9,7 @@ class StreamprError(Exception):
 
 
 class InputError(StreamprError, ValueError):
-    """Data or an option cannot be used. Nothing was changed."""
+    """Data or an option cannot be used. No rows were added or removed."""
 
 
 class StateError(InputError):

@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import fields
 from datetime import date, datetime, timedelta
 from time import monotonic
 from typing import Any, Literal, Self
@@ -16,7 +15,7 @@ import numpy as np
 
 from streampr.common.atomic import StrPath
 from streampr.common.errors import InputError, StreamprError
-from streampr.common.options import Names, explain_keywords
+from streampr.common.options import Names, explain_keywords, options_from
 from streampr.common.polars_fork import require_polars
 from streampr.common.units import from_micros, to_micros
 from streampr.monitor.bad_input import BadInput
@@ -98,10 +97,8 @@ class Monitor:
         serve: int | None = None,
         host: str = "127.0.0.1",
     ) -> None:
-        given = locals()
         require_polars("Monitor")
-        names = {field.name for field in fields(MonitorOptions)}.intersection(given)
-        options = MonitorOptions(**{name: given[name] for name in names})
+        options = options_from(MonitorOptions, locals())
         models, by = column_names("score", score), column_names("by", by)
         column_names("by_each", by_each)
         shape = Shape(models, options.breakdowns(by), weighted=True, joined=True)

@@ -68,8 +68,7 @@ class OldSample:
                 self._zeros += 1
                 parts = [self._chosen(np.concatenate(parts))]
                 size = len(parts[0])
-        if len(parts) > 1 or parts[0] is not self._hashes:
-            self._hashes = np.sort(np.concatenate(parts))
+        self._hashes = np.sort(np.concatenate(parts))
 
     def has_many_of(self, rows: HashedRows) -> bool:
         wanted = self._chosen(unlabelled(rows))
